@@ -1,0 +1,85 @@
+"""Opening a dataset at one version."""
+
+import os
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from pyarrow import fs
+
+from faceshard import layout
+from faceshard.errors import DatasetError
+from faceshard.manifest import Manifest
+
+
+class Dataset:
+    """One version of a dataset. Later builds do not change what it reads.
+
+    `sources`, `frames` and `faces` are `pyarrow.dataset.Dataset`s, which read nothing until asked.
+    """
+
+    def __init__(self, location: str | os.PathLike[str], version: int | None = None) -> None:
+        self.location = os.path.abspath(location)
+        self._filesystem, self._root = fs.LocalFileSystem(), self.location
+        selector = fs.FileSelector(f"{self._root}/{layout.VERSIONS}", allow_not_found=True)
+        listing = [] if os.path.isfile(self.location) else self._filesystem.get_file_info(selector)
+        self.versions = layout.versions_among(info.path for info in listing)
+        if not self.versions:
+            raise DatasetError(f"{self.location} is not a faceshard dataset, or no build has finished there.")
+        if version is not None and version not in self.versions:
+            raise DatasetError(f"{self.location} has no version {version}. It has {self.versions}.")
+        key = layout.manifest_key(self.versions[-1] if version is None else version)
+        with self._filesystem.open_input_stream(f"{self._root}/{key}") as file:
+            self.manifest = Manifest.from_json(file.read(), f"{self.location}/{key}")
+
+    def __repr__(self) -> str:
+        rows = ", ".join(f"{self.manifest.rows(table):,} {table}" for table in self.tables)
+        return f"<faceshard.Dataset {self.location} version {self.version}: {rows}>"
+
+    def __getitem__(self, table: str) -> ds.Dataset:
+        paths = [f"{self._root}/{key}" for key in self._keys(table)]
+        return ds.dataset(paths, format="parquet", filesystem=self._filesystem)
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def recipe(self) -> dict[str, object]:
+        return self.manifest.recipe
+
+    @property
+    def tables(self) -> list[str]:
+        return [table for table in layout.TABLES if self.manifest.shards(table)]
+
+    @property
+    def sources(self) -> ds.Dataset:
+        return self["sources"]
+
+    @property
+    def frames(self) -> ds.Dataset:
+        return self["frames"]
+
+    @property
+    def faces(self) -> ds.Dataset:
+        return self["faces"]
+
+    def table(
+        self, name: str, columns: Sequence[str] | None = None, filter: ds.Expression | None = None
+    ) -> pa.Table:
+        """A table in memory. Name `columns` to leave out the pictures, which are most of its size."""
+        return self[name].to_table(columns=None if columns is None else list(columns), filter=filter)
+
+    def files(self, table: str) -> list[str]:
+        """This version's Parquet files of a table, for any other reader."""
+        return [f"{self.location}/{key}" for key in self._keys(table)]
+
+    def _keys(self, table: str) -> list[str]:
+        if table not in self.tables:
+            raise DatasetError(f"{self.location} has no table {table!r}. It has {', '.join(self.tables)}.")
+        return [shard.key for shard in self.manifest.shards(table)]
+
+
+def open(location: str | os.PathLike[str], version: int | None = None) -> Dataset:
+    """Open the dataset in a folder, at its latest version unless another is named."""
+    return Dataset(location, version)

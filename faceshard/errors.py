@@ -1,0 +1,13 @@
+"""Errors whose message is the whole story, so the command line prints it without a traceback."""
+
+
+class FaceshardError(Exception):
+    """The job or the read cannot go on."""
+
+
+class UsageError(FaceshardError):
+    """A path, option or recipe is wrong."""
+
+
+class DatasetError(FaceshardError):
+    """A dataset is missing, damaged or too new."""

@@ -1,0 +1,42 @@
+"""Where things are in a dataset. A key is a path below the dataset's root, with forward slashes.
+
+Nothing in the store ends in `.parquet`, and its name starts with two underscores, because that is
+the only way to hide it from every reader's glob.
+"""
+
+import re
+from collections.abc import Iterable
+from posixpath import basename
+
+TABLES = ("sources", "frames", "faces")
+
+STORE = "__store"
+VERSIONS = f"{STORE}/versions"
+SHARDS = f"{STORE}/shards"
+RECEIPTS = f"{STORE}/receipts"
+REPORTS = f"{STORE}/reports"
+SCRATCH = f"{STORE}/scratch"
+LOCK = f"{STORE}/lock"
+DAMAGED = f"{STORE}/damaged.json"
+
+VIEW_NAME = re.compile(r"[0-9a-f]{24}-\d+\.parquet")
+
+
+def manifest_key(version: int) -> str:
+    return f"{VERSIONS}/{version}.json"
+
+
+def versions_among(names: Iterable[str]) -> list[int]:
+    """The version numbers in a listing of `VERSIONS`, rising."""
+    return sorted(int(found[1]) for name in names if (found := re.fullmatch(r"(\d+)\.json", basename(name))))
+
+
+def shard_key(version: int, part: str, table: str, number: int) -> str:
+    """Shards are filed under the version they were written for, so its leftovers are easy to find."""
+    return f"{SHARDS}/{version}/{part}-{number:03d}.{table}.shard"
+
+
+def view_key(shard: str) -> str:
+    """The name under which plain Parquet readers see a live shard."""
+    stem, table, _ = basename(shard).split(".")
+    return f"{table}/{stem}.parquet"

@@ -1,0 +1,91 @@
+"""The description of one version of a dataset: `__store/versions/N.json`."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from faceshard.errors import DatasetError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One immutable Parquet file."""
+
+    table: str
+    key: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """The shards that hold every row of some sources. No source is in two parts of a version.
+
+    Attributes:
+        made_with: for each stage of the job, a digest of the settings that its columns came from.
+    """
+
+    id: str
+    made_with: dict[str, str]
+    shards: tuple[Shard, ...]
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Part":
+        return cls(fields["id"], fields["made_with"], tuple(Shard(**shard) for shard in fields["shards"]))
+
+    def of(self, table: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.table == table]
+
+    @property
+    def bytes(self) -> int:
+        return sum(shard.bytes for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Attributes:
+    created: the time of the commit, in ISO 8601.
+    built_by: faceshard's version, the weights' SHA-256 and the device.
+    counts: sources by status.
+    changes: what differs from the version before, as counts of sources.
+    """
+
+    version: int
+    created: str
+    recipe: dict[str, Any]
+    built_by: dict[str, str]
+    counts: dict[str, int]
+    changes: dict[str, int]
+    parts: tuple[Part, ...]
+
+    def shards(self, table: str) -> list[Shard]:
+        return [shard for part in self.parts for shard in part.of(table)]
+
+    def rows(self, table: str) -> int:
+        return sum(shard.rows for shard in self.shards(table))
+
+    def to_json(self) -> bytes:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes, name: str) -> "Manifest":
+        try:
+            fields = json.loads(data)
+            if fields["format"] > FORMAT_VERSION:
+                raise NewerFormatError(
+                    f"{name} has format {fields['format']}, and this faceshard reads up to "
+                    f"{FORMAT_VERSION}. Upgrade faceshard."
+                )
+            fields["parts"] = tuple(Part.from_dict(part) for part in fields["parts"])
+            return cls(**{key: fields[key] for key in cls.__dataclass_fields__})
+        except (ValueError, KeyError, TypeError) as error:
+            raise DatasetError(
+                f"{name} is damaged ({error!r}). Build again to repair the dataset."
+            ) from error
+
+
+class NewerFormatError(DatasetError):
+    """A later faceshard wrote this version."""

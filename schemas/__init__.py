@@ -1,0 +1,1 @@
+"""The contract: Arrow tables, the recipe model and the built-in recipes."""

@@ -1,0 +1,121 @@
+"""Reading a recipe as people write it, and saying what is wrong with it."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from faceshard.errors import UsageError
+from schemas.recipe import Recipe
+
+_BUILT_IN = Path(__file__).parent / "recipes"
+_MAX_BYTES = 1_000_000
+
+
+def built_in_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUILT_IN.glob("*.yaml"))}
+
+
+def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe or a YAML file, with `KEY=VALUE` settings on top."""
+    path = built_in_recipes().get(name_or_file.lower()) or Path(name_or_file).expanduser()
+    values = _read_file(path)
+    origins = dict.fromkeys(values, str(path))
+    for setting in settings:
+        key, equals, text = setting.partition("=")
+        if not equals:
+            raise UsageError(f"--set {setting}: write KEY=VALUE, such as --set faces.size=96.")
+        given = _flat({key: _parse(text, f"--set {setting}")}, f"--set {setting}")
+        values |= given
+        origins |= dict.fromkeys(given, f"--set {setting}")
+
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        *sections, last = key.split(".")
+        (nested.setdefault(sections[0], {}) if sections else nested)[last] = value
+    try:
+        return Recipe.model_validate(nested)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        origin = next((where for name, where in origins.items() if key.startswith(name)), path)
+        problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        raise UsageError(f"{origin}: {key} {problem}.") from None
+
+
+def recipe_keys(model: type[BaseModel] = Recipe) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from (f"{name}.{key}" for key in recipe_keys(type(field.default)))
+        else:
+            yield name
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UsageError(
+            f"No recipe {path}: it is neither a file nor built in ({', '.join(built_in_recipes())})."
+        )
+    if path.stat().st_size > _MAX_BYTES:
+        raise UsageError(f"{path} is past the limit of {_MAX_BYTES:,} bytes for a recipe.")
+    document = _parse(path.read_bytes(), str(path))
+    if document is not None and not isinstance(document, dict):
+        raise UsageError(f"{path}: a recipe is a YAML mapping, with lines such as `faces.size: 96`.")
+    return _flat(document or {}, str(path))
+
+
+def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
+    """Values by dotted key, whether they were written nested or dotted."""
+    known = list(recipe_keys())
+    values: dict[str, Any] = {}
+    for name, value in mapping.items():
+        key = prefix + str(name).strip().lower().replace("-", "_")
+        if key in known:
+            found = {key: value}
+        elif not any(each.startswith(f"{key}.") for each in known):
+            nearest = max(known, key=lambda each: _likeness(key, each))
+            raise UsageError(f"{origin}: unknown key {key!r}. Did you mean {nearest!r}?")
+        elif isinstance(value, dict | None):
+            found = _flat(value or {}, origin, f"{key}.")
+        else:
+            example = next(each for each in known if each.startswith(f"{key}."))
+            raise UsageError(f"{origin}: {key} is a section. Set a key in it, such as {example}.")
+        for repeated in found.keys() & values.keys():
+            raise UsageError(f"{origin}: {repeated} is set twice.")
+        values |= found
+    return values
+
+
+def _likeness(typed: str, key: str) -> float:
+    """High also when only the section was left out."""
+    return max(difflib.SequenceMatcher(None, typed, form).ratio() for form in (key, key.rpartition(".")[2]))
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where PyYAML would keep the last without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"{key.value} is set twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{origin}{line}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UsageError(f"{origin}: not YAML in UTF-8 ({str(error).splitlines()[0]}).") from None
+    except RecursionError:
+        raise UsageError(f"{origin}: nested too deeply for a recipe.") from None
