@@ -1,0 +1,6 @@
+"""What an actor does: take a source from bytes to shard. Only `actor.py` imports Ray."""
+
+import os
+
+# ONNX Runtime reports to Microsoft unless this is set before its first import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

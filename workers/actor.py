@@ -1,0 +1,25 @@
+"""The Ray actor. Ray restarts and retries nothing: the driver decides what happens after a death."""
+
+import os
+
+import ray
+
+from workers.detect.load import load_detector
+from workers.detect.runtime import Provider
+from workers.tasks import Job, Outcome, Pulse, Task
+from workers.worker import Worker
+
+
+# The second thread only answers `pulse`.
+@ray.remote(num_cpus=1, max_concurrency=2)
+class Actor:
+    def start(self, job: Job, weights: bytes, provider: Provider, environment: dict[str, str]) -> None:
+        """Not the constructor, whose errors Ray would report as a death."""
+        os.environ.update(environment)
+        self._worker = Worker(job, load_detector(weights, provider))
+
+    def run(self, task: Task) -> Outcome:
+        return self._worker.run(task)
+
+    def pulse(self) -> Pulse:
+        return self._worker.pulse()

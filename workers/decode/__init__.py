@@ -1,0 +1,1 @@
+"""Files in, numbered upright frames out."""

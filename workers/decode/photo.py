@@ -1,0 +1,99 @@
+"""Photos, and folders of numbered photos read as one video."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import pairwise
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+import pi_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from workers.decode.picture import Frame, Picture, Pixels
+from workers.limits import MAX_PHOTO_PIXELS, BadSource, check_pixels
+
+pi_heif.register_heif_opener(decode_threads=1)
+Image.MAX_IMAGE_PIXELS = None  # `check_pixels` does this, with a message that names the limit
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF", "JPEG2000", "PPM", "TGA")
+
+
+def read_photo(file: BinaryIO) -> Pixels:
+    """The upright picture, whatever its extension says it is."""
+    Image.init()
+    try:
+        with Image.open(file, formats=_FORMATS) as image:
+            check_pixels(*image.size, MAX_PHOTO_PIXELS)
+            ImageOps.exif_transpose(image, in_place=True)
+            return _to_bgr(image)
+    except UnidentifiedImageError as error:
+        raise BadSource("not a readable image") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        if getattr(error, "errno", None):
+            raise  # the disk's fault, not the picture's
+        raise BadSource(f"the image is damaged ({error})") from error
+
+
+def _to_bgr(image: Image.Image) -> Pixels:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+        grey = np.asarray(image).clip(0, 65535) >> 8
+        return cv2.cvtColor(grey.astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    rgb = image if image.mode == "RGB" else image.convert("RGB")
+    return np.frombuffer(rgb.tobytes("raw", "BGR"), np.uint8).reshape(rgb.height, rgb.width, 3)
+
+
+class Photo:
+    """One picture, as frame 0."""
+
+    fps = None
+    damage = None
+    expected_frames = 1
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._picture = Picture.of(read_photo(file))
+        self.size = self._picture.size
+
+    def frames(self) -> Iterator[Frame]:
+        yield Frame(0, 0.0, self._picture)
+
+
+class ImageSequence:
+    """Numbered pictures as one video. A frame's number is the one in its name.
+
+    Since names give the numbers, an unreadable picture shifts nothing and is only left out.
+    """
+
+    def __init__(
+        self,
+        members: Sequence[tuple[int, str]],
+        open_member: Callable[[str], AbstractContextManager[BinaryIO]],
+        fps: float,
+    ) -> None:
+        for (number, name), (following, other) in pairwise(members):
+            if number == following:
+                raise BadSource(f"{name} and {other} are both frame {number}")
+        self._members, self._open_member = members, open_member
+        self.fps = fps
+        self.size = (0, 0)
+        self.damage: str | None = None
+        self.expected_frames = len(members)
+
+    def frames(self) -> Iterator[Frame]:
+        first_number = self._members[0][0]
+        unreadable = []
+        for number, name in self._members:
+            try:
+                with self._open_member(name) as file:
+                    pixels = read_photo(file)
+            except BadSource as error:
+                unreadable.append(f"{name}: {error}")
+                continue
+            if self.size == (0, 0):
+                self.size = pixels.shape[1], pixels.shape[0]
+            yield Frame(number, (number - first_number) / self.fps, Picture.of(pixels, self.size))
+        if unreadable:
+            self.damage = (
+                f"{len(unreadable)} of {len(self._members)} pictures are unreadable, first {unreadable[0]}"
+            )
+        if len(unreadable) == len(self._members):
+            raise BadSource(self.damage)

@@ -1,0 +1,170 @@
+"""A picture as a player shows it, computed only where someone looks.
+
+Turning and stretching are folded into each warp, so a portrait phone video costs no more than a
+landscape one, and a frame that nobody looks at is never converted from YUV.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[Any]
+"""[height, width, 3], BGR, uint8 unless said otherwise."""
+
+Affine = NDArray[np.float64]
+"""[2, 3], between pixel centres, as `cv2.warpAffine` takes it."""
+
+# Width of the low-pass filter in output pixels: that of a triangle filter, as in Pillow's resize.
+_BLUR_SIGMA = 0.42
+_THUMBNAIL_SIZE = (64, 48)
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """How stored pixels become upright: transpose first, then flip."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    def apply(self, pixels: Pixels) -> Pixels:
+        turned = cv2.transpose(pixels) if self.transpose else pixels
+        if self.flip_x or self.flip_y:
+            return cv2.flip(turned, -1 if self.flip_x and self.flip_y else int(self.flip_x))
+        return turned
+
+    def swap(self, size: tuple[int, int]) -> tuple[int, int]:
+        """An upright (width, height) along the stored axes, or the reverse."""
+        return (size[1], size[0]) if self.transpose else size
+
+
+class Picture:
+    """An upright, square-pixel picture of `size` (width, height).
+
+    Args:
+        load: returns the stored pixels; called at most once.
+        luma: the stored brightness plane, where the decoder has one for free.
+        develop: turns pixels of `load`'s kind into 8-bit BGR, for HDR.
+    """
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        load: Callable[[], Pixels],
+        orientation: Orientation = Orientation(),  # noqa: B008 (frozen)
+        luma: Pixels | None = None,
+        develop: Callable[[Pixels], Pixels] | None = None,
+    ) -> None:
+        self.size = size
+        self._load = load
+        self._orientation = orientation
+        self._develop = develop
+        self._luma_thumbnail = None if luma is None else self._shrink_luma(luma)
+
+    @classmethod
+    def of(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Picture":
+        """Upright pixels, scaled to `size` if that is given."""
+        return cls(size or (pixels.shape[1], pixels.shape[0]), lambda: pixels)
+
+    @cached_property
+    def _stored(self) -> Pixels:
+        pixels = self._load()
+        del self._load  # frees the decoder's copy
+        return pixels
+
+    @cached_property
+    def thumbnail(self) -> Pixels:
+        """Upright brightness at a fixed small size, [48, 64] uint8, for telling what changed."""
+        if self._luma_thumbnail is not None:
+            return self._luma_thumbnail
+        return cv2.cvtColor(self.resized(_THUMBNAIL_SIZE), cv2.COLOR_BGR2GRAY)
+
+    def _shrink_luma(self, luma: Pixels) -> Pixels:
+        width, height = self._orientation.swap(_THUMBNAIL_SIZE)
+        sampled = cv2.resize(luma, (2 * width, 2 * height))
+        return self._orientation.apply(cv2.resize(sampled, (width, height)))
+
+    def resized(self, size: tuple[int, int]) -> Pixels:
+        """The whole picture at `size` (width, height)."""
+        width, height = self._orientation.swap(size)
+        pixels = self._stored
+        while pixels.shape[1] >= 4 * width and pixels.shape[0] >= 4 * height:
+            pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
+        if pixels.shape[:2] != (height, width):
+            pixels = cv2.resize(pixels, (width, height))
+        return self._orientation.apply(self._developed(pixels))
+
+    def warp(self, matrix: Affine, side: int, *, smooth: bool, border: int = cv2.BORDER_CONSTANT) -> Pixels:
+        """A `side` x `side` view; `matrix` takes upright coordinates into it.
+
+        With `smooth`, detail too fine for the view is filtered out instead of aliased.
+        """
+        matrix = matrix @ self._to_upright
+        scale_x, scale_y = np.hypot(matrix[0, :2], matrix[1, :2]).tolist()
+        pixels = self._stored
+        halve_below = 0.35 if smooth else 0.4
+        if min(scale_x, scale_y) < (0.9 if smooth else halve_below):
+            pixels = self._region(matrix, side, margin=math.ceil(3 / min(scale_x, scale_y)))
+            own_blur = 0.0  # variance, in pixels of the current level
+            while max(scale_x, scale_y) < halve_below:
+                pixels = cv2.pyrDown(pixels)
+                matrix[:, :2] *= 2
+                scale_x, scale_y, own_blur = 2 * scale_x, 2 * scale_y, (own_blur + 1) / 4
+            if smooth:
+                sigma_x, sigma_y = (_missing_blur(scale, own_blur) for scale in (scale_x, scale_y))
+                pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
+        return self._developed(cv2.warpAffine(pixels, matrix, (side, side), borderMode=border))
+
+    def _region(self, matrix: Affine, side: int, margin: int) -> Pixels:
+        """The stored pixels that a view can see. Moves `matrix` to their origin, in place."""
+        corners = cv2.invertAffineTransform(matrix) @ [[0, side, 0, side], [0, 0, side, side], [1] * 4]
+        height, width = self._stored.shape[:2]
+        xs, ys = corners.tolist()
+        left, top = (
+            min(max(int(min(xs)) - margin, 0), width - 1),
+            min(max(int(min(ys)) - margin, 0), height - 1),
+        )
+        right, bottom = max(int(max(xs)) + margin, left + 1), max(int(max(ys)) + margin, top + 1)
+        matrix[:, 2] += matrix[:, :2] @ (left, top)
+        return self._stored[top:bottom, left:right]
+
+    @cached_property
+    def _to_upright(self) -> NDArray[np.float64]:
+        """[3, 3], from stored to upright pixel centres."""
+        turn = self._orientation
+        stored = turn.swap((self._stored.shape[1], self._stored.shape[0]))
+        matrix = np.zeros((3, 3))
+        matrix[2, 2] = 1
+        for axis, flipped in enumerate((turn.flip_x, turn.flip_y)):
+            scale = self.size[axis] / stored[axis]
+            offset = (scale - 1) / 2
+            matrix[axis, axis ^ turn.transpose] = -scale if flipped else scale
+            matrix[axis, 2] = self.size[axis] - 1 - offset if flipped else offset
+        return matrix
+
+    def _developed(self, pixels: Pixels) -> Pixels:
+        return self._develop(pixels) if self._develop else pixels
+
+
+def _missing_blur(scale: float, own_variance: float) -> float:
+    """The Gaussian to add before sampling at `scale`; bilinear sampling brings one pixel's worth."""
+    return math.sqrt(max(_BLUR_SIGMA**2 * (1 / scale**2 - 1) - own_variance, 1e-4))
+
+
+def _taps(sigma: float) -> int:
+    return 2 * round(2.5 * sigma) + 1
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`index` counts decoded frames from 0; `time` is in seconds from the first frame."""
+
+    index: int
+    time: float
+    picture: Picture

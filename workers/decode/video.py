@@ -1,0 +1,149 @@
+"""A video file's frames, in one forward pass. A frame's number is its position in that pass."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+
+from workers.decode.colour import PictureMaker
+from workers.decode.damage import IntactFrames
+from workers.decode.deinterlace import deinterlace
+from workers.decode.picture import Frame
+from workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
+
+# Formats that hold their own pictures. Playlists (hls, dash, concat and others) are left out,
+# because FFmpeg would open whatever file or address they name.
+_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,gif,apng,"
+    "h264,hevc,m4v,obu,av1,yuv4mpegpipe,mjpeg,jpeg_pipe"
+)
+_PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"<asx", b"v=0")
+_SEEKS_EXACTLY = ("mov", "matroska")
+_LONGEST_STEP_SECONDS = 10  # in formats whose clock may jump, as FFmpeg's own tools have it
+_USUAL_FPS = 25
+
+
+class Video:
+    """An open video. `size` and `damage` are known once `frames` has been read.
+
+    Attributes:
+        size: upright width and height of the first frame, to which all others are scaled.
+        damage: why frames are missing, or None.
+        times_are_true: every time so far is the file's own, rather than a repair.
+        seconds: the length that the header claims, or 0. Good for estimates only.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._container = _open(file)
+        self._stream = _video_stream(self._container)
+        self.size = (0, 0)
+        self.damage: str | None = None
+        self.times_are_true = True
+        self.fps = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_FPS)
+        self.seconds = max(self._container.duration or 0, 0) / av.time_base
+        self.expected_frames = round(self.seconds * self.fps)
+
+    @property
+    def seeks_exactly(self) -> bool:
+        """Whether the container has an index and true timestamps."""
+        return self._container.format.name.startswith(_SEEKS_EXACTLY)
+
+    def close(self) -> None:
+        self._container.close()
+
+    def frames(self, from_seconds: float = 0.0) -> Iterator[Frame]:
+        """Every frame up to any damage.
+
+        With `from_seconds` it starts at a keyframe near that time. Times are still the video's
+        own, but `index` then counts from that keyframe.
+        """
+        intact = IntactFrames(self._container, self._stream)
+        decoded = deinterlace(intact)
+        first = next(decoded, None)
+        if first is None:
+            raise BadSource(f"no frame could be decoded: {intact.damage or 'the video is empty'}")
+        maker = PictureMaker(first, float(self._stream.sample_aspect_ratio or 1))
+        self.size = maker.size
+        check_pixels(*self.size, MAX_VIDEO_PIXELS)
+        clock = _Clock(first, self._stream.time_base or Fraction(1), self.fps, self._may_jump)
+
+        start = 0
+        if from_seconds > 0:
+            self._container.seek(clock.pts_at(from_seconds), stream=self._stream)
+            intact = IntactFrames(self._container, self._stream, after_seek=True)
+            decoded = deinterlace(intact)
+        else:
+            yield Frame(0, 0.0, maker.picture(first))
+            start = 1
+        for index, frame in enumerate(decoded, start):
+            time = clock.time(frame)
+            self.times_are_true = not clock.repaired
+            yield Frame(index, time, maker.picture(frame))
+        self.damage = intact.damage
+
+    @property
+    def _may_jump(self) -> bool:
+        return bool(self._container.format.flags & av.format.Flags.ts_discont.value)
+
+
+class _Clock:
+    """Seconds since the first frame, always rising, even where timestamps restart or are missing."""
+
+    def __init__(self, first: av.VideoFrame, time_base: Fraction, fps: float, may_jump: bool) -> None:
+        self._tick = float(time_base)
+        self._usual_step = max(round(1 / (fps * self._tick)), 1)
+        self._longest_step = _LONGEST_STEP_SECONDS / self._tick if may_jump else float("inf")
+        self._origin = first.pts or 0
+        self.repaired = False
+        self._ticks, self._step = 0, first.duration or self._usual_step
+
+    def pts_at(self, seconds: float) -> int:
+        return self._origin + round(seconds / self._tick)
+
+    def time(self, frame: av.VideoFrame) -> float:
+        step = self._step if frame.pts is None else frame.pts - self._origin - self._ticks
+        self.repaired |= frame.pts is None or not 0 < step <= self._longest_step
+        if step < -self._usual_step or step > self._longest_step:  # recordings joined end to end
+            self._origin += step - self._step
+            step = self._step
+        self._ticks += max(step, 1)
+        self._step = frame.duration or self._usual_step
+        return self._ticks * self._tick
+
+
+def _open(file: BinaryIO) -> InputContainer:
+    head = file.read(1024)
+    if not head:
+        raise BadSource("the file is empty")
+    file.seek(0)
+    try:
+        return av.open(
+            file,
+            "r",
+            metadata_errors="replace",
+            container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none"},
+            options={"max_pixels": str(MAX_VIDEO_PIXELS)},
+        )
+    except av.FFmpegError as error:
+        if any(mark in head for mark in _PLAYLIST_MARKS):
+            raise BadSource("a playlist that points at other files or addresses, not a video") from error
+        raise BadSource(f"not a readable video, or cut short before its index ({error.strerror})") from error
+
+
+def _video_stream(container: InputContainer) -> av.VideoStream:
+    cover = av.stream.Disposition.attached_pic
+    streams = [s for s in container.streams.video if not s.disposition & cover]
+    if not streams:
+        raise BadSource("the file has no video stream")
+    stream = next((s for s in streams if s.disposition & av.stream.Disposition.default), streams[0])
+    if stream.codec_context is None:
+        raise BadSource("there is no decoder for this video's codec")
+    check_pixels(stream.codec_context.width, stream.codec_context.height, MAX_VIDEO_PIXELS)
+    stream.codec_context.thread_count = 1
+    stream.codec_context.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = av.stream.Discard.all
+    return stream

@@ -1,0 +1,84 @@
+"""Detected faces as plain arrays, and the geometry they share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Face = NDArray[np.float64]
+"""[16]: box (x1, y1, x2, y2), five landmarks (x, y each), score, and search score.
+
+The search score is 0 for a face that only a window saw. It is kept apart because a window, which
+shows the detector what it expects, also gives high scores to hands and backs of heads.
+"""
+
+Faces = NDArray[np.float64]
+"""[n, 16], one `Face` a row."""
+
+BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE = slice(0, 4), slice(4, 14), slice(0, 14), 14, 15
+COLUMNS = 16
+NO_FACES: Faces = np.empty((0, COLUMNS))
+
+SAME_FACE_IOU = 0.4
+
+
+def overlap(a: Face, b: Face) -> float:
+    """Intersection over union of two faces' boxes."""
+    ax1, ay1, ax2, ay2 = a[BOX].tolist()
+    bx1, by1, bx2, by2 = b[BOX].tolist()
+    shared: float = max(min(ax2, bx2) - max(ax1, bx1), 0) * max(min(ay2, by2) - max(ay1, by1), 0)
+    return shared and shared / ((ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared)
+
+
+def overlaps(a: Faces, b: Faces) -> NDArray[np.float64]:
+    """[len(a), len(b)] intersections over union."""
+    shared = _shared_areas(a, b)
+    return shared / (areas(a)[:, None] + areas(b) - shared + 1e-9)
+
+
+def containment(a: Faces, b: Faces) -> NDArray[np.float64]:
+    """[len(a), len(b)] shares of the smaller box that lie inside the other."""
+    return _shared_areas(a, b) / (np.minimum(areas(a)[:, None], areas(b)) + 1e-9)  # type: ignore[no-any-return]
+
+
+def _shared_areas(a: Faces, b: Faces) -> NDArray[np.float64]:
+    sides = np.minimum(a[:, None, 2:4], b[:, 2:4]) - np.maximum(a[:, None, :2], b[:, :2])
+    np.maximum(sides, 0, out=sides)
+    return sides[..., 0] * sides[..., 1]  # type: ignore[no-any-return]
+
+
+def areas(faces: Faces) -> NDArray[np.float64]:
+    return (faces[:, 2] - faces[:, 0]) * (faces[:, 3] - faces[:, 1])
+
+
+def side(face: Face) -> float:
+    """The longer side of the box, in pixels."""
+    return float(max(face[2] - face[0], face[3] - face[1]))
+
+
+def merge_anchors(anchors: Faces) -> Faces:
+    """One face for each group of overlapping anchors, best first.
+
+    Averaging a group by score gives steadier and truer landmarks than keeping its best anchor.
+    """
+    remaining = anchors[np.argsort(-anchors[:, SCORE], kind="stable")]
+    merged = []
+    while len(remaining):
+        same = overlaps(remaining[:1], remaining)[0] > SAME_FACE_IOU
+        same[0] = True
+        group, remaining = remaining[same], remaining[~same]
+        face = (group * group[:, SCORE, None]).sum(axis=0) / group[:, SCORE].sum()
+        face[SCORE] = group[0, SCORE]
+        merged.append(face)
+    return np.array(merged) if merged else NO_FACES
+
+
+def best_pairs(likeness: NDArray[np.float64], least: float) -> list[tuple[int, int]]:
+    """(row, column) pairs above `least`, likest first, using no row or column twice."""
+    rows, columns = np.nonzero(likeness > least)
+    pairs: dict[int, int] = {}
+    taken = set()
+    for index in np.argsort(-likeness[rows, columns], kind="stable"):
+        row, column = int(rows[index]), int(columns[index])
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return list(pairs.items())

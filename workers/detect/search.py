@@ -1,0 +1,97 @@
+"""Looking for faces in a whole picture."""
+
+import math
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from schemas.recipe import DetectorRecipe
+from workers.decode.picture import Picture, Pixels
+from workers.detect.detector import Detector
+from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
+
+_GRID = 32
+_SMALLEST_ANCHOR = 16
+_WORTH_A_FINE_SEARCH = 1.4  # times the scale of the main search
+_LARGEST_FINE_SIDE = 2560
+_TILE, _TILE_OVERLAP = 672, 64
+_CLOSE_UP_SIDE = 128
+
+
+def search(picture: Picture, detector: Detector, recipe: DetectorRecipe, *, thorough: bool) -> Faces:
+    """The faces in a picture, weak ones included.
+
+    A `thorough` search also looks from afar, for a face too large for the detector's anchors, and
+    closely, for faces of `recipe.min_face` pixels in a large picture.
+    """
+    scale = recipe.search_side / max(picture.size)
+    canvas = _canvas(picture, scale)
+    faces = _rescaled(detector.detect([canvas], small_faces=True)[0], scale)
+    if thorough:
+        faces = _add_new(faces, _close_ups(picture, detector))
+        fine = min(_SMALLEST_ANCHOR / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))
+        if fine >= _WORTH_A_FINE_SEARCH * scale:
+            for tile_faces in _small_faces(picture, detector, fine):
+                faces = _add_new(faces, tile_faces)
+    faces[:, SEARCH_SCORE] = faces[:, SCORE]
+    return faces
+
+
+def _fitted(picture: Picture, scale: float) -> Pixels:
+    width, height = (max(round(length * scale), 1) for length in picture.size)
+    return picture.resized((width, height))
+
+
+def _canvas(picture: Picture, scale: float) -> Pixels:
+    pixels = _fitted(picture, scale)
+    below, right = (-length % _GRID for length in pixels.shape[:2])
+    return cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT)
+
+
+def _rescaled(faces: Faces, scale: float, origin: tuple[int, int] = (0, 0)) -> Faces:
+    faces = faces.copy()
+    faces[:, POINTS] = (faces[:, POINTS] + origin * 7) / scale
+    return faces
+
+
+def _close_ups(picture: Picture, detector: Detector) -> Faces:
+    scale = _CLOSE_UP_SIDE / max(picture.size)
+    pixels = _fitted(picture, scale)
+    height, width = pixels.shape[:2]
+    canvas = np.zeros((_CLOSE_UP_SIDE + 2 * _GRID,) * 2 + (3,), np.uint8)
+    top, left = (len(canvas) - height) // 2, (len(canvas) - width) // 2
+    canvas[top : top + height, left : left + width] = pixels
+    faces = detector.detect([canvas], small_faces=False)[0]
+    large = faces[:, 3] - faces[:, 1] > min(height, width) / 2
+    return _rescaled(faces[large], scale, (-left, -top))
+
+
+def _small_faces(picture: Picture, detector: Detector, scale: float) -> Iterator[Faces]:
+    """Searches tile by tile, which bounds memory and gives a GPU one shape."""
+    canvas = _canvas(picture, scale)
+    (height, tops), (width, lefts) = (_tiling(length) for length in canvas.shape[:2])
+    for top in tops:
+        for left in lefts:
+            tile = np.ascontiguousarray(canvas[top : top + height, left : left + width])
+            faces = detector.detect([tile], small_faces=True)[0]
+            # A face that fits in the overlap is whole in some tile; the main search has larger ones.
+            small = (faces[:, 2:4] - faces[:, :2]).max(axis=1) < _TILE_OVERLAP * 1.5
+            yield _rescaled(faces[small], scale, (left, top))
+
+
+def _tiling(length: int) -> tuple[int, list[int]]:
+    """The length and the starts of the fewest overlapping tiles that cover `length`."""
+    if length <= _TILE + _TILE_OVERLAP:
+        return length, [0]
+    count = math.ceil((length - _TILE_OVERLAP) / (_TILE - _TILE_OVERLAP))
+    tile = math.ceil((length + (count - 1) * _TILE_OVERLAP) / count / _GRID) * _GRID
+    return tile, np.linspace(0, length - tile, count).round().astype(int).tolist()
+
+
+def _add_new(known: Faces, more: Faces) -> Faces:
+    """Both sets, less the weaker of any two that are one face seen at two scales."""
+    alike = np.abs(np.log(areas(known)[:, None] / areas(more))) < np.log(6)
+    same = (overlaps(known, more) > 0.3) | alike & (containment(known, more) > 0.7)
+    better = more[:, SCORE] > known[:, SCORE, None]
+    return np.vstack([known[~(same & better).any(axis=1)], more[~(same & ~better).any(axis=0)]])

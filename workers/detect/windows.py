@@ -1,0 +1,100 @@
+"""Looking for a face where one is expected: a small upright window, at a tenth of a search's cost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workers.decode.picture import Affine, Picture
+from workers.detect.detector import Detector
+from workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, Face, Faces, overlap, side
+
+SIDE = 192
+_AT_ONCE = 32  # windows held in memory
+_TIGHT, _WIDE = 1.12, 1.7  # a window's side over the face's
+_CENTRED_IOU = 0.7
+_EXPECTED_IOU = 0.25
+SURE = 0.9
+
+
+@dataclass(frozen=True)
+class Guess:
+    picture: Picture
+    face: Face
+
+
+def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
+    """The face found at each guess, however weak.
+
+    A tight window gives the best landmarks. A wide one also finds a face that has moved, or is
+    recognisable only from its surroundings; what it finds gets a tight window again.
+    """
+    found = _look_once(guesses, detector, _TIGHT)
+    missed = [n for n, face in enumerate(found) if _score(face) < SURE]
+    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, _WIDE), strict=True):
+        if _score(face) > _score(found[n]):
+            found[n] = face
+
+    moved = {
+        n: face
+        for n, face in enumerate(found)
+        if face is not None and face[SCORE] > 0.5 and overlap(face, guesses[n].face) < _CENTRED_IOU
+    }
+    again = [Guess(guesses[n].picture, face) for n, face in moved.items()]
+    for n, face in zip(moved, _look_once(again, detector, _TIGHT), strict=True):
+        if _score(face) >= min(SURE, _score(found[n])):
+            found[n] = face
+    return found
+
+
+def _score(face: Face | None) -> float:
+    return 0.0 if face is None else float(face[SCORE])
+
+
+def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float) -> list[Face | None]:
+    found = []
+    for start in range(0, len(guesses), _AT_ONCE):
+        some = guesses[start : start + _AT_ONCE]
+        matrices = [_window(guess.face, margin) for guess in some]
+        windows = [
+            guess.picture.warp(matrix, SIDE, smooth=False)
+            for guess, matrix in zip(some, matrices, strict=True)
+        ]
+        seen = detector.detect(windows, small_faces=False)
+        found += [
+            _expected(faces, matrix, guess.face)
+            for faces, matrix, guess in zip(seen, matrices, some, strict=True)
+        ]
+    return found
+
+
+def _window(face: Face, margin: float) -> Affine:
+    x1, y1, x2, y2, ax, ay, bx, by, _, _, cx, cy, dx, dy = face[POINTS].tolist()
+    # In profile the eyes nearly coincide, so the line from eyes to mouth votes on the roll too.
+    across = (bx - ax + dx - cx, by - ay + dy - cy)
+    down = (cx + dx - ax - bx, cy + dy - ay - by)
+    roll = math.atan2(across[1] - down[0], across[0] + down[1])
+    scale = SIDE / (margin * side(face))
+    cos, sin = scale * math.cos(roll), scale * math.sin(roll)
+    x, y = (x1 + x2) / 2, (y1 + y2) / 2
+    return np.array([[cos, sin, SIDE / 2 - cos * x - sin * y], [-sin, cos, SIDE / 2 + sin * x - cos * y]])
+
+
+def _expected(faces: Faces, window: Affine, guess: Face) -> Face | None:
+    """The best of a window's faces that is the guessed one, in the picture's coordinates."""
+    cos, sin = window[0, :2].tolist()
+    squared = cos**2 + sin**2
+    back = window[:, :2] / squared
+    for seen in faces:
+        x1, y1, x2, y2 = seen[BOX].tolist()
+        x, y = (((x1 + x2) / 2, (y1 + y2) / 2) - window[:, 2]) @ back
+        # The box around the ellipse that fills the tilted box.
+        half_width = math.hypot((x2 - x1) * cos, (y2 - y1) * sin) / squared / 2
+        half_height = math.hypot((x2 - x1) * sin, (y2 - y1) * cos) / squared / 2
+        face = seen.copy()
+        face[BOX] = x - half_width, y - half_height, x + half_width, y + half_height
+        if overlap(face, guess) > _EXPECTED_IOU:
+            face[LANDMARKS] = ((seen[LANDMARKS].reshape(5, 2) - window[:, 2]) @ back).ravel()
+            return face  # type: ignore[no-any-return]
+    return None

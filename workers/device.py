@@ -1,0 +1,73 @@
+"""Whether this machine's NVIDIA GPUs can run the detector and, if not, why."""
+
+import io
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import IO
+
+import onnxruntime as ort
+
+from workers.detect.load import load_detector
+from workers.detect.runtime import CUDA, DeviceError
+
+
+def gpu_count() -> int:
+    """The GPUs that this process may use."""
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    count = sum(line.startswith("GPU ") for line in listing.stdout.splitlines())
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return count
+    return min(count, sum(entry.strip() not in ("", "-1") for entry in visible.split(",")))
+
+
+def gpu_is_present() -> bool:
+    """True also for a card whose driver is missing or broken."""
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        with suppress(OSError):
+            if (device / "vendor").read_text().strip() == "0x10de" and (
+                device / "class"
+            ).read_text().startswith("0x03"):
+                return True
+    return gpu_count() > 0
+
+
+def why_not_cuda(weights: bytes) -> str | None:
+    """None if the detector has just run on CUDA."""
+    if CUDA.name not in ort.get_available_providers():
+        if any(metadata.distributions(name="onnxruntime-gpu")):
+            return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
+        return "the installed ONNX Runtime has no CUDA. Uninstall onnxruntime, then install faceshard[gpu]"
+    with _captured_output() as log:
+        try:
+            load_detector(weights, CUDA)
+        except DeviceError as error:
+            log.seek(0)
+            # ONNX Runtime tells which library is missing only in its log.
+            said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).split()
+            driver = "" if gpu_count() else "no GPU is visible to nvidia-smi, and "
+            return f"{driver}{error} {' '.join(said)[-600:]}".strip()
+    return None
+
+
+@contextmanager
+def _captured_output() -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as log, redirect_stdout(io.StringIO()):
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield log
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,0 +1,19 @@
+"""What one source may ask of an actor. Each limit is above what cameras and crowds produce."""
+
+MAX_VIDEO_PIXELS = 8192 * 8192
+MAX_PHOTO_PIXELS = 16384 * 16384
+MAX_FACES_PER_FRAME = 2000
+
+
+class BadSource(Exception):  # noqa: N818
+    """A source cannot be used, and trying again would not help. The message is the cause."""
+
+
+def check_pixels(width: int, height: int, limit: int) -> None:
+    if width * height > limit:
+        raise BadSource(f"{width}x{height} is past the limit of {limit:,} pixels a frame")
+
+
+def check_face_count(count: int) -> None:
+    if count > MAX_FACES_PER_FRAME:
+        raise BadSource(f"{count:,} faces in one frame is past the limit of {MAX_FACES_PER_FRAME:,}")

@@ -1,0 +1,58 @@
+"""Progress and time per stage, for the driver to watch."""
+
+import resource
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Meter:
+    """Stages are generators that pull from each other, so each is charged only for its own time."""
+
+    def __init__(self) -> None:
+        self.ticks = self.position = self.frames = self.frames_left = 0
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._stage = "write"
+        self._since = perf_counter()
+
+    def tick(self) -> None:
+        self.ticks += 1
+
+    def count_frame(self) -> None:
+        self.frames += 1
+        self.frames_left = max(self.frames_left - 1, 0)
+
+    def switch(self, stage: str) -> str:
+        """Charge the time so far, and return the stage it went to."""
+        now = perf_counter()
+        self.seconds[self._stage] += now - self._since
+        previous, self._stage, self._since = self._stage, stage, now
+        self.ticks += 1
+        return previous
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        outer = self.switch(name)
+        try:
+            yield
+        finally:
+            self.switch(outer)
+
+    def timed(self, name: str, items: Iterable[T]) -> Iterator[T]:
+        iterator = iter(items)
+        while True:
+            with self.stage(name):
+                item = next(iterator, None)
+            if item is None:
+                return
+            yield item
+
+
+def peak_memory_bytes() -> int:
+    """This process's largest resident size so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

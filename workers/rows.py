@@ -1,0 +1,31 @@
+"""The rows that a source leaves in the tables."""
+
+from collections.abc import Iterable
+
+from workers.align import CroppedFrame
+from workers.detect.faces import BOX, LANDMARKS, SCORE
+from workers.store.shards import PartWriter
+from workers.store.status import SourceStatus
+
+
+def write_frames(
+    writer: PartWriter, status: SourceStatus, frames: Iterable[CroppedFrame], extension: str
+) -> None:
+    """Add rows to `frames` and `faces`, counting them in `status` as they go."""
+    for frame in frames:
+        where = {"source": status.source.name, "frame": frame.index, "time": frame.time}
+        writer.add("frames", {**where, "faces": len(frame.crops)})
+        status.frames += 1
+        status.faces += len(frame.crops)
+        for crop in frame.crops:
+            path = f"{frame.index:06d}_{crop.track}{extension}"
+            row = {
+                "track": crop.track,
+                "score": crop.face[SCORE],
+                "box": crop.face[BOX].tolist(),
+                "landmarks": crop.face[LANDMARKS].tolist(),
+                "transform": crop.transform.ravel().tolist(),
+                "aligned": {"bytes": crop.aligned, "path": path},
+                "cropped": {"bytes": crop.cropped, "path": path},
+            }
+            writer.add("faces", where | row)

@@ -1,0 +1,125 @@
+"""A long video in segments, with the frame numbers, times and tracks that one pass would give.
+
+Segments are cut on a grid of times from the recipe. Each also decodes a little before and after
+its own frames, and neighbours must agree on the frames at their joint. Numbering and linking wait
+for the join, which sees all frames in order.
+"""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from itertools import chain
+
+import numpy as np
+
+from faceshard import layout
+from faceshard.manifest import Part
+from workers.align import Crop, CroppedFrame
+from workers.decode.picture import Frame
+from workers.decode.video import Video
+from workers.detect.detector import Detector
+from workers.extract import Media, cropped_frames, open_media
+from workers.meter import Meter
+from workers.store.shards import PartWriter, read_rows, writing
+from workers.tasks import Job, Join, Segment, SegmentResult
+
+_LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
+_SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes
+_JOINT_FRAMES = 8
+
+
+def segment_count(media: Media, job: Job) -> int:
+    if isinstance(media, Video) and media.seeks_exactly:
+        return max(int(media.seconds // job.recipe.decode.segment_seconds), 1)
+    return 1
+
+
+def run_segment(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
+    identity = json.dumps([task.source.name, task.source.size, task.source.stamp, task.number, job.made_with])
+    receipt = f"{layout.RECEIPTS}/{job.version}/{hashlib.sha256(identity.encode()).hexdigest()}.segment"
+    try:
+        fields = json.loads(job.store.read(receipt))
+    except FileNotFoundError:
+        result = _run(task, job, detector, meter)
+        if result.part:
+            with writing(job.store):
+                job.store.write(receipt, json.dumps(asdict(result)).encode())
+        return result
+    return SegmentResult(**fields | {"part": Part.from_dict(fields["part"]), "size": tuple(fields["size"])})
+
+
+def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
+    seconds = job.recipe.decode.segment_seconds
+    bounds = _Bounds(
+        task.number * seconds, (task.number + 1) * seconds if task.number + 1 < task.of else math.inf
+    )
+    with (
+        open_media(task.source, job.recipe) as video,
+        PartWriter(job.store, job.version, job.made_with) as writer,
+    ):
+        assert isinstance(video, Video)
+        meter.frames_left = round(seconds * video.fps)
+        frames = bounds.cover(video.frames(from_seconds=bounds.start - _SEEK_EARLY_SECONDS), meter)
+        for frame in cropped_frames(frames, detector, job.recipe, meter):
+            if bounds.start <= frame.time < bounds.end:
+                writer.add("segment", _to_row(frame))
+            else:
+                meter.frames -= 1  # a neighbour counts it
+        if video.damage or not video.times_are_true:
+            return SegmentResult(None)
+        return SegmentResult(
+            writer.finish(), _digest(bounds.opening), _digest(bounds.following), video.size, video.fps
+        )
+
+
+class _Bounds:
+    def __init__(self, start: float, end: float) -> None:
+        self.start, self.end = start, end
+        self.opening: list[bytes] = []
+        self.following: list[bytes] = []
+
+    def cover(self, frames: Iterable[Frame], meter: Meter) -> Iterator[Frame]:
+        """The segment's frames and a few on each side, noting those just after each bound."""
+        previous = None
+        for frame in frames:
+            meter.tick()
+            if frame.time < self.start - _LEAD_IN_SECONDS:
+                previous = frame
+                continue
+            if previous:  # so that even at a very slow frame rate the first own frame is no cut
+                yield previous
+                previous = None
+            for bound, marks in ((self.start, self.opening), (self.end, self.following)):
+                if frame.time >= bound and len(marks) < _JOINT_FRAMES:
+                    pixels = frame.picture.resized(frame.picture.size)
+                    marks.append(hashlib.sha256(pixels.tobytes() + repr(frame.time).encode()).digest())
+            yield frame
+            if len(self.following) == _JOINT_FRAMES:
+                return
+
+
+def _digest(marks: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(marks)).hexdigest()
+
+
+def joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:
+    shards = chain.from_iterable(segment.part.shards for segment in task.segments if segment.part)
+    for index, row in enumerate(read_rows(job.store, shards)):
+        columns = zip(row["faces"], row["transforms"], row["aligned"], row["cropped"], strict=True)
+        crops = [
+            Crop(np.array(face), np.reshape(matrix, (2, 3)), *pictures) for face, matrix, *pictures in columns
+        ]
+        yield CroppedFrame(index, row["time"], row["cut"], crops)
+
+
+def _to_row(frame: CroppedFrame) -> dict[str, object]:
+    return {
+        "time": frame.time,
+        "cut": frame.cut,
+        "faces": [crop.face.tolist() for crop in frame.crops],
+        "transforms": [crop.transform.ravel().tolist() for crop in frame.crops],
+        "aligned": [crop.aligned for crop in frame.crops],
+        "cropped": [crop.cropped for crop in frame.crops],
+    }

@@ -1,0 +1,50 @@
+"""A source: where it is, how to tell that it changed, and its bytes."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+Kind = Literal["video", "photo", "sequence"]
+_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Attributes:
+    name: the path below the source folder, as the tables show it.
+    stamp: from the listing; it changes when the content may have.
+    members: of a sequence, each picture's frame number and file name, in order.
+    """
+
+    name: str
+    location: str
+    kind: Kind
+    size: int
+    stamp: str
+    members: tuple[tuple[int, str], ...] = ()
+
+    def open(self, member: str | None = None) -> BinaryIO:
+        return open(self.location if member is None else f"{self.location}/{member}", "rb")
+
+    def sha256(self, tick: Callable[[], None]) -> str:
+        """Of the file or, for a sequence, of its pictures' numbers and contents."""
+        digest = hashlib.sha256()
+        for number, member in self.members or [(0, None)]:
+            if member:
+                digest.update(f"{number}\n".encode())
+            with self.open(member) as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+                    tick()
+        return digest.hexdigest()
+
+    def check_unchanged(self) -> None:
+        """Catches a file that was still being copied while it was read."""
+        if self.kind != "sequence" and file_stamp(os.stat(self.location)) != (self.size, self.stamp):
+            raise OSError("it changed while it was being read")
+
+
+def file_stamp(status: os.stat_result) -> tuple[int, str]:
+    return status.st_size, str(status.st_mtime_ns)

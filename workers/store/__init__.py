@@ -1,0 +1,1 @@
+"""The writer's side of a dataset: its files, and the shards in them."""

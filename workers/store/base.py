@@ -1,0 +1,67 @@
+"""What the job needs from the place where a dataset lives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from faceshard.errors import FaceshardError
+
+
+class StoreError(FaceshardError):
+    """The dataset cannot be written. No source is to blame, so the run ends."""
+
+
+class Entry(NamedTuple):
+    size: int
+    modified: float
+
+
+class Store(ABC):
+    """Files by key. Every write is whole or not at all. A store can be sent to an actor."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+    @abstractmethod
+    def is_dataset(self) -> bool:
+        """False for an empty or missing place. Raises `UsageError` for one with other things in it."""
+
+    @abstractmethod
+    def lock(self) -> AbstractContextManager[None]:
+        """Become the only writer, creating the dataset if need be, or raise `StoreError`."""
+
+    @abstractmethod
+    def scratch(self) -> Path:
+        """A local folder for files that `put` will take."""
+
+    @abstractmethod
+    def put(self, path: Path, key: str) -> None:
+        """Move a finished local file in."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def create(self, key: str, data: bytes) -> bool:
+        """Write only if the key is absent, and say whether it was."""
+
+    @abstractmethod
+    def publish(self, key: str, copy: str) -> None:
+        """Show a file under a second key."""
+
+    @abstractmethod
+    def open(self, key: str) -> BinaryIO: ...
+
+    @abstractmethod
+    def list(self, folder: str) -> dict[str, Entry]:
+        """Every key below a folder, at any depth."""
+
+    @abstractmethod
+    def delete(self, keys: Iterable[str]) -> None:
+        """Keys that are already gone are no error."""
+
+    def read(self, key: str) -> bytes:
+        with self.open(key) as file:
+            return file.read()

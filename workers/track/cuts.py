@@ -1,0 +1,61 @@
+"""Finding the frames at which a new shot starts."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import cv2
+
+from workers.decode.picture import Frame, Picture, Pixels
+
+_NEIGHBOURS = 5  # on each side: enough to see past repeated frames
+_LEAST_CHANGE, _LARGE_CHANGE = 6.0, 20.0  # mean grey levels
+_PAN_PIXELS = 6  # of the thumbnail
+
+
+def mark_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
+    """Each frame, and whether it starts a shot, as the first one does.
+
+    A cut is a change far above those around it, so that a fast pan is not a string of cuts and a
+    cut between two similar, quiet shots still counts.
+    """
+    before: deque[float] = deque(maxlen=_NEIGHBOURS)
+    waiting: deque[tuple[Frame, float | None]] = deque()
+    previous = None
+
+    def judge() -> tuple[Frame, bool]:
+        frame, change = waiting.popleft()
+        if change is None:
+            return frame, True
+        around = sorted([*before, *(later or 0.0 for _, later in waiting)])
+        before.append(change)
+        # The largest neighbour is left out: it may be a second cut, after a very short shot.
+        usual = around[-2] if len(around) > 1 else 0.0
+        return frame, change > min(max(_LEAST_CHANGE, 2.5 * usual), max(_LARGE_CHANGE, 1.6 * usual))
+
+    for frame in frames:
+        waiting.append((frame, None if previous is None else _change(previous, frame.picture)))
+        previous = frame.picture
+        if len(waiting) > _NEIGHBOURS:
+            yield judge()
+    while waiting:
+        yield judge()
+
+
+def _change(before: Picture, after: Picture) -> float:
+    """Mean difference in grey levels that neither a pan nor a flash explains."""
+    a, b = before.thumbnail, after.thumbnail
+    plain = _difference(a, b)
+    if plain < _LEAST_CHANGE / 2:
+        return plain
+    middle = b[_PAN_PIXELS:-_PAN_PIXELS, _PAN_PIXELS:-_PAN_PIXELS]
+    _, _, (left, top), _ = cv2.minMaxLoc(cv2.matchTemplate(a, middle, cv2.TM_SQDIFF))
+    panned = _difference(a[top : top + middle.shape[0], left : left + middle.shape[1]], middle)
+
+    (mean_a, spread_a), (mean_b, spread_b) = ((x.item() for x in cv2.meanStdDev(each)) for each in (a, b))
+    gain = min(max((spread_a + 1) / (spread_b + 1), 0.5), 2)
+    relit = _difference(a, cv2.convertScaleAbs(b, alpha=gain, beta=mean_a - gain * mean_b))
+    return max(min(plain, panned, relit), _LEAST_CHANGE / 2)
+
+
+def _difference(a: Pixels, b: Pixels) -> float:
+    return cv2.norm(a, b, cv2.NORM_L1) / a.size

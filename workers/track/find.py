@@ -1,0 +1,55 @@
+"""The faces in every frame, by the fast path or by searching every frame."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from schemas.recipe import DetectorRecipe
+from workers.decode.picture import Frame
+from workers.detect.detector import Detector
+from workers.detect.faces import Faces
+from workers.track.cuts import mark_cuts
+from workers.track.stretch import Stretch
+
+_STRETCH_FRAMES = 24
+_STRETCH_PIXELS = 24 * 1920 * 1080  # bounds the memory of larger frames
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The faces in one frame, from left to right. `cut` says that the frame starts a shot."""
+
+    frame: Frame
+    cut: bool
+    faces: Faces
+
+
+def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorRecipe) -> Iterator[Sighting]:
+    """One sighting for every frame, in order."""
+    carried: tuple[Frame, Faces] | None = None
+    for run, cut in _runs(frames, 1 if recipe.search == "every_frame" else _STRETCH_FRAMES):
+        found = Stretch(run, None if cut else carried, detector, recipe).solve()
+        carried = run[-1], found[-1]
+        for frame, faces in zip(run, found, strict=True):
+            yield Sighting(frame, cut and frame is run[0], _as_stored(faces))
+        run.clear()  # or its pixels would live until the next run is complete
+
+
+def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], bool]]:
+    """Runs of frames within one shot, and whether each starts its shot."""
+    run: list[Frame] = []
+    starts_shot = True
+    for frame, cut in mark_cuts(frames):
+        width, height = frame.picture.size
+        if run and (cut or len(run) >= min(most, _STRETCH_PIXELS // (width * height))):
+            yield run, starts_shot
+            run, starts_shot = [], cut
+        run.append(frame)
+    if run:
+        yield run, starts_shot
+
+
+def _as_stored(faces: Faces) -> Faces:
+    """Left to right and rounded as in the table, so that cropping again gives the same bytes."""
+    return faces[np.argsort(faces[:, 0], kind="stable")].astype(np.float32).astype(np.float64)

@@ -1,0 +1,185 @@
+"""The fast path: the faces in a short stretch of one shot, from a few searches and many windows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.recipe import DetectorRecipe
+from workers.decode.picture import Frame, Picture
+from workers.detect.detector import Detector
+from workers.detect.faces import (
+    COLUMNS,
+    NO_FACES,
+    SAME_FACE_IOU,
+    SCORE,
+    SEARCH_SCORE,
+    Face,
+    Faces,
+    best_pairs,
+    overlap,
+    overlaps,
+    side,
+)
+from workers.detect.search import search
+from workers.detect.windows import SURE, Guess, look
+from workers.limits import check_face_count
+
+_WORTH_A_LOOK = 0.3
+_OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubted
+_LOSS_IS_SUSPECT = 0.8
+_CHANGED_LEVELS = 20
+# The more of the picture has changed since the last search, the sooner the next: (share, frames).
+_SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12))
+
+
+class _Lead(NamedTuple):
+    """Where a face may be. `seen` says that a search found it there, rather than predicted it."""
+
+    at: int
+    face: Face
+    seen: bool = False
+
+
+class Stretch:
+    """Finds the faces in `frames`. `carried` is the frame before them and its faces, if in the shot.
+
+    The last frame is searched, and others as the picture changes. Faces that two searches share
+    are interpolated, which gives one large batch of windows. Every face found then leads to the
+    frames on both sides of it, until no lead is left, so a face is picked up where it entered.
+    """
+
+    def __init__(
+        self,
+        frames: Sequence[Frame],
+        carried: tuple[Frame, Faces] | None,
+        detector: Detector,
+        recipe: DetectorRecipe,
+    ) -> None:
+        self._detector, self._recipe = detector, recipe
+        self._pictures = [frame.picture for frame in frames]
+        self._found: defaultdict[int, list[Face]] = defaultdict(list)
+        self._tried: defaultdict[int, list[Face]] = defaultdict(list)
+        self._searched: dict[int, Faces] = {}
+        self._before = None
+        if carried:
+            self._before = carried[0].picture
+            self._searched[-1] = carried[1]
+
+    def solve(self) -> list[Faces]:
+        """The faces in each frame."""
+        last = len(self._pictures) - 1
+        seen = self._search(last, thorough=True)
+        if self._before is None and last:
+            seen += self._search(0, thorough=True)
+        for at in self._changed_frames():
+            seen += self._search(at, thorough=False)
+
+        fresh = self._check(seen + list(self._interpolated()))
+        fresh += [_Lead(-1, face) for face in self._searched.get(-1, NO_FACES)]
+        while fresh:
+            leads = [_Lead(lead.at + step, lead.face) for lead in fresh for step in (-1, 1)]
+            leads = [lead for lead in leads if 0 <= lead.at <= last]
+            fresh = self._check(leads)
+            lost = {
+                lead.at
+                for lead in leads
+                if lead.face[SCORE] >= _LOSS_IS_SUSPECT
+                and lead.at not in self._searched
+                and not self._has(lead.at, lead.face)
+            }
+            fresh += self._check([lead for at in sorted(lost) for lead in self._search(at, thorough=False)])
+        return [np.array(self._found[at]).reshape(-1, COLUMNS) for at in range(last + 1)]
+
+    def _search(self, at: int, *, thorough: bool) -> list[_Lead]:
+        faces = search(self._pictures[at], self._detector, self._recipe, thorough=thorough)
+        self._searched[at] = faces = faces[faces[:, SCORE] >= min(_WORTH_A_LOOK, self._recipe.min_score)]
+        check_face_count(int(np.count_nonzero(faces[:, SCORE] >= self._recipe.min_score)))
+        return [_Lead(at, face, seen=True) for face in faces]
+
+    def _changed_frames(self) -> Iterator[int]:
+        last = len(self._pictures) - 1
+        since, reference = (-1, self._before) if self._before else (0, self._pictures[0])
+        known = np.vstack(list(self._searched.values()))
+        elsewhere = _outside(known[known[:, SCORE] >= SURE], reference)
+        for at in range(since + 1, last - 1):
+            change = cv2.absdiff(reference.thumbnail, self._pictures[at].thumbnail) > _CHANGED_LEVELS
+            share = np.count_nonzero(change & elsewhere) / change.size
+            if any(share >= least and at - since >= wait for least, wait in _SEARCH_AFTER):
+                since, reference = at, self._pictures[at]
+                yield at
+
+    def _interpolated(self) -> Iterator[_Lead]:
+        likely = [
+            (at, faces[faces[:, SCORE] >= self._recipe.min_score])
+            for at, faces in sorted(self._searched.items())
+        ]
+        for (start, earlier), (end, later) in pairwise(likely):
+            for a, b in best_pairs(overlaps(earlier, later), 0.2):
+                for at in range(start + 1, end):
+                    yield _Lead(at, earlier[a] + (later[b] - earlier[a]) * ((at - start) / (end - start)))
+
+    def _check(self, leads: list[_Lead]) -> list[_Lead]:
+        """Look at each lead not yet settled, and return the faces that are new."""
+        open_leads = []
+        for lead in leads:
+            if self._is_open(lead):
+                self._tried[lead.at].append(lead.face)
+                open_leads.append(lead)
+        results = look([Guess(self._pictures[lead.at], lead.face) for lead in open_leads], self._detector)
+        fresh = []
+        for lead, seen in zip(open_leads, results, strict=True):
+            face = self._judge(lead, seen)
+            if face is not None and self._keep(lead.at, face):
+                fresh.append(_Lead(lead.at, face))
+        return fresh
+
+    def _judge(self, lead: _Lead, face: Face | None) -> Face | None:
+        """The face to record, given what the window at a lead saw."""
+        least = self._recipe.min_score
+        searched = lead.face[SCORE] if lead.seen else 0.0
+        if face is None or face[SCORE] < least:
+            return lead.face if searched >= least else None  # some show only in their surroundings
+        if lead.seen and searched < least and face[SCORE] < _OVERRULES_A_SEARCH:
+            return None
+        face[SCORE], face[SEARCH_SCORE] = max(face[SCORE], searched), searched
+        return face
+
+    def _is_open(self, lead: _Lead) -> bool:
+        if lead.seen:
+            for found in self._found[lead.at]:
+                if overlap(lead.face, found) > SAME_FACE_IOU:
+                    found[SEARCH_SCORE] = max(found[SEARCH_SCORE], lead.face[SCORE])
+            return not self._has(lead.at, lead.face, min(lead.face[SCORE], SURE))
+        return not self._has(lead.at, lead.face) and not any(
+            overlap(lead.face, tried) > 0.7 for tried in self._tried[lead.at]
+        )
+
+    def _has(self, at: int, face: Face, min_score: float = 0.0) -> bool:
+        return any(
+            overlap(face, found) > SAME_FACE_IOU and found[SCORE] >= min_score for found in self._found[at]
+        )
+
+    def _keep(self, at: int, face: Face) -> bool:
+        """Record a face unless a better look at it is recorded already."""
+        if self._has(at, face, face[SCORE]):
+            return False
+        self._found[at] = [found for found in self._found[at] if overlap(face, found) <= SAME_FACE_IOU] + [
+            face
+        ]
+        return True
+
+
+def _outside(faces: Faces, picture: Picture) -> NDArray[np.bool_]:
+    """The thumbnail pixels away from these faces, whose own movement calls for no search."""
+    mask = np.ones(picture.thumbnail.shape, bool)
+    scale = np.tile(np.divide(mask.shape[::-1], picture.size), 2)
+    for face in faces:
+        reach = side(face) * np.array([-0.3, -0.3, 0.3, 0.3])
+        left, top, right, bottom = ((face[:4] + reach) * scale).clip(0).round().astype(int)
+        mask[top:bottom, left:right] = False
+    return mask

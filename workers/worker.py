@@ -1,0 +1,142 @@
+"""Carries out tasks, with or without Ray."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import psutil
+import pyarrow as pa
+
+from faceshard.errors import FaceshardError
+from workers.decode.picture import Pixels
+from workers.detect.detector import Detector
+from workers.detect.faces import Faces
+from workers.extract import face_frames, open_media
+from workers.limits import BadSource
+from workers.meter import Meter, peak_memory_bytes
+from workers.rows import write_frames
+from workers.segments import joined_frames, run_segment, segment_count
+from workers.source import Source
+from workers.store.repack import repack
+from workers.store.shards import PartWriter, write_receipt
+from workers.store.status import SourceStatus
+from workers.tasks import Extract, Job, Join, Keep, Outcome, Pulse, Repack, Segment, SegmentResult, Task
+from workers.track.link import link_tracks
+
+
+class Worker:
+    """Uses one thread. `pulse` may be called from another while `run` is busy."""
+
+    def __init__(self, job: Job, detector: Detector | None) -> None:
+        cv2.setNumThreads(1)
+        pa.set_cpu_count(1)
+        self._job, self._detector = job, detector
+        self._meter = Meter()
+
+    def pulse(self) -> Pulse:
+        meter = self._meter
+        return Pulse(
+            meter.ticks, meter.position, meter.frames, meter.frames_left, psutil.Process().memory_info().rss
+        )
+
+    def run(self, task: Task) -> Outcome:
+        self._meter = meter = Meter()
+        outcome = Outcome()
+        match task:
+            case Extract():
+                self._write_part(task.sources, lambda *args: self._extract(*args, task, outcome), outcome)
+            case Join():
+                self._write_part([task.source], lambda *args: self._join(*args, task), outcome)
+            case Segment():
+                outcome.segment = self._segment(task)
+            case Repack():
+                outcome.part = repack(task, self._job, meter.tick)
+        if outcome.part:
+            write_receipt(self._job.store, self._job.version, outcome.part)
+        meter.switch("idle")
+        outcome.frames, outcome.seconds = meter.frames, dict(meter.seconds)
+        outcome.memory_bytes = peak_memory_bytes()
+        self._meter = Meter()
+        return outcome
+
+    def detect(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
+        """The detector's, with a sign of life: a crowd can keep it busy for long between frames."""
+        self._meter.tick()
+        assert self._detector
+        return self._detector.detect(pictures, small_faces=small_faces)
+
+    def _write_part(
+        self, sources: Sequence[Source], write: Callable[[PartWriter, SourceStatus], bool], outcome: Outcome
+    ) -> None:
+        """`write` adds a source's rows, or returns False if other tasks will."""
+        job = self._job
+        whole: dict[str, Source] = {}
+        spoiled: list[SourceStatus] = []
+        with PartWriter(job.store, job.version, job.made_with) as writer:
+            for self._meter.position, source in enumerate(sources):
+                status = SourceStatus(source)
+                try:
+                    if not write(writer, status):
+                        continue
+                    source.check_unchanged()
+                except (FaceshardError, MemoryError):
+                    raise
+                except Exception as error:
+                    failure = status.failed(_cause(error), may_pass=not isinstance(error, BadSource))
+                    if status.frames:
+                        spoiled.append(failure)
+                        continue
+                    status = failure
+                status.write(writer)
+                whole[source.name] = source
+            if whole or spoiled:
+                outcome.part = writer.finish()
+        if spoiled and outcome.part:  # they failed with some of their rows already written
+            outcome.part = repack(Repack((Keep(outcome.part, whole),)), job, self._meter.tick, spoiled)
+
+    def _extract(self, writer: PartWriter, status: SourceStatus, task: Extract, outcome: Outcome) -> bool:
+        job, meter, source = self._job, self._meter, status.source
+        try:
+            with meter.stage("decode"), open_media(source, job.recipe) as media:
+                count = segment_count(media, job) if task.may_split else 1
+                if count > 1:
+                    outcome.more += [Segment(source, number, count) for number in range(count)]
+                    return False
+                meter.frames_left = media.expected_frames
+                with meter.stage("write"):
+                    frames = face_frames(media, self, job.recipe, meter)
+                    write_frames(writer, status, frames, job.recipe.faces.extension)
+                status.size, status.fps, status.error = media.size, media.fps, media.damage
+        except BadSource:
+            self._hash(status)
+            source.check_unchanged()
+            raise
+        self._hash(status)
+        return True
+
+    def _segment(self, task: Segment) -> SegmentResult:
+        try:
+            return run_segment(task, self._job, self, self._meter)
+        except (FaceshardError, MemoryError):
+            raise
+        except Exception:
+            return SegmentResult(None)  # the single pass that follows will name the cause
+
+    def _join(self, writer: PartWriter, status: SourceStatus, task: Join) -> bool:
+        recipe, last = self._job.recipe, task.segments[-1]
+        frames = self._meter.timed("track", link_tracks(joined_frames(task, self._job), recipe.tracks))
+        write_frames(writer, status, frames, recipe.faces.extension)
+        status.size, status.fps = last.size, last.fps
+        self._hash(status)
+        return True
+
+    def _hash(self, status: SourceStatus) -> None:
+        with self._meter.stage("hash"):
+            status.sha256 = status.source.sha256(self._meter.tick)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BadSource):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"cannot be read: {error.strerror or error}"
+    return f"{type(error).__name__}: {error}"
