@@ -17,6 +17,7 @@ RECEIPTS = f"{STORE}/receipts"
 REPORTS = f"{STORE}/reports"
 SCRATCH = f"{STORE}/scratch"
 LOCK = f"{STORE}/lock"
+FORGOTTEN = f"{STORE}/forgotten.json"
 DAMAGED = f"{STORE}/damaged.json"
 
 VIEW_NAME = re.compile(r"[0-9a-f]{24}-\d+\.parquet")

@@ -48,17 +48,21 @@ class Part:
 class Manifest:
     """Attributes:
     created: the time of the commit, in ISO 8601.
-    built_by: faceshard's version, the weights' SHA-256 and the device.
+    built_by: faceshard's version, that of its algorithm, and the weights' SHA-256.
+    roots: digests of the source folders that held sources.
     counts: sources by status.
     changes: what differs from the version before, as counts of sources.
+    reasons: the settings that differ from the version before.
     """
 
     version: int
     created: str
     recipe: dict[str, Any]
     built_by: dict[str, str]
+    roots: list[str]
     counts: dict[str, int]
     changes: dict[str, int]
+    reasons: list[str]
     parts: tuple[Part, ...]
 
     def shards(self, table: str) -> list[Shard]:

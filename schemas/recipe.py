@@ -1,5 +1,6 @@
 """The recipe: every setting that changes the output. docs/recipes.md explains each key."""
 
+import hashlib
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -28,6 +29,10 @@ def _not_yes_or_no(value: Any) -> Any:
     return value
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 _Word = BeforeValidator(_as_typed)
 _Int = Annotated[int, BeforeValidator(_not_yes_or_no)]
 _Float = Annotated[float, BeforeValidator(_not_yes_or_no)]
@@ -40,28 +45,28 @@ class Section(BaseModel):
 
 class DecodeRecipe(Section):
     sequences: bool = False
-    sequence_fps: _Float = Field(25.0, gt=0, le=10_000)
-    segment_seconds: _Float = Field(600.0, ge=2)
+    sequence_fps: _Float = Field(default=25.0, gt=0, le=10_000)
+    segment_seconds: _Float = Field(default=600.0, ge=2)
 
 
 class DetectorRecipe(Section):
     family: Annotated[Literal["retinaface"], _Word] = "retinaface"
-    model: str = Field("retinaface_mv1_0.25", min_length=1)
+    model: str = Field(default="retinaface_mv1_0.25", min_length=1)
     search: Annotated[Literal["sparse", "every_frame"], _Word] = "sparse"
-    search_side: _Int = Field(640, ge=128, le=2048)
-    min_face: _Int = Field(24, ge=8)
-    min_score: _Float = Field(0.5, ge=0.1, lt=1)
+    search_side: _Int = Field(default=640, ge=128, le=2048)
+    min_face: _Int = Field(default=24, ge=8)
+    min_score: _Float = Field(default=0.5, ge=0.1, lt=1)
 
 
 class TrackRecipe(Section):
-    max_gap_seconds: _Float = Field(0.5, ge=0, le=60)
-    min_weak_frames: _Int = Field(25, ge=1, le=60)
+    max_gap_seconds: _Float = Field(default=0.5, ge=0, le=60)
+    min_weak_frames: _Int = Field(default=25, ge=1, le=60)
 
 
 class FaceRecipe(Section):
-    size: _Int = Field(112, ge=16, le=1024)
+    size: _Int = Field(default=112, ge=16, le=1024)
     format: Annotated[Literal["jpeg", "png"], _Word] = "jpeg"
-    quality: _Int = Field(95, ge=1, le=100)
+    quality: _Int = Field(default=95, ge=1, le=100)
     template: tuple[_Point, _Point, _Point, _Point, _Point] = ARCFACE_112
 
     @property
@@ -74,8 +79,30 @@ class FaceRecipe(Section):
         return ".jpg" if self.format == "jpeg" else ".png"
 
 
+class SplitRecipe(Section):
+    train: _Float = Field(default=0.0, ge=0)
+    val: _Float = Field(default=0.0, ge=0)
+    test: _Float = Field(default=0.0, ge=0)
+    seed: _Int = 0
+
+    def of(self, sha256: str | None) -> str | None:
+        """Drawn from the content, so that copies fall on one side and new sources move no old one."""
+        total = self.train + self.val + self.test
+        if not total or sha256 is None:
+            return None
+        draw = int(hashlib.sha256(f"{self.seed} {sha256}".encode()).hexdigest()[:12], 16) / 16**12 * total
+        return "train" if draw < self.train else "val" if draw < self.train + self.val else "test"
+
+
 class Recipe(Section):
+    sources: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    out: str | None = None
     decode: DecodeRecipe = DecodeRecipe()
     detector: DetectorRecipe = DetectorRecipe()
     tracks: TrackRecipe = TrackRecipe()
     faces: FaceRecipe = FaceRecipe()
+    splits: SplitRecipe = SplitRecipe()
+
+    def stored(self) -> dict[str, Any]:
+        """As kept with the dataset: without `sources` and `out`, which only say where things are."""
+        return self.model_dump(mode="json", exclude={"sources", "out"})

@@ -18,6 +18,7 @@ SOURCES = pa.schema(
         ("height", pa.int32()),
         ("fps", pa.float64()),
         ("duplicate_of", pa.string()),
+        ("split", pa.string()),
     ]
 )
 

@@ -1,6 +1,7 @@
 """The Ray actor. Ray restarts and retries nothing: the driver decides what happens after a death."""
 
 import os
+from typing import Any
 
 import ray
 
@@ -10,8 +11,6 @@ from workers.tasks import Job, Outcome, Pulse, Task
 from workers.worker import Worker
 
 
-# The second thread only answers `pulse`.
-@ray.remote(num_cpus=1, max_concurrency=2)
 class Actor:
     def start(self, job: Job, weights: bytes, provider: Provider, environment: dict[str, str]) -> None:
         """Not the constructor, whose errors Ray would report as a death."""
@@ -23,3 +22,12 @@ class Actor:
 
     def pulse(self) -> Pulse:
         return self._worker.pulse()
+
+
+_RemoteActor = ray.remote(Actor)
+
+
+def launch(gpu_share: float) -> Any:
+    """A handle on a new actor. Its second thread only answers `pulse`."""
+    options = {"num_cpus": 1, "num_gpus": gpu_share, "max_concurrency": 2, "scheduling_strategy": "SPREAD"}
+    return _RemoteActor.options(**options).remote()

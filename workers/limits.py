@@ -5,7 +5,7 @@ MAX_PHOTO_PIXELS = 16384 * 16384
 MAX_FACES_PER_FRAME = 2000
 
 
-class BadSource(Exception):  # noqa: N818
+class BadSource(Exception):
     """A source cannot be used, and trying again would not help. The message is the cause."""
 
 

@@ -21,6 +21,7 @@ def write_frames(
             path = f"{frame.index:06d}_{crop.track}{extension}"
             row = {
                 "track": crop.track,
+                "split": status.split,
                 "score": crop.face[SCORE],
                 "box": crop.face[BOX].tolist(),
                 "landmarks": crop.face[LANDMARKS].tolist(),

@@ -19,15 +19,36 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Keep:
+    """The rows to take from a part: those of `sources`, by the name they have there, or all."""
+
+    part: Part
+    sources: dict[str, Source] | None = None
+
+
+@dataclass(frozen=True)
+class Hash:
+    """Compute the SHA-256 of sources that may only have been touched or moved."""
+
+    sources: tuple[Source, ...]
+
+    @property
+    def bytes(self) -> int:
+        return sum(source.size for source in self.sources)
+
+
+@dataclass(frozen=True)
 class Extract:
     """Take some sources from bytes to one part.
 
     Attributes:
         may_split: hand a long video back as `Segment`s instead.
+        landmarks: take the faces from here instead of detecting them.
     """
 
     sources: tuple[Source, ...]
     may_split: bool = True
+    landmarks: Keep | None = None
 
 
 @dataclass(frozen=True)
@@ -63,14 +84,6 @@ class Join:
 
 
 @dataclass(frozen=True)
-class Keep:
-    """The rows to take from a part: those of `sources`, by the name they have there, or all."""
-
-    part: Part
-    sources: dict[str, Source] | None = None
-
-
-@dataclass(frozen=True)
 class Repack:
     """Copy rows into one new part, without decoding a picture."""
 
@@ -81,7 +94,7 @@ class Repack:
         return sum(keep.part.bytes for keep in self.keeps)
 
 
-Task = Extract | Segment | Join | Repack
+Task = Hash | Extract | Segment | Join | Repack
 
 
 @dataclass
@@ -89,6 +102,7 @@ class Outcome:
     part: Part | None = None
     more: list[Task] = field(default_factory=list)
     segment: SegmentResult | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     memory_bytes: int = 0  # the actor's peak so far

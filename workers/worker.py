@@ -1,6 +1,8 @@
 """Carries out tasks, with or without Ray."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import cv2
 import psutil
@@ -13,13 +15,14 @@ from workers.detect.faces import Faces
 from workers.extract import face_frames, open_media
 from workers.limits import BadSource
 from workers.meter import Meter, peak_memory_bytes
+from workers.recrop import StoredFaces
 from workers.rows import write_frames
 from workers.segments import joined_frames, run_segment, segment_count
 from workers.source import Source
 from workers.store.repack import repack
 from workers.store.shards import PartWriter, write_receipt
 from workers.store.status import SourceStatus
-from workers.tasks import Extract, Job, Join, Keep, Outcome, Pulse, Repack, Segment, SegmentResult, Task
+from workers.tasks import Extract, Hash, Job, Join, Keep, Outcome, Pulse, Repack, Segment, SegmentResult, Task
 from workers.track.link import link_tracks
 
 
@@ -42,10 +45,17 @@ class Worker:
         self._meter = meter = Meter()
         outcome = Outcome()
         match task:
+            case Hash():
+                for source in task.sources:
+                    with suppress(OSError):  # extracting it will record the cause
+                        outcome.hashes[source.name] = source.sha256(meter.tick)
             case Extract():
-                self._write_part(task.sources, lambda *args: self._extract(*args, task, outcome), outcome)
+                stored = StoredFaces(self._job.store, task.landmarks) if task.landmarks else None
+                self._write_part(
+                    task.sources, partial(self._extract, task=task, stored=stored, outcome=outcome), outcome
+                )
             case Join():
-                self._write_part([task.source], lambda *args: self._join(*args, task), outcome)
+                self._write_part([task.source], partial(self._join, task=task), outcome)
             case Segment():
                 outcome.segment = self._segment(task)
             case Repack():
@@ -93,24 +103,34 @@ class Worker:
         if spoiled and outcome.part:  # they failed with some of their rows already written
             outcome.part = repack(Repack((Keep(outcome.part, whole),)), job, self._meter.tick, spoiled)
 
-    def _extract(self, writer: PartWriter, status: SourceStatus, task: Extract, outcome: Outcome) -> bool:
-        job, meter, source = self._job, self._meter, status.source
+    def _extract(
+        self,
+        writer: PartWriter,
+        status: SourceStatus,
+        task: Extract,
+        stored: StoredFaces | None,
+        outcome: Outcome,
+    ) -> bool:
+        recipe, meter, source = self._job.recipe, self._meter, status.source
         try:
-            with meter.stage("decode"), open_media(source, job.recipe) as media:
-                count = segment_count(media, job) if task.may_split else 1
+            with meter.stage("decode"), open_media(source, recipe) as media:
+                count = segment_count(media, self._job) if task.may_split and not stored else 1
                 if count > 1:
                     outcome.more += [Segment(source, number, count) for number in range(count)]
                     return False
+                self._identify(status)
                 meter.frames_left = media.expected_frames
+                if stored and stored.sha256(source.name) == status.sha256:
+                    frames = stored.crop(source.name, media.frames(), recipe.faces, meter)
+                else:
+                    frames = face_frames(media, self, recipe, meter)
                 with meter.stage("write"):
-                    frames = face_frames(media, self, job.recipe, meter)
-                    write_frames(writer, status, frames, job.recipe.faces.extension)
+                    write_frames(writer, status, frames, recipe.faces.extension)
                 status.size, status.fps, status.error = media.size, media.fps, media.damage
         except BadSource:
-            self._hash(status)
+            self._identify(status)  # so that it is known again when touched or moved
             source.check_unchanged()
             raise
-        self._hash(status)
         return True
 
     def _segment(self, task: Segment) -> SegmentResult:
@@ -123,15 +143,16 @@ class Worker:
 
     def _join(self, writer: PartWriter, status: SourceStatus, task: Join) -> bool:
         recipe, last = self._job.recipe, task.segments[-1]
+        self._identify(status)
         frames = self._meter.timed("track", link_tracks(joined_frames(task, self._job), recipe.tracks))
         write_frames(writer, status, frames, recipe.faces.extension)
         status.size, status.fps = last.size, last.fps
-        self._hash(status)
         return True
 
-    def _hash(self, status: SourceStatus) -> None:
+    def _identify(self, status: SourceStatus) -> None:
         with self._meter.stage("hash"):
-            status.sha256 = status.source.sha256(self._meter.tick)
+            status.sha256 = status.sha256 or status.source.sha256(self._meter.tick)
+        status.split = self._job.recipe.splits.of(status.sha256)
 
 
 def _cause(error: Exception) -> str:

@@ -53,7 +53,7 @@ def _luma(frame: av.VideoFrame) -> Pixels | None:
     if plane.line_size <= 0:
         return None
     if frame.format.name in _LUMA_FIRST:
-        return np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload,no-any-return]
+        return np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload]
     if frame.format.name in ("yuv420p10le", "yuv422p10le"):
         deep = np.frombuffer(plane, np.uint16).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload]
         return cv2.convertScaleAbs(cv2.resize(deep, (256, 256)), alpha=0.25)
@@ -67,7 +67,7 @@ def _tone_map(signal: Pixels, transfer: int, wide: bool) -> Pixels:
         light *= cv2.pow(cv2.transform(light, _BT2020_LUMINANCE) + 1e-9, 0.2)[..., None]
     if wide:
         light = cv2.transform(light, _BT2020_TO_BT709)
-    return _to_display()[(np.sqrt(light.clip(0, 4)) * 2047).astype(np.uint16)]  # type: ignore[no-any-return]
+    return _to_display()[(np.sqrt(light.clip(0, 4)) * 2047).astype(np.uint16)]
 
 
 @cache

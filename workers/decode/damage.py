@@ -6,11 +6,14 @@ later frames, and with them every later label.
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import TypeAlias
 
 import av
 import av.logging
 from av.container import InputContainer
 from av.video.frame import PictureType
+
+Packet: TypeAlias = "av.Packet[av.VideoStream]"
 
 _LONGEST_B_RUN = 16  # H.264's and HEVC's limit on reordering
 # These state no length and may begin between keyframes, as a recording of a broadcast does.
@@ -20,7 +23,7 @@ _STREAM_FORMATS = {"mpegts", "mpeg", "mpegvideo", "h264", "hevc", "m4v"}
 av.logging.set_level(av.logging.PANIC)
 
 
-class _Damage(Exception):  # noqa: N818
+class _Damage(Exception):
     pass
 
 
@@ -70,7 +73,7 @@ class IntactFrames:
             self.damage = str(damage)
         yield from self._flushed()
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def _packets(self) -> Iterator[Packet]:
         packets = self._container.demux(self._stream)
         last = None
         while True:
@@ -94,7 +97,7 @@ class IntactFrames:
                 yield packet
         self._check_end(last)
 
-    def _check_position(self, packet: av.Packet) -> None:
+    def _check_position(self, packet: Packet) -> None:
         """AVI has no timestamps: after a hole its demuxer counts on as if nothing were missing."""
         if self._container.format.name != "avi" or packet.dts is None or packet.pos is None:
             return
@@ -103,7 +106,7 @@ class IntactFrames:
         if found >= 0 and index[found].timestamp == packet.dts and index[found].pos + 8 < packet.pos:
             raise _Damage("a frame that the index lists is missing")
 
-    def _check_end(self, last: av.Packet | None) -> None:
+    def _check_end(self, last: Packet | None) -> None:
         """Compare with what the container promises, where that can be trusted."""
         name, index = self._container.format.name, self._stream.index_entries
         if last is None or last.dts is None:
@@ -111,7 +114,7 @@ class IntactFrames:
         if name.startswith(("mov", "avi")) and len(index) and index[len(index) - 1].pos > (last.pos or 0):
             raise _Damage("the file ends early")
 
-    def _decode(self, packet: av.Packet) -> Iterator[av.VideoFrame]:
+    def _decode(self, packet: Packet) -> Iterator[av.VideoFrame]:
         errors_before = _error_count()
         try:
             frames = packet.decode()

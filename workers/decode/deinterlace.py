@@ -13,7 +13,7 @@ def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
         for frame in alike:
             if frame.interlaced_frame:
-                yield from _filtered(frame, alike)  # takes the rest of this group
+                yield from _filtered(frame, alike)  # noqa: B031 (takes the rest of the group)
             else:
                 yield frame
 

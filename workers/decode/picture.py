@@ -57,7 +57,7 @@ class Picture:
         self,
         size: tuple[int, int],
         load: Callable[[], Pixels],
-        orientation: Orientation = Orientation(),  # noqa: B008 (frozen)
+        orientation: Orientation = Orientation(),
         luma: Pixels | None = None,
         develop: Callable[[Pixels], Pixels] | None = None,
     ) -> None:

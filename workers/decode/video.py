@@ -85,7 +85,7 @@ class Video:
 
     @property
     def _may_jump(self) -> bool:
-        return bool(self._container.format.flags & av.format.Flags.ts_discont.value)
+        return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
 
 
 class _Clock:

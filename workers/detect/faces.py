@@ -36,13 +36,13 @@ def overlaps(a: Faces, b: Faces) -> NDArray[np.float64]:
 
 def containment(a: Faces, b: Faces) -> NDArray[np.float64]:
     """[len(a), len(b)] shares of the smaller box that lie inside the other."""
-    return _shared_areas(a, b) / (np.minimum(areas(a)[:, None], areas(b)) + 1e-9)  # type: ignore[no-any-return]
+    return _shared_areas(a, b) / (np.minimum(areas(a)[:, None], areas(b)) + 1e-9)
 
 
 def _shared_areas(a: Faces, b: Faces) -> NDArray[np.float64]:
     sides = np.minimum(a[:, None, 2:4], b[:, 2:4]) - np.maximum(a[:, None, :2], b[:, :2])
     np.maximum(sides, 0, out=sides)
-    return sides[..., 0] * sides[..., 1]  # type: ignore[no-any-return]
+    return sides[..., 0] * sides[..., 1]
 
 
 def areas(faces: Faces) -> NDArray[np.float64]:

@@ -13,7 +13,8 @@ from workers.detect.faces import Faces, merge_anchors
 from workers.detect.runtime import Network, Provider
 
 _MEAN_BGR = (104, 117, 123)
-_LEVELS = ((8, (16, 32)), (16, (64, 128)), (32, (256, 512)))  # stride, anchor sides
+_Levels = tuple[tuple[int, tuple[int, int]], ...]
+_LEVELS: _Levels = ((8, (16, 32)), (16, (64, 128)), (32, (256, 512)))  # stride, anchor sides
 _CENTRE_VARIANCE, _SIZE_VARIANCE = 0.1, 0.2
 _LEAST_SCORE = 0.1
 
@@ -52,7 +53,7 @@ def _check_contract(model: onnx.GraphProto) -> None:
 
 
 @lru_cache(maxsize=16)
-def _anchors(height: int, width: int, levels: tuple[tuple[int, tuple[int, int]], ...]) -> NDArray[np.float64]:
+def _anchors(height: int, width: int, levels: _Levels) -> NDArray[np.float64]:
     """[n, 3]: centre x, centre y and side, in the order of the outputs."""
     grids = []
     for stride, sides in levels:

@@ -96,5 +96,5 @@ def _expected(faces: Faces, window: Affine, guess: Face) -> Face | None:
         face[BOX] = x - half_width, y - half_height, x + half_width, y + half_height
         if overlap(face, guess) > _EXPECTED_IOU:
             face[LANDMARKS] = ((seen[LANDMARKS].reshape(5, 2) - window[:, 2]) @ back).ravel()
-            return face  # type: ignore[no-any-return]
+            return face
     return None

@@ -1,28 +1,59 @@
-"""Copying rows between parts: for dropping sources and for merging small shards."""
+"""Copying rows between parts: to drop, rename or split sources anew, and to merge small shards."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.manifest import Part
 from schemas.tables import SCHEMAS
-from workers.store.shards import PartWriter, read_batches
+from workers.store.shards import PartWriter, read_batches, read_rows
 from workers.store.status import SourceStatus
-from workers.tasks import Job, Repack
+from workers.tasks import Job, Keep, Repack
 
 
 def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[SourceStatus] = ()) -> Part:
     """The kept rows, followed by those that record `failures`."""
     with PartWriter(job.store, job.version, job.made_with) as writer:
         for keep in task.keeps:
-            names = None if keep.sources is None else pa.array(list(keep.sources), pa.string())
-            for table in SCHEMAS:
-                for batch in read_batches(job.store, keep.part.of(table)):
-                    tick()
-                    kept = batch if names is None else batch.filter(pc.is_in(batch["source"], names))
-                    if len(kept):
-                        writer.add_batch(table, kept)
+            _copy(keep, job, writer, tick)
         for failure in failures:
             failure.write(writer)
         return writer.finish()
+
+
+def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None]) -> None:
+    part, sources = keep.part, keep.sources
+    names, columns = None, {}
+    tables = list(SCHEMAS)
+    if sources is not None:
+        hashes = {row["source"]: row["sha256"] for row in read_rows(job.store, part.of("ledger"))}
+        names = pa.array(list(sources), pa.string())
+        values: dict[str, list[Any]] = {
+            "source": [source.name for source in sources.values()],
+            "stamp": [source.stamp for source in sources.values()],
+        }
+        if part.made_with.get("split") != job.made_with.get("split"):
+            values["split"] = [job.recipe.splits.of(hashes[name]) for name in sources]
+        elif len(sources) == len(hashes) and values["source"] == list(sources):
+            tables = ["ledger"]  # files were touched, and nothing that a reader sees has changed
+            writer.keep(shard for shard in part.shards if shard.table != "ledger")
+        columns = {column: pa.array(new, pa.string()) for column, new in values.items()}
+
+    for table in tables:
+        for batch in read_batches(job.store, part.of(table)):
+            tick()
+            kept = batch if names is None else _rewritten(batch, names, columns)
+            if len(kept):
+                writer.add_batch(table, kept)
+
+
+def _rewritten(batch: pa.RecordBatch, names: pa.Array, columns: dict[str, pa.Array]) -> pa.RecordBatch:
+    """The rows of the sources in `names`, with `columns` giving each source's new values."""
+    positions = pc.index_in(batch["source"], names)
+    batch, positions = batch.filter(positions.is_valid()), positions.drop_null()
+    for column, values in columns.items():
+        if column in batch.schema.names:
+            batch = batch.set_column(batch.schema.get_field_index(column), column, values.take(positions))
+    return batch

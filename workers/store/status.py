@@ -12,6 +12,7 @@ class SourceStatus:
 
     source: Source
     sha256: str | None = None
+    split: str | None = None
     frames: int = 0
     faces: int = 0
     size: tuple[int, int] | None = None
@@ -20,7 +21,7 @@ class SourceStatus:
     may_pass: bool = False
 
     def failed(self, cause: str, *, may_pass: bool) -> "SourceStatus":
-        return SourceStatus(self.source, self.sha256, error=cause, may_pass=may_pass)
+        return SourceStatus(self.source, self.sha256, self.split, error=cause, may_pass=may_pass)
 
     def write(self, writer: PartWriter) -> None:
         status = "ok" if self.error is None else "partial" if self.frames else "failed"
@@ -29,6 +30,6 @@ class SourceStatus:
         # A cause may quote a file name that is not valid Unicode.
         error = self.error and self.error.encode(errors="backslashreplace").decode()
         counts = {"frames": self.frames, "width": width, "height": height, "fps": self.fps}
-        writer.add("sources", both | counts | {"error": error})
+        writer.add("sources", both | counts | {"error": error, "split": self.split})
         listed = {"kind": self.source.kind, "size": self.source.size, "stamp": self.source.stamp}
         writer.add("ledger", both | listed | {"may_pass": self.may_pass})

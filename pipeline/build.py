@@ -1,0 +1,196 @@
+"""One run, top to bottom: discover, plan, execute, commit."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from faceshard import __version__
+from faceshard.errors import FaceshardError
+from faceshard.manifest import Manifest, Part
+from pipeline import fingerprint, guard
+from pipeline.commit import commit, publish, tidy, with_every_table
+from pipeline.discover import discover
+from pipeline.execute.executor import Executor, RunOptions
+from pipeline.execute.packing import extract_tasks, hash_tasks
+from pipeline.forgotten import Forgotten
+from pipeline.merge import plan_merges
+from pipeline.plan import Plan, Planner
+from pipeline.progress import say
+from pipeline.report import Report, count_sources, now, read_problems
+from pipeline.state import State, marked_as_damaged, read_state
+from pipeline.summary import describe_changes
+from pipeline.weights import Weights
+from schemas.recipe import Recipe
+from workers.store.locate import open_store
+from workers.tasks import Job, Repack, Task
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: Sequence[str]
+    out: str
+    recipe: Recipe = Recipe()  # noqa: RUF009 (frozen)
+    models: Path | None = None
+    run: RunOptions = RunOptions()  # noqa: RUF009 (frozen)
+    force: bool = False
+    retry_failed: bool = False
+    rehash: bool = False
+
+
+def build(request: Request) -> Report:
+    """Bring the dataset up to date with the sources, as one new version or none."""
+    return _Run(request).build()
+
+
+def dry_run(request: Request) -> tuple[Report, Plan]:
+    """What `build` would do. Nothing is written; `report.error` says if it would be refused."""
+    return _Run(replace(request, run=replace(request.run, workers=0))).rehearse()
+
+
+class _Run:
+    def __init__(self, request: Request) -> None:
+        self._began = time.monotonic()
+        self._request = request
+        self._weights = Weights(request.recipe.detector.model, request.models)
+        self._store = open_store(request.out)
+        self._report = Report(self._store.location)
+        self._executor = Executor(request.run, self._weights)
+        self._is_new = not self._store.is_dataset()
+        self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
+        if self._is_new and not self._found.sources:
+            raise FaceshardError(
+                f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
+            )
+
+    def rehearse(self) -> tuple[Report, Plan]:
+        state = read_state(self._store)
+        plan = self._plan(state, self._job(state))
+        self._report.outcome = "planned"
+        try:
+            self._guard(plan, state)
+        except guard.CommitRefusedError as refusal:
+            self._report.error = str(refusal)
+        return self._report, plan
+
+    def build(self) -> Report:
+        if self._is_new:
+            self._executor.prepare()  # before a folder appears that could never be filled
+        report = self._report
+        with self._store.lock():
+            try:
+                with self._executor:
+                    self._update()
+            except BaseException as error:
+                refused = isinstance(error, guard.CommitRefusedError)
+                report.outcome = (
+                    "refused" if refused else "failed" if isinstance(error, Exception) else "stopped"
+                )
+                report.error = str(error) or None
+                raise
+            finally:
+                report.device, report.actors = self._executor.device, self._executor.actors
+                report.actor_memory_bytes = self._executor.actor_memory_bytes
+                report.seconds["startup"] = self._executor.startup_seconds
+                report.seconds["total"] = time.monotonic() - self._began
+                with suppress(OSError):  # on a full disk, the first error is the one to show
+                    report.save(self._store)
+        return report
+
+    def _update(self) -> None:
+        store, report = self._store, self._report
+        state = read_state(store)
+        if state.head and state.is_sound:  # a run may have died right after its commit
+            publish(store, state.head, marked_as_damaged(store))
+            tidy(store, state.head)
+            self._describe(state.head)
+        job = self._job(state)
+        plan = self._plan(state, job)
+        self._guard(plan, state)
+        if state.head and self._is_current(state, plan):
+            report.outcome, report.problems = "unchanged", read_problems(store, state.head.parts)
+            return
+
+        say(f"faceshard {__version__}, building version {job.version}: {describe_changes(report)}")
+        for reason in report.reasons:
+            say(f"  because {reason}")
+        began, startup = time.monotonic(), self._executor.startup_seconds
+        parts = self._execute(plan, job)
+        report.problems = read_problems(store, parts)
+        if not self._request.force:
+            guard.check_failures(
+                plan, state, {each.source for each in report.problems if each.status == "failed"}
+            )
+        manifest = self._manifest(job, parts)
+        commit(store, manifest, marked_as_damaged(store))
+        report.outcome = "committed"
+        report.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
+        self._describe(manifest)
+
+    def _job(self, state: State) -> Job:
+        recipe = self._request.recipe
+        return Job(self._store, state.latest + 1, recipe, fingerprint.made_with(recipe, self._weights.sha256))
+
+    def _plan(self, state: State, job: Job) -> Plan:
+        request, report, found = self._request, self._report, self._found
+        planner = Planner(found.sources, state, job.made_with, retry_failed=request.retry_failed)
+        forgotten = Forgotten.read(self._store)
+        erased = forgotten.among(found.sources)
+        planner.leave_out(erased)
+        planner.match_by_listing(trust_stamps=not request.rehash)
+        unsure = planner.worth_hashing(set(forgotten.contents.values()))
+        hashes = self._executor.run(job, hash_tasks(unsure), "Hashing").hashes
+        erased_copies = [name for name, sha256 in hashes.items() if sha256 in forgotten.contents]
+        planner.leave_out(erased_copies)
+        planner.match_by_content(hashes)
+        plan = planner.plan()
+
+        report.changes, report.resumed = plan.changes, plan.resumed
+        report.skipped_files, report.forgotten_files = found.skipped, len(erased) + len(erased_copies)
+        report.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
+        if state.head:
+            report.reasons = fingerprint.differences(state.head, request.recipe, self._weights.sha256)
+        return plan
+
+    def _guard(self, plan: Plan, state: State) -> None:
+        if not self._request.force:
+            guard.check_removals(plan, state, self._found)
+
+    def _is_current(self, state: State, plan: Plan) -> bool:
+        work = plan.copies or plan.recrops or plan.extract or plan.changes or plan.resumed
+        return state.is_sound and not work and not self._report.reasons
+
+    def _execute(self, plan: Plan, job: Job) -> list[Part]:
+        executor, report = self._executor, self._report
+        tasks: list[Task] = []
+        if plan.extract or plan.recrops:
+            tasks += extract_tasks(plan.extract, plan.recrops, executor.workers(job))
+        tasks += [Repack((keep,)) for keep in plan.copies]
+        done = executor.run(job, tasks, "Building")
+        report.frames_processed, report.stage_seconds = done.frames, dict(done.seconds)
+        staying, merges = plan_merges([*plan.kept, *done.parts])
+        return [*staying, *executor.run(job, merges, "Merging").parts]
+
+    def _manifest(self, job: Job, parts: list[Part]) -> Manifest:
+        total = sum(shard.rows for part in parts for shard in part.of("sources"))
+        return Manifest(
+            version=job.version,
+            created=now(),
+            recipe=job.recipe.stored(),
+            built_by={
+                "faceshard": __version__,
+                "algorithm": str(fingerprint.ALGORITHM),
+                "model_sha256": self._weights.sha256,
+            },
+            roots=[guard.root_mark(root) for root, count in self._found.roots.items() if count],
+            counts=count_sources(total, self._report.problems),
+            changes=self._report.changes,
+            reasons=self._report.reasons,
+            parts=with_every_table(self._store, job.version, parts),
+        )
+
+    def _describe(self, manifest: Manifest) -> None:
+        report = self._report
+        report.version, report.sources = manifest.version, manifest.counts
+        report.frames, report.faces = manifest.rows("frames"), manifest.rows("faces")

@@ -1,0 +1,59 @@
+"""Making a version the dataset's latest, and showing it to plain Parquet readers."""
+
+from collections.abc import Iterable, Sequence
+from posixpath import basename
+
+import pyarrow as pa
+
+from faceshard import layout
+from faceshard.manifest import Manifest, Part
+from schemas.tables import SCHEMAS
+from workers.store.base import Store, StoreError
+from workers.store.shards import PartWriter
+
+
+def with_every_table(store: Store, version: int, parts: Sequence[Part]) -> tuple[Part, ...]:
+    """A table without rows gets an empty shard, so that readers still find it and its columns."""
+    missing = set(layout.TABLES) - {shard.table for part in parts for shard in part.shards}
+    if not missing:
+        return tuple(parts)
+    with PartWriter(store, version, {}) as writer:
+        for table in sorted(missing):
+            writer.add_batch(table, pa.RecordBatch.from_pylist([], SCHEMAS[table]))
+        return (*parts, writer.finish())
+
+
+def commit(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
+    """The one atomic step is creating the manifest. Any later run can finish the rest."""
+    key, data = layout.manifest_key(manifest.version), manifest.to_json()
+    # When the reply to a write is lost, its retry looks like a conflict.
+    if not store.create(key, data) and store.read(key) != data:
+        raise StoreError(f"Another run committed version {manifest.version} of {store.location} first.")
+    publish(store, manifest, damaged)
+    tidy(store, manifest)
+
+
+def publish(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
+    """Make the table folders show this version. Old names go first, so no row is ever seen twice."""
+    wanted = {
+        layout.view_key(shard.key): shard for table in layout.TABLES for shard in manifest.shards(table)
+    }
+    shown = {
+        key: entry
+        for table in layout.TABLES
+        for key, entry in store.list(table).items()
+        if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
+    }
+    right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes} - set(
+        damaged
+    )
+    store.delete(shown.keys() - right)
+    for key in wanted.keys() - right:
+        store.publish(wanted[key].key, key)
+
+
+def tidy(store: Store, manifest: Manifest) -> None:
+    """Delete what was written for a committed version and did not end up in it."""
+    live = {shard.key for part in manifest.parts for shard in part.shards}
+    store.delete(store.list(f"{layout.SHARDS}/{manifest.version}").keys() - live)
+    store.delete([*store.list(f"{layout.RECEIPTS}/{manifest.version}"), layout.DAMAGED])

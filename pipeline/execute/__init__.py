@@ -1,0 +1,1 @@
+"""Getting tasks done: on Ray actors, or in this process."""

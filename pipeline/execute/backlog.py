@@ -1,0 +1,111 @@
+"""The tasks still to do, and what follows when one ends or takes its actor down."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from faceshard.errors import FaceshardError
+from faceshard.manifest import Part
+from pipeline.execute.packing import task_cost
+from workers.source import Source
+from workers.store.shards import PartWriter, write_receipt
+from workers.store.status import SourceStatus
+from workers.tasks import Extract, Hash, Job, Join, Outcome, Repack, Segment, SegmentResult, Task
+
+
+class Backlog:
+    """Attributes:
+    parts: the finished ones, which together hold every source of the tasks given.
+    """
+
+    def __init__(self, job: Job, tasks: Iterable[Task]) -> None:
+        self._job = job
+        self._waiting: deque[Task] = deque(tasks)
+        self._running = 0
+        self._deaths: Counter[object] = Counter()
+        self._segments: defaultdict[str, dict[int, SegmentResult]] = defaultdict(dict)
+        self._given_up: set[str] = set()
+        self.parts: list[Part] = []
+        self.hashes: dict[str, str] = {}
+        self.frames = 0
+        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.total_cost = self.waiting_cost = sum(map(task_cost, self._waiting))
+
+    def __len__(self) -> int:
+        return len(self._waiting) + self._running
+
+    def take(self) -> Task | None:
+        if not self._waiting:
+            return None
+        self._running += 1
+        task = self._waiting.popleft()
+        self.waiting_cost -= task_cost(task)
+        return task
+
+    def finish(self, task: Task, outcome: Outcome) -> None:
+        self._running -= 1
+        self.frames += outcome.frames
+        self.hashes |= outcome.hashes
+        for stage, seconds in outcome.seconds.items():
+            self.seconds[stage] += seconds
+        if outcome.part:
+            self.parts.append(outcome.part)
+        self._next(outcome.more)
+        if isinstance(task, Segment) and outcome.segment:
+            self._collect(task, outcome.segment)
+
+    def give_back(self, task: Task) -> None:
+        """For a task that was lost through no fault of its own."""
+        self._running -= 1
+        self._next([task])
+
+    def lose(self, task: Task, cause: str, position: int) -> None:
+        """Narrow down on the source to blame. `position` is where the actor was last seen."""
+        self._running -= 1
+        if isinstance(task, Hash):
+            return  # without a hash they are extracted, where the culprit is found
+        if isinstance(task, Extract) and len(task.sources) > 1:
+            sources = task.sources
+            middle = (position + 1 + len(sources)) // 2
+            bounds = (0, position, position + 1, middle, len(sources))
+            self._next([replace(task, sources=sources[a:b]) for a, b in pairwise(bounds) if a < b])
+            return
+        key: object
+        if isinstance(task, Repack):
+            source, key = None, id(task)
+        else:
+            source = task.sources[0] if isinstance(task, Extract) else task.source
+            key = (source.name, getattr(task, "number", None))
+        self._deaths[key] += 1
+        if self._deaths[key] < 2:
+            self._next([task])
+        elif source is None:
+            raise FaceshardError(f"Rewriting shards failed twice: {cause}.")
+        else:
+            self._give_up(source, f"{cause}, twice")
+
+    def _next(self, tasks: Sequence[Task]) -> None:
+        self._waiting.extendleft(reversed(tasks))
+        self.waiting_cost += sum(map(task_cost, tasks))
+
+    def _collect(self, task: Segment, result: SegmentResult) -> None:
+        results = self._segments[task.source.name]
+        results[task.number] = result
+        if len(results) < task.of:
+            return
+        ordered = tuple(results[number] for number in range(task.of))
+        exact = all(each.part for each in ordered) and all(
+            a.following == b.opening for a, b in pairwise(ordered)
+        )
+        self._next([Join(task.source, ordered) if exact else Extract((task.source,), may_split=False)])
+
+    def _give_up(self, source: Source, cause: str) -> None:
+        if source.name in self._given_up:  # another of its segments came first
+            return
+        self._given_up.add(source.name)
+        job = self._job
+        with PartWriter(job.store, job.version, job.made_with) as writer:
+            SourceStatus(source, error=cause, may_pass=True).write(writer)
+            self.parts.append(writer.finish())
+        write_receipt(job.store, job.version, self.parts[-1])

@@ -1,0 +1,194 @@
+"""Choosing where tasks run, and on which device. Ray starts only when a task needs it."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from faceshard.errors import FaceshardError
+from pipeline.execute.backlog import Backlog
+from pipeline.execute.connect import cluster_address, connect
+from pipeline.progress import Progress, say
+from pipeline.weights import Weights
+from workers.tasks import Extract, Hash, Job, Repack, Task
+
+if TYPE_CHECKING:
+    from pipeline.execute.pool import Pool
+
+Device = Literal["auto", "cpu", "cuda"]
+ACTORS_PER_GPU = 8  # each holds a CUDA context of its own
+_LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How the job runs. None of it changes a row.
+
+    Attributes:
+        workers: None for one per core, 0 to work in this process without Ray.
+    """
+
+    workers: int | None = None
+    device: Device = "auto"
+    address: str | None = None
+    stall_seconds: float = 120.0
+    actor_memory_gib: float = 8.0
+
+
+class Executor:
+    """Attributes:
+    device: where the detector ran and why, or None if it was not needed.
+    """
+
+    def __init__(self, options: RunOptions, weights: Weights) -> None:
+        self._options, self._weights = options, weights
+        self._address = None if options.workers == 0 else cluster_address(options.address)
+        self._exits = ExitStack()
+        self._pool: Pool | None = None
+        self._model = b""
+        self._gpus = 0
+        self.device: str | None = None
+        self.startup_seconds = 0.0
+
+    def __enter__(self) -> "Executor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    @property
+    def actors(self) -> int:
+        return self._pool.most_actors if self._pool else 0
+
+    @property
+    def actor_memory_bytes(self) -> int:
+        return self._pool.peak_memory_bytes if self._pool else 0
+
+    def prepare(self) -> bytes:
+        """Fetch and check the weights and, on one machine, settle the device."""
+        if self._model:
+            return self._model
+        from workers import device
+        from workers.detect.load import load_detector
+        from workers.detect.runtime import CPU
+
+        self._model = model = self._weights.load()
+        load_detector(model, CPU, self._weights.name)
+        if self._options.device == "cpu":
+            self._use(0, None)
+        elif self._address is None:
+            wanted = self._options.device == "cuda" or device.gpu_is_present()
+            cause = device.why_not_cuda(model) if wanted else None
+            self._use(max(device.gpu_count(), 1) if wanted and not cause else 0, cause)
+        return model
+
+    def workers(self, job: Job) -> int:
+        """How many will share the work. Starts Ray, unless told to do without."""
+        if self._options.workers == 0:
+            return 1
+        self._started_pool(job)
+        return self._options.workers or max(self._capacity(), 1)
+
+    def run(self, job: Job, tasks: Sequence[Task], label: str) -> Backlog:
+        backlog = Backlog(job, tasks)
+        if not tasks:
+            return backlog
+        light = (
+            sum(task.bytes if isinstance(task, Hash | Repack) else math.inf for task in tasks) < _LIGHT_BYTES
+        )
+        if self._options.workers == 0 or (light and self._pool is None):
+            self._run_here(
+                job, backlog, label, needs_detector=any(isinstance(task, Extract) for task in tasks)
+            )
+        else:
+            pool = self._started_pool(job)
+            began = time.monotonic()
+            with Progress(label) as progress:
+                pool.run(backlog, progress)
+            self.startup_seconds += (progress.began or began) - began
+        return backlog
+
+    def _use(self, gpus: int, cause: str | None) -> None:
+        if cause and self._options.device == "cuda":
+            raise FaceshardError(f"--device cuda cannot be used: {cause.rstrip('.')}.")
+        self._gpus, self.device = gpus, "cuda" if gpus else "cpu"
+        detail = f" ({gpus} GPU{'s' * (gpus > 1)})" if gpus else ""
+        say(f"Device: {self.device}{detail}" + (f". A GPU is present but unusable: {cause}" if cause else ""))
+
+    def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_detector: bool) -> None:
+        from workers.detect.load import load_detector
+        from workers.detect.runtime import CPU, CUDA
+        from workers.worker import Worker
+
+        worker = Worker(
+            job, load_detector(self.prepare(), CUDA if self._gpus else CPU) if needs_detector else None
+        )
+        done = threading.Event()
+        task = None
+
+        def report() -> None:
+            while not done.wait(0.5):
+                progress.show(backlog, [(task, worker.pulse())] if task else [])
+
+        with Progress(label) as progress:
+            reporter = threading.Thread(target=report, daemon=True)
+            reporter.start()
+            try:
+                while task := backlog.take():
+                    backlog.finish(task, worker.run(task))
+            finally:
+                done.set()
+                reporter.join()
+
+    def _started_pool(self, job: Job) -> "Pool":
+        if self._pool:
+            return self._pool
+        model, options = self.prepare(), self._options
+        began = time.monotonic()
+        actors = options.workers or min(_cores(), self._gpus * ACTORS_PER_GPU or _cores())
+        say(
+            f"Attaching to Ray at {self._address}"
+            if self._address
+            else f"Starting Ray for {actors} actor{'s' * (actors > 1)}"
+        )
+        environment = self._exits.enter_context(connect(self._address, actors, self._gpus))
+
+        from pipeline.execute import cluster
+        from pipeline.execute.pool import Limits, Pool
+        from workers.detect.runtime import CPU, CUDA
+
+        per_gpu = math.ceil(actors / max(self._gpus, 1))
+        if self._address:
+            if options.device != "cpu":
+                self._use(*cluster.usable_gpus(model, wait=options.device == "cuda"))
+            per_gpu = ACTORS_PER_GPU
+        self._pool = Pool(
+            (job, model, CUDA if self._gpus else CPU, environment),
+            (lambda: options.workers or cluster.wanted_actors(self._capacity()))
+            if self._address
+            else lambda: actors,
+            math.floor(10_000 / per_gpu) / 10_000 if self._gpus else 0,  # Ray counts in ten-thousandths
+            Limits(options.stall_seconds, int(options.actor_memory_gib * 2**30)),
+        )
+        self._exits.callback(self._pool.close)
+        self.startup_seconds += time.monotonic() - began
+        return self._pool
+
+    def _capacity(self) -> int:
+        from pipeline.execute import cluster
+
+        return cluster.capacity(ACTORS_PER_GPU if self._gpus else None)
+
+
+def _cores() -> int:
+    """Those that this process may use, by affinity and by a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup file, or "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, max(quota // period, 1))
+    return cores

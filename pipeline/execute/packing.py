@@ -1,0 +1,62 @@
+"""Packing sources into tasks of a useful size."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import TypeVar
+
+from workers.source import Source
+from workers.tasks import Extract, Hash, Keep, Segment, Task
+
+T = TypeVar("T")
+
+_HASH_TASK_BYTES = 2**30
+_LONGEST_TASK_SECONDS = 60  # about the most work that a crash undoes, long videos aside
+_TASKS_PER_WORKER = 16  # so that all workers finish at about the same time
+
+
+def source_cost(source: Source) -> float:
+    """A guess at a core's seconds from the listing alone, since probing every file would be slow."""
+    if source.kind == "video":
+        return 0.1 + source.size / 400_000
+    return 0.02 * max(len(source.members), 1) + source.size / 20_000_000
+
+
+def task_cost(task: Task) -> float:
+    match task:
+        case Extract():
+            return sum(map(source_cost, task.sources))
+        case Segment():
+            return source_cost(task.source) / task.of
+    return 0.0
+
+
+def extract_tasks(sources: Sequence[Source], recrops: Sequence[Keep], workers: int) -> list[Extract]:
+    """Neighbours stay together, since they tend to change together. The costliest come first."""
+    again = [(keep.part, {source: old for old, source in (keep.sources or {}).items()}) for keep in recrops]
+    total = sum(map(source_cost, chain(sources, *(names for _, names in again))))
+    target = min(total / (workers * _TASKS_PER_WORKER), _LONGEST_TASK_SECONDS)
+    tasks = [Extract(group) for group in pack(sources, source_cost, target)]
+    tasks += [
+        Extract(group, landmarks=Keep(part, {names[source]: source for source in group}))
+        for part, names in again
+        for group in pack(names, source_cost, target)
+    ]
+    return sorted(tasks, key=task_cost, reverse=True)
+
+
+def hash_tasks(sources: Sequence[Source]) -> list[Hash]:
+    return [Hash(group) for group in pack(sources, lambda source: source.size + 2**16, _HASH_TASK_BYTES)]
+
+
+def pack(items: Iterable[T], weigh: Callable[[T], float], most: float) -> list[tuple[T, ...]]:
+    """Consecutive groups that weigh at most `most`, or hold a single item."""
+    groups: list[list[T]] = []
+    room = -1.0
+    for item in items:
+        weight = weigh(item)
+        if weight > room:
+            groups.append([])
+            room = most
+        groups[-1].append(item)
+        room -= weight
+    return [tuple(group) for group in groups]

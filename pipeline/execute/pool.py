@@ -1,0 +1,151 @@
+"""A pool of Ray actors that hands out tasks, watches progress and replaces the dead."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
+
+from faceshard.errors import FaceshardError
+from pipeline.execute.backlog import Backlog
+from pipeline.progress import Progress
+from workers.actor import launch
+from workers.tasks import Pulse, Task
+
+_PULSE_SECONDS = 0.5
+_START_SECONDS = 600  # long enough for an autoscaler to bring up a node
+_FAILED_STARTS = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Past either, an actor is killed."""
+
+    stall_seconds: float
+    memory_bytes: int
+
+
+@dataclass(eq=False)
+class _Slot:
+    actor: Any
+    call: Any  # `start` at first, then `run`; None when idle
+    started: bool = False
+    task: Task | None = None
+    pulse: Pulse = field(default_factory=Pulse)
+    pulse_call: Any = None
+    pulse_asked: float = 0.0
+    progressed: float = 0.0
+
+
+class Pool:
+    """Args:
+    start: the arguments of `Actor.start`.
+    size: how many actors there should be. It is asked again and again, as a cluster changes.
+    gpu_share: of one GPU, for each actor.
+    """
+
+    def __init__(
+        self, start: tuple[Any, ...], size: Callable[[], int], gpu_share: float, limits: Limits
+    ) -> None:
+        self._start = [ray.put(argument) for argument in start]
+        self._size, self._gpu_share, self._limits = size, gpu_share, limits
+        self._slots: list[_Slot] = []
+        self._failed_starts = 0
+        self.most_actors = 0
+        self.peak_memory_bytes = 0
+
+    def run(self, backlog: Backlog, progress: Progress) -> None:
+        staffed = time.monotonic()
+        while backlog:
+            self._resize(len(backlog))
+            self._hand_out(backlog)
+            calls = [call for slot in self._slots for call in (slot.call, slot.pulse_call) if call]
+            ray.wait(calls, timeout=_PULSE_SECONDS / 2)
+            done = set(ray.wait(calls, num_returns=len(calls), timeout=0)[0]) if calls else set()
+            for slot in list(self._slots):
+                if slot.call in done:
+                    self._collect(slot, backlog)
+                elif slot.task:
+                    self._watch(slot, slot.pulse_call in done, backlog)
+            started = sum(slot.started for slot in self._slots)
+            self.most_actors = max(self.most_actors, started)
+            if started:
+                staffed = time.monotonic()
+                progress.show(backlog, [(slot.task, slot.pulse) for slot in self._slots if slot.task])
+            elif time.monotonic() - staffed > _START_SECONDS:
+                raise FaceshardError(
+                    f"No actor could start in {_START_SECONDS} s. See what is free with `ray status`."
+                )
+
+    def close(self) -> None:
+        for slot in list(self._slots):
+            self._remove(slot)
+
+    def _resize(self, tasks: int) -> None:
+        for _ in range(min(self._size(), tasks) - len(self._slots)):
+            actor = launch(self._gpu_share)
+            self._slots.append(_Slot(actor, actor.start.remote(*self._start)))
+
+    def _hand_out(self, backlog: Backlog) -> None:
+        for slot in self._slots:
+            if slot.call is None and (task := backlog.take()):
+                slot.task, slot.call = task, slot.actor.run.remote(task)
+                slot.progressed = slot.pulse_asked = time.monotonic()
+
+    def _collect(self, slot: _Slot, backlog: Backlog) -> None:
+        call, task = slot.call, slot.task
+        try:
+            outcome = ray.get(call)
+        except RayTaskError as error:
+            if isinstance(error.cause, FaceshardError):
+                raise error.cause from None
+            if not isinstance(error.cause, MemoryError):
+                raise
+            self._lose(slot, "it ran its actor out of memory", backlog)
+        except OutOfMemoryError:
+            self._lose(slot, "it ran its actor out of memory", backlog)
+        except RayActorError as error:
+            self._lose(slot, "it crashed its actor" if task else str(error), backlog)
+        else:
+            slot.call = slot.task = slot.pulse_call = None
+            slot.started, slot.pulse = True, Pulse()
+            if task:
+                backlog.finish(task, outcome)
+                self.peak_memory_bytes = max(self.peak_memory_bytes, outcome.memory_bytes)
+            else:
+                self._failed_starts = 0
+
+    def _watch(self, slot: _Slot, answered: bool, backlog: Backlog) -> None:
+        now = time.monotonic()
+        if answered:
+            call, slot.pulse_call = slot.pulse_call, None
+            try:
+                pulse = ray.get(call)
+            except RayError:
+                return  # the task's own call will tell
+            if pulse.ticks != slot.pulse.ticks:
+                slot.progressed = now
+            slot.pulse = pulse
+        elif slot.pulse_call is None and now - slot.pulse_asked >= _PULSE_SECONDS:
+            slot.pulse_call, slot.pulse_asked = slot.actor.pulse.remote(), now
+
+        limits = self._limits
+        if slot.pulse.memory_bytes > limits.memory_bytes:
+            self._lose(slot, f"it took more than {limits.memory_bytes / 2**30:g} GiB of memory", backlog)
+        elif now - slot.progressed > limits.stall_seconds:
+            self._lose(slot, f"it made no progress for {limits.stall_seconds:g} s", backlog)
+
+    def _lose(self, slot: _Slot, cause: str, backlog: Backlog) -> None:
+        self._remove(slot)
+        if slot.task:
+            backlog.lose(slot.task, cause, slot.pulse.position)
+            return
+        self._failed_starts += 1
+        if self._failed_starts >= _FAILED_STARTS and not any(other.started for other in self._slots):
+            raise FaceshardError(f"Actors die before they start: {cause}")
+
+    def _remove(self, slot: _Slot) -> None:
+        ray.kill(slot.actor)
+        self._slots.remove(slot)

@@ -1,0 +1,89 @@
+"""Telling how far the job is: a bar for a person, plain lines for a log."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from pipeline.execute.backlog import Backlog
+from pipeline.execute.packing import task_cost
+from workers.tasks import Extract, Pulse, Task
+
+_LINE_SECONDS = 10
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """A file name may hold control characters, which a terminal would obey."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+
+
+def is_watched() -> bool:
+    """`ray submit` gives the job a terminal even under cron, but then one without a size."""
+    if (
+        not sys.stderr.isatty()
+        or os.environ.get("CI")
+        or os.environ.get("TERM", "") in ("", "dumb", "unknown")
+    ):
+        return False
+    return os.get_terminal_size(sys.stderr.fileno()).columns > 0
+
+
+class Progress:
+    """Attributes:
+    began: when the first task was seen running.
+    """
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self.began: float | None = None
+        self._next_line = 0.0
+        columns = (TextColumn(label), BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"))
+        self._bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not is_watched())
+        self._row = self._bar.add_task("starting", total=None)
+
+    def __enter__(self) -> "Progress":
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def show(self, backlog: Backlog, running: Sequence[tuple[Task, Pulse]]) -> None:
+        now = time.monotonic()
+        if self.began is None:
+            self.began, self._next_line = now, now + _LINE_SECONDS / 5
+        elapsed = max(now - self.began, 1e-3)
+        frames = backlog.frames + sum(pulse.frames for _, pulse in running)
+        if frames > 0:
+            left = _frames_left(backlog, running, frames)
+            share = frames / (frames + left)
+            remaining = timedelta(seconds=round(elapsed * left / frames))
+            text = f"{frames:,} frames, {frames / elapsed:,.0f} frames/s, {remaining} left"
+        else:
+            share, text = 0.0, f"{len(backlog):,} tasks left"
+        self._bar.update(self._row, total=1.0, completed=share, description=text)
+        if self._bar.disable and now >= self._next_line:
+            self._next_line = now + _LINE_SECONDS
+            say(f"{self._label}: {share:.0%}, {text}")
+
+
+def _frames_left(backlog: Backlog, running: Sequence[tuple[Task, Pulse]], frames: int) -> float:
+    """Opened videos state their length. The rest are taken to have as many frames to the byte."""
+    in_hand = sum(pulse.frames_left for _, pulse in running)
+    unopened = max(backlog.waiting_cost, 0) + sum(
+        task_cost(task) * (1 - (pulse.position + 1) / len(task.sources))
+        for task, pulse in running
+        if isinstance(task, Extract)
+    )
+    return in_hand + (frames + in_hand) * unopened / max(backlog.total_cost - unopened, 1e-3)
