@@ -1,6 +1,8 @@
 """A video file's frames, in one forward pass. A frame's number is its position in that pass."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from typing import BinaryIO
 
@@ -10,6 +12,8 @@ from av.container import InputContainer
 from workers.decode.colour import PictureMaker
 from workers.decode.damage import IntactFrames
 from workers.decode.deinterlace import deinterlace
+from workers.decode.log import Capture, Log, errors
+from workers.decode.packets import Packets
 from workers.decode.picture import Frame
 from workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
 
@@ -20,6 +24,7 @@ _FORMATS = (
     "h264,hevc,m4v,obu,av1,yuv4mpegpipe,mjpeg,jpeg_pipe"
 )
 _PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"<asx", b"v=0")
+_DECODER_LIMITS = {"max_pixels": str(MAX_VIDEO_PIXELS)}
 _SEEKS_EXACTLY = ("mov", "matroska")
 _LONGEST_STEP_SECONDS = 10  # in formats whose clock may jump, as FFmpeg's own tools have it
 _USUAL_FPS = 25
@@ -36,7 +41,8 @@ class Video:
     """
 
     def __init__(self, file: BinaryIO) -> None:
-        self._container = _open(file)
+        self._file = file
+        self._container, self._opening_log = _open(file)
         self._stream = _video_stream(self._container)
         self.size = (0, 0)
         self.damage: str | None = None
@@ -59,7 +65,7 @@ class Video:
         With `from_seconds` it starts at a keyframe near that time. Times are still the video's
         own, but `index` then counts from that keyframe.
         """
-        intact = IntactFrames(self._container, self._stream)
+        intact = self._intact_frames()
         decoded = deinterlace(intact)
         first = next(decoded, None)
         if first is None:
@@ -72,7 +78,7 @@ class Video:
         start = 0
         if from_seconds > 0:
             self._container.seek(clock.pts_at(from_seconds), stream=self._stream)
-            intact = IntactFrames(self._container, self._stream, after_seek=True)
+            intact = self._intact_frames()
             decoded = deinterlace(intact)
         else:
             yield Frame(0, 0.0, maker.picture(first))
@@ -82,6 +88,11 @@ class Video:
             self.times_are_true = not clock.repaired
             yield Frame(index, time, maker.picture(frame))
         self.damage = intact.damage
+
+    def _intact_frames(self) -> IntactFrames:
+        return IntactFrames(
+            Packets(self._file, self._container, self._stream, self._opening_log), self._stream
+        )
 
     @property
     def _may_jump(self) -> bool:
@@ -113,23 +124,33 @@ class _Clock:
         return self._ticks * self._tick
 
 
-def _open(file: BinaryIO) -> InputContainer:
+def _open(file: BinaryIO) -> tuple[InputContainer, Log]:
     head = file.read(1024)
     if not head:
         raise BadSource("the file is empty")
     file.seek(0)
-    try:
-        return av.open(
-            file,
-            "r",
-            metadata_errors="replace",
-            container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "none"},
-            options={"max_pixels": str(MAX_VIDEO_PIXELS)},
-        )
-    except av.FFmpegError as error:
-        if any(mark in head for mark in _PLAYLIST_MARKS):
-            raise BadSource("a playlist that points at other files or addresses, not a video") from error
-        raise BadSource(f"not a readable video, or cut short before its index ({error.strerror})") from error
+    limits = {"format_whitelist": _FORMATS, "protocol_whitelist": "none"}
+    with Capture() as log:
+        try:
+            container = av.open(
+                file, "r", options=_DECODER_LIMITS, container_options=limits, metadata_errors="replace"
+            )
+        except av.FFmpegError as error:
+            if any(mark in head for mark in _PLAYLIST_MARKS):
+                raise BadSource("a playlist that points at other files or addresses, not a video") from error
+            raise BadSource(
+                f"not a readable video, or cut short before its index ({error.strerror})"
+            ) from error
+    for message in errors(log):
+        if too_large := re.search(r"Picture size (\d+)x(\d+)", message):
+            check_pixels(int(too_large[1]), int(too_large[2]), MAX_VIDEO_PIXELS)
+        if container.format.name == "ogg" and "CRC" in message:
+            raise BadSource("the start of the file is damaged")
+    # Opening reads ahead. To learn where an error lies, those packets must be read again.
+    if errors(log, "matroska,webm"):
+        with suppress(av.FFmpegError):
+            container.seek(0)
+    return container, log
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream:
@@ -142,7 +163,7 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
         raise BadSource("there is no decoder for this video's codec")
     check_pixels(stream.codec_context.width, stream.codec_context.height, MAX_VIDEO_PIXELS)
     stream.codec_context.thread_count = 1
-    stream.codec_context.options = {"max_pixels": str(MAX_VIDEO_PIXELS)}
+    stream.codec_context.options = dict(_DECODER_LIMITS)
     for other in container.streams:
         if other.index != stream.index:
             other.discard = av.stream.Discard.all

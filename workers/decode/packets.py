@@ -1,0 +1,115 @@
+"""A video's packets, up to the first sign that the container is cut short or has a hole.
+
+A demuxer's habit is to skip to the next good packet, which would shift every later frame.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import TYPE_CHECKING, BinaryIO
+
+import av
+from av.container import InputContainer
+
+from workers.decode.containers import ContainerCheck, Damage
+from workers.decode.log import Capture, Log, errors
+
+if TYPE_CHECKING:
+    from workers.decode.containers import Packet
+
+# These state no length and may begin between keyframes, as a recording of a broadcast does.
+_OPEN_ENDED = {"mpegts", "mpeg", "mpegvideo", "h264", "hevc", "m4v"}
+_GUESSED_TIMESTAMPS = {"avi", "mxf", "mpegvideo", "m4v"}
+
+# An unfinished download leaves zeros, which these codecs' decoders turn into a picture in silence.
+_DENSE_CODECS = {"h264", "hevc", "vp8", "vp9", "av1"}
+_HOLE = bytes(1024)
+_EDGE = bytes(16)
+
+
+class Packets:
+    """Iterating raises `Damage` after the last sound packet.
+
+    Attributes:
+        reordered: timestamps have run backwards, so they are true presentation times.
+    """
+
+    def __init__(
+        self, file: BinaryIO, container: InputContainer, stream: av.VideoStream, opening: Log
+    ) -> None:
+        """`opening` is the log of `av.open`, which reads the first packets ahead."""
+        self._container, self._stream = container, stream
+        self._format = container.format.name
+        self._lead_in = self._format in _OPEN_ENDED
+        self._bytes = ContainerCheck(file, self._format, stream)
+        self.reordered = False
+        self._corrupt: set[int] = set()
+        self._note_corrupt(opening)
+        decoder = stream.codec_context
+        self._zeros_are_holes = (
+            decoder.codec.canonical_name in _DENSE_CODECS
+            and self._format not in _OPEN_ENDED
+            and "Intra" not in (decoder.profile or "")  # AVC-Intra pads its frames to one size
+        )
+
+    def __iter__(self) -> Iterator[Packet]:
+        held = None  # until the next one shows that it ended where it should
+        packets = self._demuxed()
+        try:
+            while (packet := next(packets, None)) is not None:
+                if packet.is_corrupt or packet.dts in self._corrupt:
+                    ahead = list(islice(packets, 2)) if self._format == "mpegts" else []
+                    if not self._bytes.is_joint([packet, *ahead]):
+                        raise Damage("a packet is incomplete")
+                    packets = chain(ahead, packets)
+                self._lead_in &= not packet.is_keyframe
+                self._check(packet, held)
+                if held is not None:
+                    yield held
+                held = packet
+            self._bytes.at_end()
+        except Damage as damage:
+            if held is not None and not self._is_spoiled(held, damage):
+                yield held
+            raise
+        if held is not None:
+            yield held
+
+    def _demuxed(self) -> Iterator[Packet]:
+        packets = self._container.demux(self._stream)
+        while True:
+            with Capture() as log:
+                try:
+                    packet = next(packets, None)
+                except av.FFmpegError as error:
+                    raise Damage(f"the container is damaged ({error.strerror})", reaches_back=True) from error
+            self._note_corrupt(log)
+            for message in () if self._lead_in else errors(log, self._format, ""):
+                at_the_end = "ended prematurely" in message or "partial file" in message
+                raise Damage(f"the container is damaged ({message})", reaches_back=not at_the_end)
+            if packet is None:
+                return
+            if packet.size:  # an empty one would flush the decoder
+                yield packet
+
+    def _note_corrupt(self, log: Log) -> None:
+        """A parser that regroups packets can lose their flag, which leaves only this warning."""
+        pattern = rf"Packet corrupt \(stream = {self._stream.index}, dts = (-?\d+)"
+        self._corrupt.update(int(found[1]) for line in log if (found := re.match(pattern, line[2])))
+
+    def _check(self, packet: Packet, previous: Packet | None) -> None:
+        if self._zeros_are_holes and (_HOLE in (data := bytes(packet)) or data.startswith(_EDGE)):
+            raise Damage("a stretch of the file is blank")
+        if previous is None:
+            return
+        if packet.pts is not None and previous.pts is not None:
+            self.reordered |= packet.pts < previous.pts and self._format not in _GUESSED_TIMESTAMPS
+        self._bytes.between(previous, packet)
+
+    def _is_spoiled(self, packet: Packet, damage: Damage) -> bool:
+        if bytes(packet).endswith(_EDGE):
+            return True
+        # If zeros follow a packet that does not end in them, the hole began after it.
+        return damage.reaches_back and self._bytes.peek((packet.pos or 0) + packet.size + 32, 16) != _EDGE
