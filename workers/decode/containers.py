@@ -61,9 +61,16 @@ class ContainerCheck:
                 position = self._mxf_end(position)
         elif self._format == "asf" and self.peek(previous.pos, 1) == b"\x82":
             # Its packets have one size, and each starts with the same error-correction flags.
-            starts = range(previous.pos, packet.pos, self._asf_field(92, 4) or self._size)
+            starts = range(previous.pos, packet.pos + 1, self._asf_field(92, 4) or self._size)
             if any(self.peek(start, 3) != b"\x82\0\0" for start in starts):
                 raise Damage("a packet has no header", reaches_back=True)
+            # Encoders drop frames and pad packets, but the two together are a hole.
+            seconds = ((packet.dts or 0) - (previous.dts or 0)) * (self._stream.time_base or 0)
+            skips = seconds * (self._stream.guessed_rate or 0) > 1.75
+            if skips and _inner_hole(
+                self.peek(previous.pos, packet.pos - previous.pos + starts.step), starts.step
+            ):
+                raise Damage("a stretch of the file is blank", reaches_back=True)
 
     def at_end(self) -> None:
         """By bytes and not by duration, which headers often state wrongly."""
@@ -122,3 +129,8 @@ class ContainerCheck:
         if self._format == "mxf" and head.startswith(_MXF_KEY):  # just past the start of the footer
             return int.from_bytes(head[17 + max(head[16] - 0x80, 0) + 24 :][:8]) + 1
         return 0
+
+
+def _inner_hole(data: bytes, packet_size: int) -> bool:
+    """Padding runs to the end of a packet. A hole stops short of it."""
+    return any(run.end() % packet_size for run in re.finditer(rb"\0{1024,}", data))

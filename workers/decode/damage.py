@@ -49,7 +49,7 @@ class IntactFrames:
         self._complaints: deque[tuple[int, bool]] = deque(maxlen=2 * _LONGEST_B_RUN)
         self._spoiled: set[int | None] = set()
         self._last_pts: int | None = None
-        self._shortest_step, self._longest_step = math.inf, 0
+        self._shortest_step = self._longest_step = 0
         self._flushing = False
         self._start: float | None = None  # the first keyframe's timestamp
 
@@ -87,7 +87,7 @@ class IntactFrames:
             try:
                 frames = self._decoder.decode(packet)
             except av.FFmpegError as error:
-                if lead_in:
+                if lead_in and (self._packets.open_ended or self._start is not None):
                     return
                 raise Damage(f"a frame cannot be decoded ({error.strerror})") from error
         messages = errors(log)
@@ -123,19 +123,15 @@ class IntactFrames:
     def _check_gap(self, pts: int | None, duration: int) -> None:
         """A gap alone is a variable frame rate. With another sign, it is a lost frame."""
         last, self._last_pts = self._last_pts, pts
-        if last is None and duration:
-            self._shortest_step = duration
         if last is None or pts is None or pts <= last:
             return
-        if pts - last > _GAP * self._shortest_step:
-            steady = self._longest_step <= _GAP * self._shortest_step
+        step, usual = pts - last, self._shortest_step or duration
+        if usual and step > _GAP * usual:
+            steady = 0 < self._longest_step <= _GAP * usual
             cut_off = self._flushing and (self.damage or (steady and not self._end_is_certain))
-            # The frame complained of never came out, or one just after the gap missed a reference.
-            lost = any(
-                last < at < pts + misses * _LONGEST_B_RUN / 2 * self._shortest_step
-                for at, misses in self._complaints
-            )
-            if cut_off or lost:
+            # A frame complained of never came out, or one soon after the gap missed a reference.
+            reach = _LONGEST_B_RUN / 2 * usual if steady else 0
+            if cut_off or any(last < at < pts + misses * reach for at, misses in self._complaints):
                 raise Damage("a frame is missing")
-        self._shortest_step = min(self._shortest_step, pts - last)
-        self._longest_step = max(self._longest_step, pts - last)
+        self._shortest_step = min(self._shortest_step or step, step)
+        self._longest_step = max(self._longest_step, step)

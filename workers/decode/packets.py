@@ -33,6 +33,7 @@ class Packets:
     """Iterating raises `Damage` after the last sound packet.
 
     Attributes:
+        open_ended: the format may begin between keyframes.
         reordered: timestamps have run backwards, so they are true presentation times.
     """
 
@@ -42,7 +43,7 @@ class Packets:
         """`opening` is the log of `av.open`, which reads the first packets ahead."""
         self._container, self._stream = container, stream
         self._format = container.format.name
-        self._lead_in = self._format in _OPEN_ENDED
+        self.open_ended = self._lead_in = self._format in _OPEN_ENDED
         self._bytes = ContainerCheck(file, self._format, stream)
         self.reordered = False
         self._corrupt: set[int] = set()
@@ -50,7 +51,7 @@ class Packets:
         decoder = stream.codec_context
         self._zeros_are_holes = (
             decoder.codec.canonical_name in _DENSE_CODECS
-            and self._format not in _OPEN_ENDED
+            and not self.open_ended
             and "Intra" not in (decoder.profile or "")  # AVC-Intra pads its frames to one size
         )
 
@@ -63,6 +64,7 @@ class Packets:
                     ahead = list(islice(packets, 2)) if self._format == "mpegts" else []
                     if not self._bytes.is_joint([packet, *ahead]):
                         raise Damage("a packet is incomplete")
+                    self._corrupt.discard(packet.dts)  # the next recording may use it again
                     packets = chain(ahead, packets)
                 self._lead_in &= not packet.is_keyframe
                 self._check(packet, held)

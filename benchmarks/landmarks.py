@@ -1,0 +1,87 @@
+"""Landmark error beside the usual script, on labelled photos and on videos made by moving them.
+
+The folder holds `labels.json`: `[{"image": path, "faces": [{"box": [4], "landmarks5": [5][2]}]}]`.
+Photos whose faces have no landmarks count towards boxes found and unmatched instead.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.motion import moved, wander, write_video
+from benchmarks.runs import Faces, parser, run_faceshard, run_peer
+from workers.detect.faces import LANDMARKS, overlap
+
+_SIZE, _FRAMES, _VIDEOS = (640, 360), 40, 40
+_HEIGHTS = (125, 60)  # of the landmarks' extent; the whole face is about 1.3 times that
+Truth = dict[tuple[str, int], NDArray[np.float64]]
+
+
+def errors(truth: Truth, found: Faces) -> dict[tuple[str, int], float]:
+    """Mean distance of the five points, over the distance between the eyes, for each face found."""
+    result = {}
+    for key, points in truth.items():
+        eyes = np.linalg.norm(points[0] - points[1])
+        distances = [
+            np.linalg.norm(face[LANDMARKS].reshape(5, 2) - points, axis=1).mean() for face in found[key]
+        ]
+        if distances and min(distances) < eyes / 2:
+            result[key] = float(min(distances) / eyes)
+    return result
+
+
+def compare(title: str, truth: Truth, ours: Faces, peer: Faces) -> None:
+    mine, theirs = errors(truth, ours), errors(truth, peer)
+    both = mine.keys() & theirs.keys()
+    a, b = (np.mean([each[key] for key in both]) for each in (mine, theirs))
+    print(f"{title}: {a:.2%} against the peer's {b:.2%}, {a / b:.2f}x; ", end="")
+    print(f"found {len(mine):,} against {len(theirs):,} of {len(truth):,}")
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("folder", type=Path)
+    given = arguments.parse_args()
+    folder = given.folder.absolute()
+    labels = json.loads((folder / "labels.json").read_text())
+    marked = [label for label in labels if label["faces"][0].get("landmarks5")]
+
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        (scratch / "videos").mkdir()
+        moving: dict[int, Truth] = {height: {} for height in _HEIGHTS}
+        for seed, label in enumerate(marked[:_VIDEOS]):
+            face, photo = label["faces"][0], cv2.imread(str(folder / label["image"]))
+            for height in _HEIGHTS:
+                name, matrices = (
+                    f"{height}-{seed}.mp4",
+                    wander(np.array(face["box"]), _SIZE, height, _FRAMES, seed),
+                )
+                write_video(scratch / "videos" / name, moved(photo, matrices, _SIZE), _SIZE)
+                points = np.c_[face["landmarks5"], np.ones(5)]
+                moving[height] |= {(name, frame): points @ matrix.T for frame, matrix in enumerate(matrices)}
+
+        paths = {label["image"]: folder / label["image"] for label in labels}
+        paths |= {path.name: path for path in (scratch / "videos").iterdir()}
+        ours = run_faceshard([folder, scratch / "videos"], scratch / "dataset", given.models).faces
+        peer = run_peer(paths, scratch / "dataset", given.models).faces
+
+    print()
+    compare("Photos", {(x["image"], 0): np.array(x["faces"][0]["landmarks5"]) for x in marked}, ours, peer)
+    for height, truth in moving.items():
+        compare(f"Videos, faces about {1.3 * height:.0f} px high", truth, ours, peer)
+    boxes = {
+        (x["image"], 0): [np.array(face["box"]) for face in x["faces"]] for x in labels if x not in marked
+    }
+    for name, found in (("faceshard", ours), ("peer", peer)):
+        hits = sum(any(overlap(a, b) > 0.5 for b in found[key]) for key in boxes for a in boxes[key])
+        extra = sum(not any(overlap(a, b) > 0.5 for a in boxes[key]) for key in boxes for b in found[key])
+        print(f"Boxes, {name}: {hits} of {sum(map(len, boxes.values()))} found, {extra} unmatched")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Videos made by moving a photo, so that its labels are known in every frame."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from workers.decode.picture import Affine, Pixels
+
+
+def wander(
+    box: NDArray[np.float64], size: tuple[int, int], height: float, frames: int, seed: int
+) -> list[Affine]:
+    """Moves a `box` quickly around a frame of `size`, rolling it and keeping it about `height` high."""
+    phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 4)
+    centre = (box[:2] + box[2:]) / 2
+    matrices = []
+    for frame in range(frames):
+        x, y, zoom, roll = np.sin(phases + frame * np.array([0.11, 0.14, 0.07, 0.12]))
+        matrix = cv2.getRotationMatrix2D(centre, 15 * roll, height / (box[3] - box[1]) * (1 + 0.15 * zoom))
+        matrices.append(
+            matrix + np.c_[np.zeros((2, 2)), np.multiply(size, (0.5 + 0.2 * x, 0.5 + 0.12 * y)) - centre]
+        )
+    return matrices
+
+
+def moved(photo: Pixels, matrices: list[Affine], size: tuple[int, int]) -> Iterator[Pixels]:
+    scale = np.hypot(*matrices[0][0, :2])
+    smooth = cv2.GaussianBlur(photo, (0, 0), 0.4 / scale) if scale < 1 else photo
+    return (cv2.warpAffine(smooth, matrix, size, borderValue=(90, 90, 90)) for matrix in matrices)
+
+
+def write_video(path: Path, frames: Iterable[Pixels], size: tuple[int, int]) -> None:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("h264", 25, {"crf": "20", "preset": "veryfast"})
+        stream.width, stream.height = size
+        for pixels in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
+        container.mux(stream.encode())

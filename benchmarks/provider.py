@@ -1,0 +1,101 @@
+"""The batched path on a GPU provider beside the CPU: frames per second, and whether results agree.
+
+Runs the workers in plain processes, so it needs no Ray.
+"""
+
+import math
+import os
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import replace
+from multiprocessing import get_context
+from typing import Any
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+import numpy as np
+
+from benchmarks.runs import WEIGHTS, hardware, parser
+from pipeline.discover import discover
+from schemas.load import load_recipe
+from workers.detect.faces import LANDMARKS, SCORE, overlap
+from workers.detect.load import load_detector
+from workers.detect.runtime import CPU, CUDA, Provider
+from workers.store.local import LocalStore
+from workers.store.shards import read_rows
+from workers.tasks import Extract, Job
+from workers.worker import Worker
+
+
+def provider_named(name: str) -> Provider:
+    """WebGPU, and `batched-cpu` as a control, are fed exactly as CUDA is."""
+    if name == "webgpu":
+        import onnxruntime_ep_webgpu as plugin
+
+        return replace(CUDA, name=plugin.get_ep_name(), options={}, library=plugin.get_library_path())
+    return {"cpu": CPU, "cuda": CUDA, "batched-cpu": replace(CUDA, name=CPU.name, options={})}[name]
+
+
+def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any, results: Any) -> None:
+    worker = Worker(job, load_detector(weights, provider_named(name)))
+    barrier.wait(120)
+    results.put([worker.run(task) for task in tasks])
+
+
+def run(
+    job: Job, weights: bytes, name: str, tasks: list[Extract], processes: int
+) -> tuple[float, dict[Any, Any]]:
+    """Every process does all the tasks, so none waits for another. The rows are the first's."""
+    context = get_context("spawn")
+    barrier, results = context.Barrier(processes + 1), context.Queue()
+    for _ in range(processes):
+        context.Process(target=work, args=(job, weights, name, tasks, barrier, results), daemon=True).start()
+    barrier.wait(120)
+    began = time.perf_counter()
+    outcomes, *_ = [results.get(timeout=3600) for _ in range(processes)]
+    speed = processes * sum(outcome.frames for outcome in outcomes) / (time.perf_counter() - began)
+
+    for row in read_rows(job.store, [shard for each in outcomes for shard in each.part.of("sources")]):
+        if row["error"]:
+            print(f"  {name}: {row['source']}: {row['error']}")
+    faces = defaultdict(list)
+    for row in read_rows(job.store, [shard for each in outcomes for shard in each.part.of("faces")]):
+        faces[row["source"], row["frame"]].append(np.array([*row["box"], *row["landmarks"], row["score"]]))
+    return speed, faces
+
+
+def agreement(reference: dict[Any, Any], other: dict[Any, Any]) -> str:
+    pairs = [(a, b) for key in reference for a in reference[key] for b in other[key] if overlap(a, b) > 0.5]
+    shifts = [np.abs(a[LANDMARKS] - b[LANDMARKS]).max() for a, b in pairs] or [math.nan]
+    scores = max((abs(a[SCORE] - b[SCORE]) for a, b in pairs), default=math.nan)
+    counts = " and ".join(f"{sum(map(len, faces.values())):,}" for faces in (reference, other))
+    spread = ", ".join(f"{value:.4f}" for value in np.percentile(shifts, [50, 99, 100]))
+    differences = f"landmarks {spread} px (median, 99%, worst), scores {scores:.4f} (worst)"
+    return f"{counts} faces, {len(pairs):,} paired; they differ by: {differences}"
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("videos")
+    arguments.add_argument("--provider", choices=["cuda", "webgpu", "batched-cpu"], required=True)
+    arguments.add_argument("--processes", type=int, nargs="+", default=[1])
+    arguments.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    given = arguments.parse_args()
+    weights = (given.models / WEIGHTS).read_bytes()
+    sources = discover([given.videos], sequences=False).sources.values()
+    tasks = [Extract((source,), may_split=False) for source in sources]
+    print(hardware())
+    with tempfile.TemporaryDirectory() as scratch, (store := LocalStore(scratch)).lock():
+        job = Job(store, 1, load_recipe("faces", given.set), {})
+        for processes in given.processes:
+            base, reference = run(job, weights, "cpu", tasks, processes)
+            speed, faces = run(job, weights, given.provider, tasks, processes)
+            print(
+                f"{processes} at once: cpu {base:.0f}, {given.provider} {speed:.0f} a second, {speed / base:.2f}x"
+            )
+            print(f"  {agreement(reference, faces)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
