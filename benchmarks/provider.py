@@ -92,7 +92,7 @@ def main() -> None:
             base, reference = run(job, weights, "cpu", tasks, processes)
             speed, faces = run(job, weights, given.provider, tasks, processes)
             print(
-                f"{processes} at once: cpu {base:.0f}, {given.provider} {speed:.0f} a second, {speed / base:.2f}x"
+                f"{processes} at once: {speed:.0f} frames/s against the CPU's {base:.0f}, {speed / base:.2f}x"
             )
             print(f"  {agreement(reference, faces)}", flush=True)
 

@@ -9,6 +9,7 @@ from pyarrow import fs
 
 from faceshard import layout
 from faceshard.errors import DatasetError
+from faceshard.location import filesystem, normalised
 from faceshard.manifest import Manifest
 
 
@@ -19,8 +20,8 @@ class Dataset:
     """
 
     def __init__(self, location: str | os.PathLike[str], version: int | None = None) -> None:
-        self.location = os.path.abspath(location)
-        self._filesystem, self._root = fs.LocalFileSystem(), self.location
+        self.location = normalised(location)
+        self._filesystem, self._root = filesystem(self.location)
         selector = fs.FileSelector(f"{self._root}/{layout.VERSIONS}", allow_not_found=True)
         listing = [] if os.path.isfile(self.location) else self._filesystem.get_file_info(selector)
         self.versions = layout.versions_among(info.path for info in listing)
@@ -81,5 +82,5 @@ class Dataset:
 
 
 def open(location: str | os.PathLike[str], version: int | None = None) -> Dataset:
-    """Open the dataset in a folder, at its latest version unless another is named."""
+    """Open the dataset in a folder or on S3, at its latest version unless another is named."""
     return Dataset(location, version)

@@ -19,10 +19,11 @@ from pipeline.merge import plan_merges
 from pipeline.plan import Plan, Planner
 from pipeline.progress import say
 from pipeline.report import Report, count_sources, now, read_problems
-from pipeline.state import State, marked_as_damaged, read_state
+from pipeline.state import State, read_state
 from pipeline.summary import describe_changes
 from pipeline.weights import Weights
 from schemas.recipe import Recipe
+from workers.store.integrity import marked_as_damaged
 from workers.store.locate import open_store
 from workers.tasks import Job, Repack, Task
 
@@ -56,9 +57,9 @@ class _Run:
         self._weights = Weights(request.recipe.detector.model, request.models)
         self._store = open_store(request.out)
         self._report = Report(self._store.location)
-        self._executor = Executor(request.run, self._weights)
         self._is_new = not self._store.is_dataset()
         self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
+        self._executor = Executor(request.run, self._weights, self._found.samples)
         if self._is_new and not self._found.sources:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."

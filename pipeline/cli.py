@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -12,9 +12,12 @@ import faceshard
 from faceshard.errors import FaceshardError, UsageError
 from pipeline import build as building
 from pipeline.execute.executor import Device, RunOptions
+from pipeline.forget import forget as forget_sources
 from pipeline.info import describe, info_lines
 from pipeline.progress import printable
-from pipeline.summary import build_summary, plan_summary
+from pipeline.state import existing_versions, read_manifest
+from pipeline.summary import build_summary, plan_summary, size
+from pipeline.vacuum import vacuum as vacuum_dataset
 from pipeline.verify import verify as verify_dataset
 from pipeline.weights import WeightsUnavailableError
 from schemas.load import load_recipe
@@ -25,8 +28,9 @@ app = typer.Typer(
 )
 
 _DEFAULTS = RunOptions()
-DatasetArgument = Annotated[str, Argument(metavar="DATASET", help="A dataset's folder.")]
+DatasetArgument = Annotated[str, Argument(metavar="DATASET", help="A folder or an s3:// prefix.")]
 VersionOption = Annotated[int | None, Option(min=1, metavar="N", help="Another version than the latest.")]
+DryRunOption = Annotated[bool, Option("--dry-run", help="Show what would happen, and change nothing.")]
 ModelsOption = Annotated[
     Path | None,
     Option(envvar="FACESHARD_MODELS", metavar="DIR", help="Take the weights from here, not from the hub."),
@@ -54,7 +58,8 @@ def _main(
 @app.command()
 def build(
     sources: Annotated[
-        list[str] | None, Argument(metavar="[SOURCE]...", help="Files, or folders to search at any depth.")
+        list[str] | None,
+        Argument(metavar="[SOURCE]...", help="Files, folders or s3:// prefixes, searched at any depth."),
     ] = None,
     out: Annotated[str | None, Option(metavar="DATASET", help="The dataset to create or update.")] = None,
     recipe: Annotated[
@@ -76,7 +81,7 @@ def build(
     address: Annotated[
         str | None, Option(metavar="RAY", help="A cluster to attach to: auto or HOST:PORT.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and change nothing.")] = False,
+    dry_run: DryRunOption = False,
     strict: Annotated[
         bool, Option("--strict", help="Exit with 1 if any source is partial or failed.")
     ] = False,
@@ -139,6 +144,45 @@ def verify(dataset: DatasetArgument, version: VersionOption = None) -> None:
     if damage:
         raise FaceshardError(f"Version {checked} is damaged. The next build makes a sound version.")
     print(f"Version {checked} is sound.")
+
+
+@app.command()
+def files(
+    dataset: DatasetArgument,
+    table: Annotated[Literal["sources", "frames", "faces"], Option(help="The table to list.")] = "faces",
+    version: VersionOption = None,
+) -> None:
+    """Print the Parquet files of one version of a table, for any reader."""
+    store = open_store(dataset)
+    latest = existing_versions(store, version)[-1]
+    _print(f"{store.location}/{shard.key}" for shard in read_manifest(store, version or latest).shards(table))
+
+
+@app.command()
+def vacuum(
+    dataset: DatasetArgument,
+    keep: Annotated[int, Option(min=1, metavar="N", help="Always keep the latest N versions.")] = 2,
+    older_than: Annotated[
+        float, Option(min=0, max=36500, metavar="DAYS", help="Keep versions replaced less long ago.")
+    ] = 14,
+    pin: Annotated[list[int] | None, Option(metavar="N", help="Keep this version too. Repeatable.")] = None,
+    dry_run: DryRunOption = False,
+) -> None:
+    """Delete old versions, and the shards that only they use."""
+    freed = vacuum_dataset(open_store(dataset), keep=keep, days=older_than, pinned=pin or (), dry_run=dry_run)
+    versions = ", ".join(map(str, freed.versions)) or "none"
+    print(f"{'Would free' if dry_run else 'Freed'} {size(freed.bytes)}. Versions deleted: {versions}.")
+
+
+@app.command()
+def forget(
+    dataset: DatasetArgument,
+    names: Annotated[list[str], Argument(metavar="SOURCE...", help="Names, as in the sources table.")],
+    dry_run: DryRunOption = False,
+) -> None:
+    """Erase sources from every version at once, and keep later builds from adding them again."""
+    erased = forget_sources(open_store(dataset), names, dry_run=dry_run)
+    _print(f"{'Would erase' if dry_run else 'Erased'} {name} from every version." for name in erased)
 
 
 @app.command()

@@ -48,8 +48,7 @@ def publish(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
         damaged
     )
     store.delete(shown.keys() - right)
-    for key in wanted.keys() - right:
-        store.publish(wanted[key].key, key)
+    store.publish({key: shard.key for key, shard in wanted.items() if key not in right})
 
 
 def tidy(store: Store, manifest: Manifest) -> None:

@@ -1,56 +1,38 @@
-"""Finding the sources: every video and photo below the given paths, by name."""
+"""Finding the sources: every video and photo below the given paths, each under one name."""
 
 import hashlib
 import os
 import re
-import stat
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from faceshard import layout
 from faceshard.errors import UsageError
-from workers.source import Kind, Source, file_stamp
+from faceshard.location import is_s3, normalised
+from pipeline.listing import File, Leftovers, as_text, kind_of, walk, walk_s3
+from workers.source import Source, listed
 
-_VIDEO = (
-    "3g2 3gp asf avi divx dv f4v flv gif h264 h265 264 265 hevc ivf m1v m2t m2ts m2v m4v mjpeg mjpg mkv "
-    "mod mov mp4 mpe mpeg mpg mts mxf nut ogm ogv qt rm rmvb tod ts vob webm wmv wtv y4m"
-)
-_PHOTO = "avif bmp heic heif hif j2k jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tga tif tiff webp"
-KINDS: dict[str, Kind] = {
-    **dict.fromkeys(_VIDEO.split(), "video"),
-    **dict.fromkeys(_PHOTO.split(), "photo"),
-}
-_LITTER_FOLDERS = {
-    "__macosx",
-    "@eadir",
-    "$recycle.bin",
-    "#recycle",
-    "lost+found",
-    "system volume information",
-}
 _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)\.[^.]+", re.DOTALL)
 
 
-class _File(NamedTuple):
-    name: str
-    size: int
-    stamp: str
-
-
 @dataclass
-class Discovery:
+class Discovery(Leftovers):
     """Attributes:
-    skipped: files that are not media, and litter.
     roots: the given folders, and how many sources each holds.
-    blind_spots: folders that were empty or could not be listed, by name, with the cause.
     """
 
     sources: dict[str, Source] = field(default_factory=dict)
-    skipped: int = 0
     roots: dict[str, int] = field(default_factory=dict)
-    blind_spots: dict[str, str | None] = field(default_factory=dict)
+
+    def samples(self) -> tuple[str, ...]:
+        """A file from each folder given, and one given singly, for nodes to show that they see them."""
+        chosen: dict[str, str] = {}
+        for source in self.sources.values():
+            if source.size:
+                root = source.location.removesuffix(f"/{source.name}")
+                member = f"/{source.members[0][1]}" if source.members else ""
+                chosen.setdefault(root if root in self.roots else "", source.location + member)
+        return tuple(chosen.values())
 
     def add(self, source: Source) -> None:
         first = self.sources.setdefault(source.name, source)
@@ -64,111 +46,61 @@ class Discovery:
 def discover(paths: Sequence[str], *, sequences: bool) -> Discovery:
     """With `sequences`, the numbered pictures of a folder are one source, named after the folder."""
     found = Discovery()
-    for given in paths:
-        root = os.path.abspath(os.path.expanduser(given))
-        if os.path.isdir(root):
+    roots = {normalised(given): given for given in paths}
+    for root, given in roots.items():
+        if _is_file(root):
+            if not _is_inside(root, roots):
+                _add_file(root, found)
+        elif not is_s3(root) and not os.path.isdir(root):
+            raise UsageError(f"{given}: no such file or folder.")
+        elif not _is_inside(root, roots):
             found.roots[root] = 0
-            for folder, prefix, files in _walk(root, found):
+            for folder, prefix, files in (walk_s3 if is_s3(root) else walk)(root, found):
                 for source in _sources(folder, prefix, files, sequences):
                     found.add(source)
                     found.roots[root] += 1
-        elif not os.path.isfile(root):
-            raise UsageError(f"{given}: no such file or folder.")
-        elif kind := _kind(root):
-            found.add(Source(_text(os.path.basename(root)), root, kind, *file_stamp(os.stat(root))))
-        else:
-            found.skipped += 1
     found.sources = dict(sorted(found.sources.items()))
     return found
 
 
-def _kind(name: str) -> Kind | None:
-    stem, _, extension = os.path.basename(name).rpartition(".")
-    return KINDS.get(extension.lower()) if stem and not stem.startswith(".") else None
+def _is_inside(path: str, roots: Collection[str]) -> bool:
+    """If so, its sources would come a second time, under other names."""
+    return any(path[:end] in roots for end, letter in enumerate(path) if letter == "/")
 
 
-def _text(name: str) -> str:
-    """Parquet holds only valid Unicode, and a file name need not be."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
-
-
-def _walk(root: str, found: Discovery) -> Iterator[tuple[str, str, list[_File]]]:
-    """Each folder, its name below the root, and its media. Links are followed unless they loop."""
-    above = frozenset(
-        _identity(os.path.join(root, *[".."] * depth)) for depth in range(1, root.count(os.sep) + 1)
-    )
-    pending = [(root, "", above - {_identity(root)})]
-    while pending:
-        folder, prefix, ancestors = pending.pop()
-        try:
-            identity = _identity(folder)
-            if identity in ancestors:
-                continue
-            with os.scandir(folder) as listing:
-                entries = list(listing)
-        except OSError as error:
-            if folder == root:
-                raise UsageError(f"{root} cannot be listed: {error.strerror}.") from error
-            found.blind_spots[_text(prefix)] = error.strerror
-            continue
-        if any(entry.name == layout.STORE for entry in entries):
-            continue  # a dataset, perhaps the very one being built
-        if not entries:
-            found.blind_spots[_text(prefix)] = None
-
-        files = []
-        for entry in entries:
-            if _is_folder(entry):
-                if not entry.name.startswith(".") and entry.name.lower() not in _LITTER_FOLDERS:
-                    pending.append((entry.path, f"{prefix}{entry.name}/", ancestors | {identity}))
-                else:
-                    found.skipped += sum(len(names) for _, _, names in os.walk(entry.path))
-            elif _kind(entry.name) and (file := _media_file(entry)):
-                files.append(file)
-            else:
-                found.skipped += 1
-                if entry.is_symlink():  # perhaps to a folder on a disk that is not mounted
-                    found.blind_spots[_text(f"{prefix}{entry.name}/")] = None
-        yield folder, prefix, files
-
-
-def _identity(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_file(path: str) -> bool:
+    if not is_s3(path):
+        return os.path.isfile(path)
     try:
-        return entry.is_dir()
-    except OSError:  # a link to itself
+        return bool(kind_of(path) and listed(path))
+    except FileNotFoundError:
         return False
 
 
-def _media_file(entry: os.DirEntry[str]) -> _File | None:
-    try:
-        status = entry.stat()
-    except OSError:  # a broken link: reading it will fail, and that is recorded
-        return _File(entry.name, 0, "")
-    return _File(entry.name, *file_stamp(status)) if stat.S_ISREG(status.st_mode) else None
+def _add_file(path: str, found: Discovery) -> None:
+    if kind := kind_of(path):
+        found.add(Source(as_text(os.path.basename(path)), path, kind, *listed(path)))
+    else:
+        found.skipped += 1
 
 
-def _sources(folder: str, prefix: str, files: list[_File], sequences: bool) -> Iterator[Source]:
-    numbered: defaultdict[tuple[str, str], list[tuple[int, _File]]] = defaultdict(list)
+def _sources(folder: str, prefix: str, files: list[File], sequences: bool) -> Iterator[Source]:
+    numbered: defaultdict[tuple[str, str], list[tuple[int, File]]] = defaultdict(list)
     for file in files:
-        kind = _kind(file.name)
+        kind = kind_of(file.name)
         assert kind
         if sequences and kind == "photo" and (match := _NUMBERED.fullmatch(file.name)):
             numbered[match[1], match[3]].append((int(match[2]), file))
         else:
-            yield Source(_text(prefix + file.name), f"{folder}/{file.name}", kind, file.size, file.stamp)
+            yield Source(as_text(prefix + file.name), f"{folder}/{file.name}", kind, file.size, file.stamp)
     for (before, after), members in numbered.items():
         name = prefix.rstrip("/") or os.path.basename(folder)
         if len(numbered) > 1:
             name += f"/{before}#{after}"
-        yield _sequence(_text(name), folder, sorted(members))
+        yield _sequence(as_text(name), folder, sorted(members))
 
 
-def _sequence(name: str, folder: str, members: list[tuple[int, _File]]) -> Source:
+def _sequence(name: str, folder: str, members: list[tuple[int, File]]) -> Source:
     stamp = hashlib.sha256(ascii([tuple(file) for _, file in members]).encode()).hexdigest()
     size = sum(file.size for _, file in members)
     return Source(

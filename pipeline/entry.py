@@ -8,19 +8,17 @@ from collections.abc import Sequence
 _JOB_MODULES = {"av", "cv2", "onnx", "onnxruntime", "pydantic", "ray", "rich", "typer", "yaml", "numpy"}
 
 
-class _Terminated(BaseException):
-    pass
-
-
-def _terminate(*_: object) -> None:
-    raise _Terminated
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     # Before NumPy loads, and inherited by the actors of a private Ray: one thread to a process.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
-    signal.signal(signal.SIGTERM, _terminate)
+    stopped_by = [signal.SIGINT]
+
+    def terminate(*_: object) -> None:
+        stopped_by.append(signal.SIGTERM)
+        raise KeyboardInterrupt  # the one exception that passes cleanly through Ray's waits
+
+    signal.signal(signal.SIGTERM, terminate)
     from faceshard.errors import FaceshardError, UsageError
 
     try:
@@ -29,12 +27,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         app(arguments, prog_name="faceshard")
     except SystemExit as ending:
         if ending.code == 128 + signal.SIGINT:  # Typer's answer to Ctrl-C
-            return _stopped(signal.SIGINT)
+            return _stopped(stopped_by[-1])
         return int(ending.code or 0)
     except KeyboardInterrupt:
-        return _stopped(signal.SIGINT)
-    except _Terminated:
-        return _stopped(signal.SIGTERM)
+        return _stopped(stopped_by[-1])
     except (FaceshardError, OSError) as error:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except ModuleNotFoundError as error:

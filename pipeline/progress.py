@@ -2,9 +2,9 @@
 
 import os
 import sys
-import time
 from collections.abc import Sequence
 from datetime import timedelta
+from time import monotonic
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
@@ -60,7 +60,7 @@ class Progress:
             self._bar.stop()
 
     def show(self, backlog: Backlog, running: Sequence[tuple[Task, Pulse]]) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if self.began is None:
             self.began, self._next_line = now, now + _LINE_SECONDS / 5
         elapsed = max(now - self.began, 1e-3)

@@ -57,7 +57,7 @@ class Report:
         fields = asdict(replace(self, problems=self.problems[:_PROBLEMS_STORED]))
         data = json.dumps(fields, indent=1).encode()
         store.write(f"{layout.REPORTS}/{self.started[:26].replace(':', '')}.json", data)
-        store.write(f"{layout.REPORTS}/latest.json", data)
+        store.write(layout.LATEST_REPORT, data)
 
 
 def read_problems(store: Store, parts: Iterable[Part]) -> list[Problem]:

@@ -1,6 +1,5 @@
 """What a dataset holds before a run: its latest version, and what unfinished runs left."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,7 +9,9 @@ from typing import NamedTuple
 from faceshard import layout
 from faceshard.errors import DatasetError, UsageError
 from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
+from workers.source import Kind
 from workers.store.base import Entry, Store
+from workers.store.integrity import has_checksum, marked_as_damaged
 from workers.store.shards import read_batches
 
 
@@ -18,7 +19,7 @@ class Known(NamedTuple):
     """A ledger's row."""
 
     source: str
-    kind: str
+    kind: Kind
     size: int
     stamp: str
     sha256: str | None
@@ -70,19 +71,6 @@ def read_ledger(store: Store, part: Part) -> list[Known]:
         for batch in read_batches(store, part.of("ledger"))
         for row in zip(*(batch[name].to_pylist() for name in Known._fields), strict=True)
     ]
-
-
-def marked_as_damaged(store: Store) -> set[str]:
-    """The keys that `faceshard verify` last found damaged."""
-    try:
-        return set(json.loads(store.read(layout.DAMAGED)))
-    except FileNotFoundError:
-        return set()
-
-
-def has_checksum(store: Store, key: str, sha256: str) -> bool:
-    with store.open(key) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == sha256  # type: ignore[call-overload]
 
 
 def read_state(store: Store) -> State:

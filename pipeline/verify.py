@@ -1,6 +1,5 @@
 """`faceshard verify`: reading a version whole, and naming what is damaged."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +11,9 @@ import pyarrow.parquet as pq
 from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
-from pipeline.state import existing_versions, has_checksum, marked_as_damaged, read_manifest
+from pipeline.state import existing_versions, read_manifest
 from workers.store.base import Entry, Store
+from workers.store.integrity import has_checksum, mark_as_damaged
 from workers.store.shards import read_batches, read_rows
 
 
@@ -44,8 +44,7 @@ def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]
         damage += _view_problems(store, manifest)
     if damage:
         with suppress(OSError):  # a reader may have no right to write
-            keys = marked_as_damaged(store) | {each.key for each in damage}
-            store.write(layout.DAMAGED, json.dumps(sorted(keys)).encode())
+            mark_as_damaged(store, (each.key for each in damage))
     return version, damage
 
 
@@ -64,11 +63,10 @@ def _file_problem(store: Store, shard: Shard, key: str, files: dict[str, Entry])
 def _holding(store: Store, part: Part, broken: Shard) -> str:
     """Names the part's sources, from whichever of its two lists of them is whole."""
     for shard in (*part.of("sources"), *part.of("ledger")):
-        with suppress(FileNotFoundError):
-            if shard != broken and has_checksum(store, shard.key, shard.sha256):
-                names = [row["source"] for row in read_rows(store, [shard], ["source"])]
-                more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-                return f" (rows of {', '.join(names[:3])}{more})" if names else ""
+        if shard != broken and has_checksum(store, shard.key, shard.sha256):
+            names = [row["source"] for row in read_rows(store, [shard], ["source"])]
+            more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+            return f" (rows of {', '.join(names[:3])}{more})" if names else ""
     return ""
 
 

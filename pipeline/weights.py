@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from faceshard.errors import FaceshardError, UsageError
+from pipeline.progress import is_watched
 
 _PUBLISHER = "https://github.com/yakhyo/uniface/releases/download/weights"
 _MIRROR = "https://huggingface.co/yakhyo/uniface-weights/resolve/main"
@@ -106,7 +106,7 @@ def _download(model: PublishedModel) -> Path:
     folder = cache_folder()
     failures = []
     for address in model.addresses():
-        downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
+        downloader = pooch.HTTPDownloader(progressbar=is_watched(), timeout=_TIMEOUT_SECONDS)
         try:
             return Path(
                 pooch.retrieve(address, f"sha256:{model.sha256}", model.file, folder, downloader=downloader)

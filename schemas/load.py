@@ -1,6 +1,7 @@
 """Reading a recipe as people write it, and saying what is wrong with it."""
 
 import difflib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Re
     """A built-in recipe or a YAML file, with `KEY=VALUE` settings on top."""
     path = built_in_recipes().get(name_or_file.lower()) or Path(name_or_file).expanduser()
     values = _read_file(path)
+    values |= _beside(path.parent, values)
     origins = dict.fromkeys(values, str(path))
     for setting in settings:
         key, equals, text = setting.partition("=")
@@ -67,6 +69,23 @@ def _read_file(path: Path) -> dict[str, Any]:
     return _flat(document or {}, str(path))
 
 
+def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
+    """Paths in a recipe start from its folder, since under cron the working folder is anyone's guess."""
+
+    def placed(value: Any) -> Any:
+        if isinstance(value, list):
+            return [placed(each) if isinstance(each, str) else each for each in value]
+        is_path = isinstance(value, str) and value and "://" not in value
+        return str(folder / os.path.expanduser(value)) if is_path else value
+
+    paths: dict[str, Any] = {
+        key: placed(values[key]) for key in ("sources", "out", "detector.model") if key in values
+    }
+    if not os.path.isfile(str(paths.get("detector.model"))):  # a published model's name
+        paths.pop("detector.model", None)
+    return paths
+
+
 def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key, whether they were written nested or dotted."""
     known = list(recipe_keys())
@@ -107,6 +126,11 @@ class _Loader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+# Numbers stay text for the recipe model to read: to YAML 1.1, 0112 is octal and 10:00 is 600.
+for _tag in ("int", "float", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
 def _parse(text: str | bytes, origin: str) -> Any:

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 ARCFACE_112 = (
     (38.2946, 51.6963),
@@ -68,6 +68,13 @@ class FaceRecipe(Section):
     format: Annotated[Literal["jpeg", "png"], _Word] = "jpeg"
     quality: _Int = Field(default=95, ge=1, le=100)
     template: tuple[_Point, _Point, _Point, _Point, _Point] = ARCFACE_112
+
+    @field_validator("template")
+    @classmethod
+    def _is_a_shape(cls, points: tuple[_Point, ...]) -> tuple[_Point, ...]:
+        if len(set(points)) < 5:
+            raise ValueError("should be five different points")
+        return points
 
     @property
     def template_points(self) -> list[tuple[float, float]]:

@@ -7,15 +7,26 @@ import ray
 
 from workers.detect.load import load_detector
 from workers.detect.runtime import Provider
+from workers.node import NodeCheck
 from workers.tasks import Job, Outcome, Pulse, Task
 from workers.worker import Worker
 
 
 class Actor:
-    def start(self, job: Job, weights: bytes, provider: Provider, environment: dict[str, str]) -> None:
-        """Not the constructor, whose errors Ray would report as a death."""
+    def start(
+        self,
+        job: Job,
+        weights: bytes,
+        provider: Provider,
+        environment: dict[str, str],
+        check: NodeCheck | None,
+    ) -> str:
+        """Returns the node's id. This is not the constructor, whose errors Ray reports as a death."""
         os.environ.update(environment)
+        if check:
+            check.run()
         self._worker = Worker(job, load_detector(weights, provider))
+        return ray.get_runtime_context().get_node_id()
 
     def run(self, task: Task) -> Outcome:
         return self._worker.run(task)

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
+from faceshard.location import is_s3
+from workers import s3
+
 Kind = Literal["video", "photo", "sequence"]
 _CHUNK_BYTES = 2**20
 
@@ -26,7 +29,8 @@ class Source:
     members: tuple[tuple[int, str], ...] = ()
 
     def open(self, member: str | None = None) -> BinaryIO:
-        return open(self.location if member is None else f"{self.location}/{member}", "rb")
+        location = self.location if member is None else f"{self.location}/{member}"
+        return s3.open_object(location) if is_s3(location) else open(location, "rb")
 
     def sha256(self, tick: Callable[[], None]) -> str:
         """Of the file or, for a sequence, of its pictures' numbers and contents."""
@@ -42,8 +46,16 @@ class Source:
 
     def check_unchanged(self) -> None:
         """Catches a file that was still being copied while it was read."""
-        if self.kind != "sequence" and file_stamp(os.stat(self.location)) != (self.size, self.stamp):
+        if self.kind != "sequence" and listed(self.location) != (self.size, self.stamp):
             raise OSError("it changed while it was being read")
+
+
+def listed(location: str) -> tuple[int, str]:
+    """A file's size and stamp, as a listing gives them."""
+    if is_s3(location):
+        found = s3.head(location)
+        return found["ContentLength"], found["ETag"]
+    return file_stamp(os.stat(location))
 
 
 def file_stamp(status: os.stat_result) -> tuple[int, str]:

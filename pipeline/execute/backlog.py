@@ -55,12 +55,7 @@ class Backlog:
         if isinstance(task, Segment) and outcome.segment:
             self._collect(task, outcome.segment)
 
-    def give_back(self, task: Task) -> None:
-        """For a task that was lost through no fault of its own."""
-        self._running -= 1
-        self._next([task])
-
-    def lose(self, task: Task, cause: str, position: int) -> None:
+    def lose(self, task: Task, cause: str, position: int, *, with_its_node: bool = False) -> None:
         """Narrow down on the source to blame. `position` is where the actor was last seen."""
         self._running -= 1
         if isinstance(task, Hash):
@@ -77,13 +72,14 @@ class Backlog:
         else:
             source = task.sources[0] if isinstance(task, Extract) else task.source
             key = (source.name, getattr(task, "number", None))
-        self._deaths[key] += 1
-        if self._deaths[key] < 2:
+        # A node's death is seldom the source's fault, but one that kills nodes must not go round forever.
+        self._deaths[key] += 1 if with_its_node else 3
+        if self._deaths[key] < 6:
             self._next([task])
         elif source is None:
-            raise FaceshardError(f"Rewriting shards failed twice: {cause}.")
+            raise FaceshardError(f"Rewriting shards failed: {cause}.")
         else:
-            self._give_up(source, f"{cause}, twice")
+            self._give_up(source, cause if with_its_node else f"{cause}, twice")
 
     def _next(self, tasks: Sequence[Task]) -> None:
         self._waiting.extendleft(reversed(tasks))

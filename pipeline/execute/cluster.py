@@ -1,15 +1,84 @@
-"""What a Ray cluster has to offer."""
+"""What a Ray cluster has to offer, and whether its nodes are fit for the job."""
 
+import secrets
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from faceshard import layout
+from faceshard.errors import FaceshardError
+from pipeline.progress import say
 from workers.device import why_not_cuda
+from workers.node import NodeCheck, code_mark
+from workers.store.base import Store
 
-_PROBE_SECONDS = 600
 _RECOUNT_SECONDS = 2
+_ANSWER_SECONDS = 20
+
+
+@contextmanager
+def checked_nodes(store: Store, samples: tuple[str, ...]) -> Iterator[NodeCheck]:
+    """Checks every working node now, and yields the check for those that join later."""
+    check = NodeCheck(code_mark(), store, f"{layout.SCRATCH}/probe-{secrets.token_hex(8)}", samples)
+    store.write(check.probe, b"")
+    try:
+        for name, call in [
+            (node["NodeName"], _on(node["NodeID"], NodeCheck.run, check)) for node in _working_nodes()
+        ]:
+            try:
+                ray.get(call)
+            except RayTaskError as error:
+                raise start_error(error, name) from None
+            except RayError:
+                continue  # it died, and will get no work
+        yield check
+    finally:
+        store.delete([check.probe])
+
+
+def start_error(error: RayTaskError, node: str) -> FaceshardError:
+    if isinstance(error.cause, FaceshardError):
+        return error.cause
+    cause = str(error).strip().splitlines()[-1]
+    return FaceshardError(f"Node {node} cannot run this faceshard ({cause}). Install one version everywhere.")
+
+
+def answers(node_id: str) -> bool:
+    """Ray takes a while to declare a node dead, so this asks the node itself."""
+    try:
+        ray.get(_on(node_id, lambda: None), timeout=_ANSWER_SECONDS)
+    except RayError:
+        return False
+    return True
+
+
+def _on(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return (
+        ray.remote(function).options(num_cpus=0, max_retries=0, scheduling_strategy=there).remote(*arguments)
+    )
+
+
+def _working_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+
+
+def _sizes() -> list[tuple[int, int]]:
+    """The CPUs and GPUs of each working node."""
+    return [
+        (int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))) for node in _working_nodes()
+    ]
+
+
+def cores_per_gpu() -> int:
+    """Ray fills one GPU before the next, so smaller shares than this allows would leave some idle."""
+    return min((max(cpus // gpus, 1) for cpus, gpus in _sizes() if gpus), default=1)
 
 
 def capacity(actors_per_gpu: int | None) -> int:
@@ -19,12 +88,7 @@ def capacity(actors_per_gpu: int | None) -> int:
 
 @lru_cache(maxsize=1)
 def _capacity(actors_per_gpu: int | None, _moment: float) -> int:
-    total = 0
-    for node in ray.nodes():
-        cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
-        if node["Alive"]:
-            total += min(cpus, gpus * actors_per_gpu) if actors_per_gpu else cpus
-    return total
+    return sum(min(cpus, gpus * actors_per_gpu) if actors_per_gpu else cpus for cpus, gpus in _sizes())
 
 
 def wanted_actors(fitting: int) -> int:
@@ -32,17 +96,16 @@ def wanted_actors(fitting: int) -> int:
     return max(2 * fitting, 4)
 
 
-def usable_gpus(weights: bytes, *, wait: bool) -> tuple[int, str | None]:
-    """How many GPUs the job can use, and the cause if it cannot use those there are.
-
-    With `wait`, the autoscaler gets time to bring up a first GPU node.
-    """
-    if not wait and not ray.cluster_resources().get("GPU"):
-        return 0, None
+def usable_gpus(weights: bytes, *, required: bool, seconds: float) -> tuple[int, str | None]:
+    """How many GPUs the job can use, and the cause if it cannot use those there are."""
+    if not ray.cluster_resources().get("GPU"):
+        if not required:
+            return 0, None
+        say(f"The cluster has no GPU. Waiting up to {seconds:g} s for its autoscaler to add one.")
     probe = ray.remote(num_cpus=0, num_gpus=0.01)(why_not_cuda).remote(weights)
     try:
-        cause = ray.get(probe, timeout=_PROBE_SECONDS)
+        cause = ray.get(probe, timeout=seconds)
     except GetTimeoutError:
         ray.cancel(probe)
-        cause = f"no GPU of the cluster came free in {_PROBE_SECONDS} s"
+        cause = f"no GPU of the cluster was free within {seconds:g} s"
     return (0, cause) if cause else (int(ray.cluster_resources()["GPU"]), None)

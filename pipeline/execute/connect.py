@@ -7,24 +7,30 @@ import contextlib
 import functools
 import logging
 import os
+import re
 import secrets
 import signal
 import site
+import socket
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from faceshard.errors import FaceshardError
+from faceshard.errors import FaceshardError, UsageError
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",  # or one report is sent to say that reports are off
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` each actor builds an environment
+    "RAY_IGNORE_UNHANDLED_ERRORS": "1",  # or calls to an actor that was killed print tracebacks
 }
 _OBJECT_STORE_BYTES = 80 * 2**20  # Ray's minimum; only weights and receipts pass through
 _LONGEST_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes
+_CONNECT_SECONDS = 10
 _LAUNCHER_FILE = "ray_bootstrap_config.yaml"
 
 
@@ -41,10 +47,9 @@ def cluster_address(given: str | None) -> str | None:
 def connect(address: str | None, cpus: int, gpus: int) -> Iterator[dict[str, str]]:
     """Yields the environment that actors must restore. `cpus` and `gpus` size a private Ray."""
     os.environ.update(_QUIET)
-    root = tempfile.gettempdir()
-    with tempfile.TemporaryDirectory(
-        prefix="fs-", dir=root if len(root) <= _LONGEST_TEMP_PATH else "/tmp", ignore_cleanup_errors=True
-    ) as scratch:
+    if address and address != "auto":
+        _check_listening(address)
+    with _scratch_folder() as scratch:
         if address is None:
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds every server to loopback
             os.environ["RAY_AUTH_TOKEN"] = _private_token()
@@ -60,6 +65,29 @@ def connect(address: str | None, cpus: int, gpus: int) -> Iterator[dict[str, str
             yield {"HOME": str(Path.home())} if address is None else {}
         finally:
             ray.shutdown()
+
+
+def _check_listening(address: str) -> None:
+    """Ray itself would try for minutes."""
+    found = re.fullmatch(r"\[?([\w.:-]+?)\]?:(\d{1,5})", address)
+    if not found or int(found[2]) > 65535:
+        raise UsageError("A Ray address is `auto` or the head's HOST:PORT, whose port is usually 6379.")
+    try:
+        socket.create_connection((found[1], int(found[2])), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise FaceshardError(f"Ray could not be reached at {address}: {error.strerror or error}.") from error
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """When this ends, so does every process that works in the folder."""
+    root = tempfile.gettempdir()
+    folder = os.path.realpath(
+        tempfile.mkdtemp(prefix="fs-", dir=root if len(root) <= _LONGEST_TEMP_PATH else "/tmp")
+    )
+    reaper = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py")), folder]
+    with subprocess.Popen(reaper, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True):
+        yield folder
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pipeline.execute.pool import Pool
 
 Device = Literal["auto", "cpu", "cuda"]
-ACTORS_PER_GPU = 8  # each holds a CUDA context of its own
+_ACTORS_PER_GPU = 8  # each holds a CUDA context of its own
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
 
 
@@ -45,13 +45,14 @@ class Executor:
     device: where the detector ran and why, or None if it was not needed.
     """
 
-    def __init__(self, options: RunOptions, weights: Weights) -> None:
-        self._options, self._weights = options, weights
+    def __init__(self, options: RunOptions, weights: Weights, samples: Callable[[], tuple[str, ...]]) -> None:
+        """`samples` gives source files that every node must be able to read."""
+        self._options, self._weights, self._samples = options, weights, samples
         self._address = None if options.workers == 0 else cluster_address(options.address)
         self._exits = ExitStack()
         self._pool: Pool | None = None
         self._model = b""
-        self._gpus = 0
+        self._gpus = self._per_gpu = 0
         self.device: str | None = None
         self.startup_seconds = 0.0
 
@@ -150,7 +151,7 @@ class Executor:
             return self._pool
         model, options = self.prepare(), self._options
         began = time.monotonic()
-        actors = options.workers or min(_cores(), self._gpus * ACTORS_PER_GPU or _cores())
+        actors = options.workers or min(_cores(), self._gpus * _ACTORS_PER_GPU or _cores())
         say(
             f"Attaching to Ray at {self._address}"
             if self._address
@@ -162,17 +163,20 @@ class Executor:
         from pipeline.execute.pool import Limits, Pool
         from workers.detect.runtime import CPU, CUDA
 
-        per_gpu = math.ceil(actors / max(self._gpus, 1))
+        check, self._per_gpu = None, math.ceil(actors / max(self._gpus, 1))
         if self._address:
+            check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples()))
             if options.device != "cpu":
-                self._use(*cluster.usable_gpus(model, wait=options.device == "cuda"))
-            per_gpu = ACTORS_PER_GPU
+                required = options.device == "cuda"
+                self._use(*cluster.usable_gpus(model, required=required, seconds=options.stall_seconds))
+            asked = math.ceil(options.workers / max(self._gpus, 1)) if options.workers else _ACTORS_PER_GPU
+            self._per_gpu = min(asked, cluster.cores_per_gpu())
         self._pool = Pool(
-            (job, model, CUDA if self._gpus else CPU, environment),
+            (job, model, CUDA if self._gpus else CPU, environment, check),
             (lambda: options.workers or cluster.wanted_actors(self._capacity()))
             if self._address
             else lambda: actors,
-            math.floor(10_000 / per_gpu) / 10_000 if self._gpus else 0,  # Ray counts in ten-thousandths
+            math.floor(10_000 / self._per_gpu) / 10_000 if self._gpus else 0,  # Ray counts in ten-thousandths
             Limits(options.stall_seconds, int(options.actor_memory_gib * 2**30)),
         )
         self._exits.callback(self._pool.close)
@@ -182,7 +186,7 @@ class Executor:
     def _capacity(self) -> int:
         from pipeline.execute import cluster
 
-        return cluster.capacity(ACTORS_PER_GPU if self._gpus else None)
+        return cluster.capacity(self._per_gpu if self._gpus else None)
 
 
 def _cores() -> int:

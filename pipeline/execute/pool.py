@@ -9,8 +9,9 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
 
 from faceshard.errors import FaceshardError
+from pipeline.execute import cluster
 from pipeline.execute.backlog import Backlog
-from pipeline.progress import Progress
+from pipeline.progress import Progress, say
 from workers.actor import launch
 from workers.tasks import Pulse, Task
 
@@ -31,12 +32,13 @@ class Limits:
 class _Slot:
     actor: Any
     call: Any  # `start` at first, then `run`; None when idle
-    started: bool = False
+    node: str | None = None  # known once it has started
     task: Task | None = None
     pulse: Pulse = field(default_factory=Pulse)
     pulse_call: Any = None
     pulse_asked: float = 0.0
-    progressed: float = 0.0
+    watched: float = 0.0
+    idle_seconds: float = 0.0
 
 
 class Pool:
@@ -65,11 +67,13 @@ class Pool:
             ray.wait(calls, timeout=_PULSE_SECONDS / 2)
             done = set(ray.wait(calls, num_returns=len(calls), timeout=0)[0]) if calls else set()
             for slot in list(self._slots):
+                if slot not in self._slots:
+                    continue  # it went with its node
                 if slot.call in done:
                     self._collect(slot, backlog)
                 elif slot.task:
                     self._watch(slot, slot.pulse_call in done, backlog)
-            started = sum(slot.started for slot in self._slots)
+            started = sum(bool(slot.node) for slot in self._slots)
             self.most_actors = max(self.most_actors, started)
             if started:
                 staffed = time.monotonic()
@@ -84,6 +88,10 @@ class Pool:
             self._remove(slot)
 
     def _resize(self, tasks: int) -> None:
+        # Actors that still wait for room would keep the autoscaler adding nodes.
+        waiting = [slot for slot in self._slots if not slot.node]
+        for slot in waiting if len(self._slots) - len(waiting) >= tasks else ():
+            self._remove(slot)
         for _ in range(min(self._size(), tasks) - len(self._slots)):
             actor = launch(self._gpu_share)
             self._slots.append(_Slot(actor, actor.start.remote(*self._start)))
@@ -92,7 +100,8 @@ class Pool:
         for slot in self._slots:
             if slot.call is None and (task := backlog.take()):
                 slot.task, slot.call = task, slot.actor.run.remote(task)
-                slot.progressed = slot.pulse_asked = time.monotonic()
+                slot.watched = slot.pulse_asked = time.monotonic()
+                slot.idle_seconds = 0.0
 
     def _collect(self, slot: _Slot, backlog: Backlog) -> None:
         call, task = slot.call, slot.task
@@ -101,6 +110,8 @@ class Pool:
         except RayTaskError as error:
             if isinstance(error.cause, FaceshardError):
                 raise error.cause from None
+            if task is None:
+                raise cluster.start_error(error, str(error.ip)) from None
             if not isinstance(error.cause, MemoryError):
                 raise
             self._lose(slot, "it ran its actor out of memory", backlog)
@@ -110,15 +121,18 @@ class Pool:
             self._lose(slot, "it crashed its actor" if task else str(error), backlog)
         else:
             slot.call = slot.task = slot.pulse_call = None
-            slot.started, slot.pulse = True, Pulse()
+            slot.pulse = Pulse()
             if task:
                 backlog.finish(task, outcome)
                 self.peak_memory_bytes = max(self.peak_memory_bytes, outcome.memory_bytes)
             else:
-                self._failed_starts = 0
+                slot.node, self._failed_starts = outcome, 0
 
     def _watch(self, slot: _Slot, answered: bool, backlog: Backlog) -> None:
         now = time.monotonic()
+        # Time in which the driver itself stood still, as after Ctrl-Z, is not held against an actor.
+        slot.idle_seconds += min(now - slot.watched, 2 * _PULSE_SECONDS)
+        slot.watched = now
         if answered:
             call, slot.pulse_call = slot.pulse_call, None
             try:
@@ -126,7 +140,7 @@ class Pool:
             except RayError:
                 return  # the task's own call will tell
             if pulse.ticks != slot.pulse.ticks:
-                slot.progressed = now
+                slot.idle_seconds = 0.0
             slot.pulse = pulse
         elif slot.pulse_call is None and now - slot.pulse_asked >= _PULSE_SECONDS:
             slot.pulse_call, slot.pulse_asked = slot.actor.pulse.remote(), now
@@ -134,16 +148,24 @@ class Pool:
         limits = self._limits
         if slot.pulse.memory_bytes > limits.memory_bytes:
             self._lose(slot, f"it took more than {limits.memory_bytes / 2**30:g} GiB of memory", backlog)
-        elif now - slot.progressed > limits.stall_seconds:
+        elif slot.idle_seconds > limits.stall_seconds:
             self._lose(slot, f"it made no progress for {limits.stall_seconds:g} s", backlog)
 
     def _lose(self, slot: _Slot, cause: str, backlog: Backlog) -> None:
+        if slot.node and not cluster.answers(slot.node):
+            say("A node was lost. Its work goes to the others.")
+            for neighbour in [each for each in self._slots if each.node == slot.node]:
+                self._remove(neighbour)
+                if neighbour.task:
+                    position = neighbour.pulse.position
+                    backlog.lose(neighbour.task, "nodes died under it", position, with_its_node=True)
+            return
         self._remove(slot)
         if slot.task:
             backlog.lose(slot.task, cause, slot.pulse.position)
             return
         self._failed_starts += 1
-        if self._failed_starts >= _FAILED_STARTS and not any(other.started for other in self._slots):
+        if self._failed_starts >= _FAILED_STARTS and not any(other.node for other in self._slots):
             raise FaceshardError(f"Actors die before they start: {cause}")
 
     def _remove(self, slot: _Slot) -> None:

@@ -1,23 +1,28 @@
-"""Decoded frames to BGR, with HDR mapped to the standard range."""
+"""From decoded frames to pictures."""
 
-from functools import cache, partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import av
 import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from workers.decode import hdr
 from workers.decode.picture import Orientation, Picture, Pixels
 
-_PQ, _HLG = 16, 18  # FFmpeg's AVColorTransferCharacteristic
-_BT2020 = 9  # FFmpeg's AVColorPrimaries
-_WHITE_NITS = 203  # ITU-R BT.2408 reference white
-_KNEE = 0.7  # light above this share of white is compressed instead of clipped
-_BT2020_TO_BT709 = np.array(  # ITU-R BT.2407, in BGR order
-    [[1.1187, -0.1006, -0.0182], [-0.0083, 1.1329, -0.1246], [-0.0728, -0.5876, 1.6605]], np.float32
-)
-_BT2020_LUMINANCE = np.array([[0.0593, 0.6780, 0.2627]], np.float32)
-_LUMA_FIRST = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+_SAMPLES = {  # of the formats whose first plane is brightness
+    **dict.fromkeys(
+        ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"), np.uint8
+    ),
+    **dict.fromkeys(("yuv420p10le", "yuv422p10le"), np.uint16),
+}
+_CROPPABLE = {"yuv420p", "yuvj420p", "yuv420p10le"}
+_WORTH_CROPPING = 600_000  # pixels; a smaller frame is converted whole, once
+_LARGEST_KEPT_BYTES = 2_500_000
+_BLOCK = 64  # regions come in multiples of this, so that few converters serve them all
+
+Box = tuple[int, int, int, int]
 
 
 class PictureMaker:
@@ -26,17 +31,83 @@ class PictureMaker:
     def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
         self._orientation = _orientation(first)
         self.size = self._orientation.swap((max(round(first.width * pixel_aspect), 1), first.height))
-        self._reformatter = VideoReformatter()
+        self._converter = lru_cache(32)(lambda _width, _height: VideoReformatter())
 
     def picture(self, frame: av.VideoFrame) -> Picture:
-        if frame.color_trc in (_PQ, _HLG):
-            develop = partial(_tone_map, transfer=frame.color_trc, wide=frame.color_primaries == _BT2020)
-            load = partial(self._convert, frame, "bgr48le")
-            return Picture(self.size, load, self._orientation, _luma(frame), develop)
-        return Picture(self.size, partial(self._convert, frame, "bgr24"), self._orientation, _luma(frame))
+        develop = None
+        if frame.color_trc in (hdr.PQ, hdr.HLG):
+            develop = partial(
+                hdr.tone_map, transfer=frame.color_trc, wide=frame.color_primaries == hdr.BT2020
+            )
+        stored = _StoredFrame(frame, partial(self._convert, "bgr48le" if develop else "bgr24"))
+        return Picture(self.size, stored, self._orientation, _luma(frame), develop)
 
-    def _convert(self, frame: av.VideoFrame, pixel_format: str) -> Pixels:
-        return self._reformatter.reformat(frame, format=pixel_format, threads=1).to_ndarray()
+    def _convert(self, pixel_format: str, frame: av.VideoFrame) -> Pixels:
+        converter = self._converter(frame.width, frame.height)
+        return converter.reformat(frame, format=pixel_format, threads=1).to_ndarray()
+
+
+class _StoredFrame:
+    """Converts a large frame region by region, and keeps only the last one if it is small."""
+
+    def __init__(self, frame: av.VideoFrame, convert: Callable[[av.VideoFrame], Pixels]) -> None:
+        self._frame, self._convert = frame, convert
+        self.size = width, height = frame.width, frame.height
+        even = width % 2 == height % 2 == 0
+        self._crops = width * height > _WORTH_CROPPING and even and frame.format.name in _CROPPABLE
+        self._crops &= frame.planes[0].line_size > 0
+        self._last: tuple[Box, Pixels] | None = None
+
+    def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
+        if self._last and _contains(self._last[0], (left, top, right, bottom)):
+            box, pixels = self._last
+        else:
+            box = self._widened(left, top, right, bottom)
+            whole = box == (0, 0, *self.size)
+            pixels = self._convert(self._frame if whole else _cropped(self._frame, box))
+            if not self._crops or pixels.nbytes <= _LARGEST_KEPT_BYTES:
+                self._last = box, pixels
+        return pixels[top - box[1] : bottom - box[1], left - box[0] : right - box[0]]
+
+    def _widened(self, left: int, top: int, right: int, bottom: int) -> Box:
+        if not self._crops:
+            return 0, 0, *self.size
+        (left, right), (top, bottom) = _span(left, right, self.size[0]), _span(top, bottom, self.size[1])
+        return left, top, right, bottom
+
+
+def _span(start: int, end: int, limit: int) -> tuple[int, int]:
+    """Whole blocks from an even start, with a margin that a face's next view usually fits in."""
+    length = min(-(-(end - start + _BLOCK // 2) // _BLOCK) * _BLOCK, limit)
+    start = min(max((start + end - length) // 4 * 2, 0), limit - length)
+    return start, start + length
+
+
+def _contains(outer: Box, inner: Box) -> bool:
+    return outer[0] <= inner[0] and outer[1] <= inner[1] and outer[2] >= inner[2] and outer[3] >= inner[3]
+
+
+def _cropped(frame: av.VideoFrame, box: Box) -> av.VideoFrame:
+    part = av.VideoFrame(box[2] - box[0], box[3] - box[1], frame.format.name)
+    part.colorspace, part.color_range = frame.colorspace, frame.color_range
+    for plane, step in enumerate((1, 2, 2)):
+        left, top, right, bottom = (edge // step for edge in box)
+        _samples(part, plane)[:] = _samples(frame, plane)[top:bottom, left:right]
+    return part
+
+
+def _samples(frame: av.VideoFrame, number: int) -> Pixels:
+    plane = frame.planes[number]
+    return np.frombuffer(memoryview(plane), _SAMPLES[frame.format.name]).reshape(plane.height, -1)[
+        :, : plane.width
+    ]
+
+
+def _luma(frame: av.VideoFrame) -> Pixels | None:
+    if frame.format.name not in _SAMPLES or frame.planes[0].line_size <= 0:
+        return None
+    luma = _samples(frame, 0)
+    return luma if luma.dtype == np.uint8 else cv2.convertScaleAbs(cv2.resize(luma, (256, 256)), alpha=0.25)
 
 
 def _orientation(frame: av.VideoFrame) -> Orientation:
@@ -46,50 +117,3 @@ def _orientation(frame: av.VideoFrame) -> Orientation:
         return Orientation()
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     return Orientation(True, c < 0, b < 0) if abs(b) > abs(a) else Orientation(False, a < 0, d < 0)
-
-
-def _luma(frame: av.VideoFrame) -> Pixels | None:
-    plane = frame.planes[0]
-    if plane.line_size <= 0:
-        return None
-    if frame.format.name in _LUMA_FIRST:
-        return np.frombuffer(plane, np.uint8).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload]
-    if frame.format.name in ("yuv420p10le", "yuv422p10le"):
-        deep = np.frombuffer(plane, np.uint16).reshape(frame.height, -1)[:, : frame.width]  # type: ignore[call-overload]
-        return cv2.convertScaleAbs(cv2.resize(deep, (256, 256)), alpha=0.25)
-    return None
-
-
-def _tone_map(signal: Pixels, transfer: int, wide: bool) -> Pixels:
-    """16-bit PQ or HLG BGR to 8-bit BT.709 BGR, after ITU-R BT.2100."""
-    light = _to_light(transfer)[signal]
-    if transfer == _HLG:  # the system gamma of a 1000-nit display
-        light *= cv2.pow(cv2.transform(light, _BT2020_LUMINANCE) + 1e-9, 0.2)[..., None]
-    if wide:
-        light = cv2.transform(light, _BT2020_TO_BT709)
-    return _to_display()[(np.sqrt(light.clip(0, 4)) * 2047).astype(np.uint16)]
-
-
-@cache
-def _to_light(transfer: int) -> Pixels:
-    """Linear light, with reference white at 1, for every 16-bit code."""
-    code = np.linspace(0, 1, 2**16)
-    if transfer == _PQ:
-        power = code ** (1 / 78.84375)
-        nits = 10_000 * ((power - 0.8359375).clip(0) / (18.8515625 - 18.6875 * power)) ** (
-            1 / 0.1593017578125
-        )
-    else:
-        bright = (np.exp((code - 0.55991073) / 0.17883277) + 0.28466892) / 12
-        nits = np.where(code <= 0.5, code**2 / 3, bright)
-        # The gamma in `_tone_map` raises this scale to 1.2, which makes it 1000 / 203.
-        return (nits * (1000 / _WHITE_NITS) ** (1 / 1.2)).astype(np.float32)
-    return (nits / _WHITE_NITS).astype(np.float32)
-
-
-@cache
-def _to_display() -> Pixels:
-    """8-bit codes, indexed by 2047 times the square root of light."""
-    light = (np.arange(4095) / 2047) ** 2
-    shoulder = _KNEE + (1 - _KNEE) * np.tanh((light - _KNEE) / (1 - _KNEE))
-    return np.rint(255 * np.where(light < _KNEE, light, shoulder) ** (1 / 2.4)).astype(np.uint8)

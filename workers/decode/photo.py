@@ -16,6 +16,7 @@ from workers.limits import MAX_PHOTO_PIXELS, BadSource, check_pixels
 pi_heif.register_heif_opener(decode_threads=1)
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` does this, with a message that names the limit
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF", "JPEG2000", "PPM", "TGA")
+_STANDARD_HUFFMAN_COUNTS = bytes.fromhex("100002010303020403050504040000017d")  # ITU-T T.81, table K.5
 
 
 def read_photo(file: BinaryIO) -> Pixels:
@@ -24,6 +25,8 @@ def read_photo(file: BinaryIO) -> Pixels:
     try:
         with Image.open(file, formats=_FORMATS) as image:
             check_pixels(*image.size, MAX_PHOTO_PIXELS)
+            if image.format == "JPEG":
+                _check_jpeg(file)
             ImageOps.exif_transpose(image, in_place=True)
             return _to_bgr(image)
     except UnidentifiedImageError as error:
@@ -34,10 +37,26 @@ def read_photo(file: BinaryIO) -> Pixels:
         raise BadSource(f"the image is damaged ({error})") from error
 
 
+def _check_jpeg(file: BinaryIO) -> None:
+    """libjpeg only warns about the zeros that an unfinished download leaves, and paints on."""
+    position = file.tell()  # Pillow has read the headers, whose metadata may be padded with zeros
+    file.seek(max(position - 700, 0))
+    headers, scan = file.read(min(position, 700)), file.read().partition(b"\xff\xd9")[0]
+    # Under the standard tables no picture is coded as zeros. Under optimised ones a flat one may be.
+    if _STANDARD_HUFFMAN_COUNTS in headers and bytes(1024) in scan:
+        raise BadSource("the image is damaged (a stretch of the file is blank)")
+    file.seek(position)
+
+
 def _to_bgr(image: Image.Image) -> Pixels:
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
         grey = np.asarray(image).clip(0, 65535) >> 8
         return cv2.cvtColor(grey.astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    if image.mode == "F":
+        levels = np.nan_to_num(np.asarray(image))
+        return cv2.cvtColor(
+            cv2.convertScaleAbs(levels, alpha=255 if levels.max() <= 1 else 1), cv2.COLOR_GRAY2BGR
+        )
     rgb = image if image.mode == "RGB" else image.convert("RGB")
     return np.frombuffer(rgb.tobytes("raw", "BGR"), np.uint8).reshape(rgb.height, rgb.width, 3)
 

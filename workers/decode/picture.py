@@ -1,14 +1,14 @@
 """A picture as a player shows it, computed only where someone looks.
 
 Turning and stretching are folded into each warp, so a portrait phone video costs no more than a
-landscape one, and a frame that nobody looks at is never converted from YUV.
+landscape one, and what nobody looks at is never converted from YUV.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ Affine = NDArray[np.float64]
 
 # Width of the low-pass filter in output pixels: that of a triangle filter, as in Pillow's resize.
 _BLUR_SIGMA = 0.42
+_SMOOTH_BELOW, _HALVE_BELOW = 0.9, 0.42  # output pixels to a stored one
 _THUMBNAIL_SIZE = (64, 48)
 
 
@@ -44,25 +45,45 @@ class Orientation:
         return (size[1], size[0]) if self.transpose else size
 
 
+class Stored(Protocol):
+    """A picture's pixels as the file has them, before turning and stretching."""
+
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+    def region(self, left: int, top: int, right: int, bottom: int) -> Pixels: ...
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    pixels: Pixels
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
+        return self.pixels[top:bottom, left:right]
+
+
 class Picture:
     """An upright, square-pixel picture of `size` (width, height).
 
     Args:
-        load: returns the stored pixels; called at most once.
         luma: the stored brightness plane, where the decoder has one for free.
-        develop: turns pixels of `load`'s kind into 8-bit BGR, for HDR.
+        develop: turns pixels of the stored kind into 8-bit BGR, for HDR.
     """
 
     def __init__(
         self,
         size: tuple[int, int],
-        load: Callable[[], Pixels],
+        stored: Stored,
         orientation: Orientation = Orientation(),
         luma: Pixels | None = None,
         develop: Callable[[Pixels], Pixels] | None = None,
     ) -> None:
         self.size = size
-        self._load = load
+        self._stored = stored
         self._orientation = orientation
         self._develop = develop
         self._luma_thumbnail = None if luma is None else self._shrink_luma(luma)
@@ -70,13 +91,8 @@ class Picture:
     @classmethod
     def of(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Picture":
         """Upright pixels, scaled to `size` if that is given."""
-        return cls(size or (pixels.shape[1], pixels.shape[0]), lambda: pixels)
-
-    @cached_property
-    def _stored(self) -> Pixels:
-        pixels = self._load()
-        del self._load  # frees the decoder's copy
-        return pixels
+        stored = StoredArray(pixels)
+        return cls(size or stored.size, stored)
 
     @cached_property
     def thumbnail(self) -> Pixels:
@@ -90,71 +106,73 @@ class Picture:
         sampled = cv2.resize(luma, (2 * width, 2 * height))
         return self._orientation.apply(cv2.resize(sampled, (width, height)))
 
+    def converted(self) -> "Picture":
+        """The same picture with all its pixels at hand, for several looks at the whole of it."""
+        pixels = StoredArray(self._stored.region(0, 0, *self._stored.size))
+        return Picture(self.size, pixels, self._orientation, develop=self._develop)
+
     def resized(self, size: tuple[int, int]) -> Pixels:
         """The whole picture at `size` (width, height)."""
         width, height = self._orientation.swap(size)
-        pixels = self._stored
+        pixels = self._stored.region(0, 0, *self._stored.size)
         while pixels.shape[1] >= 4 * width and pixels.shape[0] >= 4 * height:
             pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, (width, height))
         return self._orientation.apply(self._developed(pixels))
 
-    def warp(self, matrix: Affine, side: int, *, smooth: bool, border: int = cv2.BORDER_CONSTANT) -> Pixels:
-        """A `side` x `side` view; `matrix` takes upright coordinates into it.
+    def warp(self, matrix: Affine, side: int, *, smooth: bool) -> Pixels:
+        """A `side` x `side` view, black beyond the picture; `matrix` takes upright coordinates into it.
 
         With `smooth`, detail too fine for the view is filtered out instead of aliased.
         """
-        matrix = matrix @ self._to_upright
+        matrix = matrix @ _to_upright(self._stored.size, self.size, self._orientation)
         scale_x, scale_y = np.hypot(matrix[0, :2], matrix[1, :2]).tolist()
-        pixels = self._stored
-        halve_below = 0.35 if smooth else 0.4
-        if min(scale_x, scale_y) < (0.9 if smooth else halve_below):
-            pixels = self._region(matrix, side, margin=math.ceil(3 / min(scale_x, scale_y)))
-            own_blur = 0.0  # variance, in pixels of the current level
-            while max(scale_x, scale_y) < halve_below:
-                pixels = cv2.pyrDown(pixels)
-                matrix[:, :2] *= 2
-                scale_x, scale_y, own_blur = 2 * scale_x, 2 * scale_y, (own_blur + 1) / 4
-            if smooth:
-                sigma_x, sigma_y = (_missing_blur(scale, own_blur) for scale in (scale_x, scale_y))
-                pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
-        return self._developed(cv2.warpAffine(pixels, matrix, (side, side), borderMode=border))
+        pixels = self._seen_by(matrix, side, margin=2 + math.ceil(2 / min(scale_x, scale_y)))
+        own_blur = 0.0  # variance, in pixels of the current level
+        while max(scale_x, scale_y) < _HALVE_BELOW:
+            pixels = cv2.pyrDown(pixels)
+            matrix[:, :2] *= 2
+            scale_x, scale_y, own_blur = 2 * scale_x, 2 * scale_y, (own_blur + 1) / 4
+        if smooth and min(scale_x, scale_y) < _SMOOTH_BELOW:
+            sigma_x, sigma_y = (_missing_blur(scale, own_blur) for scale in (scale_x, scale_y))
+            pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
+        return self._developed(cv2.warpAffine(pixels, matrix, (side, side)))
 
-    def _region(self, matrix: Affine, side: int, margin: int) -> Pixels:
+    def _seen_by(self, matrix: Affine, side: int, margin: int) -> Pixels:
         """The stored pixels that a view can see. Moves `matrix` to their origin, in place."""
-        corners = cv2.invertAffineTransform(matrix) @ [[0, side, 0, side], [0, 0, side, side], [1] * 4]
-        height, width = self._stored.shape[:2]
-        xs, ys = corners.tolist()
-        left, top = (
-            min(max(int(min(xs)) - margin, 0), width - 1),
-            min(max(int(min(ys)) - margin, 0), height - 1),
-        )
-        right, bottom = max(int(max(xs)) + margin, left + 1), max(int(max(ys)) + margin, top + 1)
+        spans = []
+        for (a, b, origin), length in zip(
+            cv2.invertAffineTransform(matrix).tolist(), self._stored.size, strict=True
+        ):
+            first = int(origin + side * (min(a, 0) + min(b, 0))) - margin
+            last = int(origin + side * (max(a, 0) + max(b, 0))) + margin
+            first = min(max(first, 0), length - 1)
+            spans.append((first, min(max(last, first + 1), length)))
+        (left, right), (top, bottom) = spans
         matrix[:, 2] += matrix[:, :2] @ (left, top)
-        return self._stored[top:bottom, left:right]
-
-    @cached_property
-    def _to_upright(self) -> NDArray[np.float64]:
-        """[3, 3], from stored to upright pixel centres."""
-        turn = self._orientation
-        stored = turn.swap((self._stored.shape[1], self._stored.shape[0]))
-        matrix = np.zeros((3, 3))
-        matrix[2, 2] = 1
-        for axis, flipped in enumerate((turn.flip_x, turn.flip_y)):
-            scale = self.size[axis] / stored[axis]
-            offset = (scale - 1) / 2
-            matrix[axis, axis ^ turn.transpose] = -scale if flipped else scale
-            matrix[axis, 2] = self.size[axis] - 1 - offset if flipped else offset
-        return matrix
+        return self._stored.region(left, top, right, bottom)
 
     def _developed(self, pixels: Pixels) -> Pixels:
         return self._develop(pixels) if self._develop else pixels
 
 
+@lru_cache(maxsize=4)
+def _to_upright(stored: tuple[int, int], upright: tuple[int, int], turn: Orientation) -> NDArray[np.float64]:
+    """[3, 3], from stored to upright pixel centres."""
+    matrix = np.zeros((3, 3))
+    matrix[2, 2] = 1
+    for axis, flipped in enumerate((turn.flip_x, turn.flip_y)):
+        scale = upright[axis] / turn.swap(stored)[axis]
+        offset = (scale - 1) / 2
+        matrix[axis, axis ^ turn.transpose] = -scale if flipped else scale
+        matrix[axis, 2] = upright[axis] - 1 - offset if flipped else offset
+    return matrix
+
+
 def _missing_blur(scale: float, own_variance: float) -> float:
-    """The Gaussian to add before sampling at `scale`; bilinear sampling brings one pixel's worth."""
-    return math.sqrt(max(_BLUR_SIGMA**2 * (1 / scale**2 - 1) - own_variance, 1e-4))
+    """The Gaussian to add before sampling at `scale`. Near 1, bilinear sampling does the job."""
+    return math.sqrt(max(_BLUR_SIGMA**2 * (1 / scale**2 - scale) - own_variance, 1e-4))
 
 
 def _taps(sigma: float) -> int:

@@ -77,7 +77,7 @@ class Video:
 
         start = 0
         if from_seconds > 0:
-            self._container.seek(clock.pts_at(from_seconds), stream=self._stream)
+            self._container.seek(clock.seek(from_seconds), stream=self._stream)
             intact = self._intact_frames()
             decoded = deinterlace(intact)
         else:
@@ -110,7 +110,9 @@ class _Clock:
         self.repaired = False
         self._ticks, self._step = 0, first.duration or self._usual_step
 
-    def pts_at(self, seconds: float) -> int:
+    def seek(self, seconds: float) -> int:
+        """The timestamp to seek to. The next frame may then be any, even the first again."""
+        self._ticks = -1
         return self._origin + round(seconds / self._tick)
 
     def time(self, frame: av.VideoFrame) -> float:

@@ -12,28 +12,38 @@ from workers.detect.detector import Detector
 from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
 
 _GRID = 32
-_SMALLEST_ANCHOR = 16
-_WORTH_A_FINE_SEARCH = 1.4  # times the scale of the main search
+_SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17
+_WORTH_A_FINE_SEARCH = 1.6  # times the scale of the main search
 _LARGEST_FINE_SIDE = 2560
 _TILE, _TILE_OVERLAP = 672, 64
 _CLOSE_UP_SIDE = 128
 
 
-def search(picture: Picture, detector: Detector, recipe: DetectorRecipe, *, thorough: bool) -> Faces:
+def search(
+    picture: Picture,
+    detector: Detector,
+    recipe: DetectorRecipe,
+    *,
+    close_ups: bool = False,
+    fine: bool = False,
+) -> Faces:
     """The faces in a picture, weak ones included.
 
-    A `thorough` search also looks from afar, for a face too large for the detector's anchors, and
-    closely, for faces of `recipe.min_face` pixels in a large picture.
+    Args:
+        close_ups: also look from afar, for a face too large for the detector's anchors.
+        fine: also look closely, for faces of `recipe.min_face` pixels in a large picture.
     """
+    picture = picture.converted()
     scale = recipe.search_side / max(picture.size)
-    canvas = _canvas(picture, scale)
-    faces = _rescaled(detector.detect([canvas], small_faces=True)[0], scale)
-    if thorough:
+    faces = _rescaled(detector.detect([_canvas(picture, scale)], small_faces=True)[0], scale)
+    if close_ups:
         faces = _add_new(faces, _close_ups(picture, detector))
-        fine = min(_SMALLEST_ANCHOR / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))
-        if fine >= _WORTH_A_FINE_SEARCH * scale:
-            for tile_faces in _small_faces(picture, detector, fine):
-                faces = _add_new(faces, tile_faces)
+    fine_scale = min(_SMALLEST_SURE_FACE / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))
+    if fine and fine_scale >= _WORTH_A_FINE_SEARCH * scale:
+        for tile_faces in _small_faces(
+            picture, detector, fine_scale, 2 * _SMALLEST_SURE_FACE * fine_scale / scale
+        ):
+            faces = _add_new(faces, tile_faces)
     faces[:, SEARCH_SCORE] = faces[:, SCORE]
     return faces
 
@@ -67,7 +77,7 @@ def _close_ups(picture: Picture, detector: Detector) -> Faces:
     return _rescaled(faces[large], scale, (-left, -top))
 
 
-def _small_faces(picture: Picture, detector: Detector, scale: float) -> Iterator[Faces]:
+def _small_faces(picture: Picture, detector: Detector, scale: float, largest: float) -> Iterator[Faces]:
     """Searches tile by tile, which bounds memory and gives a GPU one shape."""
     canvas = _canvas(picture, scale)
     (height, tops), (width, lefts) = (_tiling(length) for length in canvas.shape[:2])
@@ -75,8 +85,8 @@ def _small_faces(picture: Picture, detector: Detector, scale: float) -> Iterator
         for left in lefts:
             tile = np.ascontiguousarray(canvas[top : top + height, left : left + width])
             faces = detector.detect([tile], small_faces=True)[0]
-            # A face that fits in the overlap is whole in some tile; the main search has larger ones.
-            small = (faces[:, 2:4] - faces[:, :2]).max(axis=1) < _TILE_OVERLAP * 1.5
+            # The main search has the larger faces, which the edge of a tile may cut in two.
+            small = (faces[:, 2:4] - faces[:, :2]).max(axis=1) < largest
             yield _rescaled(faces[small], scale, (left, top))
 
 

@@ -1,7 +1,7 @@
 """What the job needs from the place where a dataset lives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -48,8 +48,8 @@ class Store(ABC):
         """Write only if the key is absent, and say whether it was."""
 
     @abstractmethod
-    def publish(self, key: str, copy: str) -> None:
-        """Show a file under a second key."""
+    def publish(self, copies: Mapping[str, str]) -> None:
+        """Show files under second keys. `copies` gives the original for each new key."""
 
     @abstractmethod
     def open(self, key: str) -> BinaryIO: ...

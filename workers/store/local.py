@@ -6,7 +6,7 @@ import os
 import shutil
 import socket
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -19,8 +19,8 @@ _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # e
 
 
 class LocalStore(Store):
-    def __init__(self, location: str | os.PathLike[str]) -> None:
-        super().__init__(os.path.abspath(os.path.expanduser(location)))
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
         self._root = Path(self.location)
 
     def is_dataset(self) -> bool:
@@ -91,9 +91,10 @@ class LocalStore(Store):
         _sync(target.parent)
         return True
 
-    def publish(self, key: str, copy: str) -> None:
-        if not _link(self._root / key, self._target(copy)):
-            self.put(shutil.copyfile(self._root / key, self.scratch() / uuid.uuid4().hex), copy)
+    def publish(self, copies: Mapping[str, str]) -> None:
+        for copy, key in copies.items():
+            if not _link(self._root / key, self._target(copy)):
+                self.put(shutil.copyfile(self._root / key, self.scratch() / uuid.uuid4().hex), copy)
 
     def open(self, key: str) -> BinaryIO:
         return (self._root / key).open("rb")

@@ -2,12 +2,12 @@
 
 import os
 
-from faceshard.errors import UsageError
+from faceshard.location import is_s3, normalised
 from workers.store.base import Store
 from workers.store.local import LocalStore
+from workers.store.s3 import S3Store
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:
-    if "://" in str(location):
-        raise UsageError(f"{location}: a dataset is a folder.")
-    return LocalStore(location)
+    place = normalised(location)
+    return S3Store(place) if is_s3(place) else LocalStore(place)

@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 
 from faceshard.manifest import Part
 from schemas.tables import SCHEMAS
+from workers.store.base import Store, StoreError
+from workers.store.integrity import has_checksum, mark_as_damaged
 from workers.store.shards import PartWriter, read_batches, read_rows
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Keep, Repack
@@ -17,13 +19,15 @@ def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[
     """The kept rows, followed by those that record `failures`."""
     with PartWriter(job.store, job.version, job.made_with) as writer:
         for keep in task.keeps:
-            _copy(keep, job, writer, tick)
+            _copy(keep, job, writer, tick, all_listed=not failures)
         for failure in failures:
             failure.write(writer)
         return writer.finish()
 
 
-def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None]) -> None:
+def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *, all_listed: bool) -> None:
+    """`all_listed` says that the part's ledger names every source that has rows in it."""
+    _check_sound(keep.part, job.store, tick)
     part, sources = keep.part, keep.sources
     names, columns = None, {}
     tables = list(SCHEMAS)
@@ -36,7 +40,7 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None]) ->
         }
         if part.made_with.get("split") != job.made_with.get("split"):
             values["split"] = [job.recipe.splits.of(hashes[name]) for name in sources]
-        elif len(sources) == len(hashes) and values["source"] == list(sources):
+        elif all_listed and len(sources) == len(hashes) and values["source"] == list(sources):
             tables = ["ledger"]  # files were touched, and nothing that a reader sees has changed
             writer.keep(shard for shard in part.shards if shard.table != "ledger")
         columns = {column: pa.array(new, pa.string()) for column, new in values.items()}
@@ -47,6 +51,15 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None]) ->
             kept = batch if names is None else _rewritten(batch, names, columns)
             if len(kept):
                 writer.add_batch(table, kept)
+
+
+def _check_sound(part: Part, store: Store, tick: Callable[[], None]) -> None:
+    """Or a copy would give damaged rows a new, right checksum."""
+    for shard in part.shards:
+        tick()
+        if not has_checksum(store, shard.key, shard.sha256):
+            mark_as_damaged(store, [shard.key])
+            raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 
 
 def _rewritten(batch: pa.RecordBatch, names: pa.Array, columns: dict[str, pa.Array]) -> pa.RecordBatch:

@@ -1,14 +1,18 @@
-"""Finding the frames at which a new shot starts."""
+"""What changes between frames, and the frames at which a new shot starts."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 import cv2
+import numpy as np
+from numpy.typing import NDArray
 
 from workers.decode.picture import Frame, Picture, Pixels
+from workers.detect.faces import Face, Faces, overlaps, side
 
 _NEIGHBOURS = 5  # on each side: enough to see past repeated frames
 _LEAST_CHANGE, _LARGE_CHANGE = 6.0, 20.0  # mean grey levels
+_CHANGED_LEVELS = 20
 _PAN_PIXELS = 6  # of the thumbnail
 
 
@@ -39,6 +43,31 @@ def mark_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
             yield judge()
     while waiting:
         yield judge()
+
+
+def spares_faces(before: Picture, after: Picture, old: Faces, new: Faces) -> bool:
+    """Whether an abrupt change is only an inset or a caption that comes or goes.
+
+    It is if some face stays as it was, and no other is replaced by one in the same place.
+    """
+    changed = changed_pixels(before, after)
+    touched = np.array([changed[thumbnail_box(before, face, reach=0)].mean() > 0.15 for face in old], bool)
+    return bool(
+        changed.mean() < 1 / 3 and not touched.all() and not (overlaps(old[touched], new) > 0.1).any()
+    )
+
+
+def changed_pixels(before: Picture, after: Picture) -> NDArray[np.bool_]:
+    return cv2.absdiff(before.thumbnail, after.thumbnail) > _CHANGED_LEVELS
+
+
+def thumbnail_box(picture: Picture, face: Face, reach: float) -> tuple[slice, slice]:
+    """The rows and columns of the thumbnail within `reach` times its side of a face; never none."""
+    limits = np.array(picture.thumbnail.shape[::-1])
+    scale, extra = limits / picture.size, reach * side(face)
+    first = ((face[:2] - extra) * scale).clip(0, limits - 1).astype(int)
+    last = np.maximum(np.ceil((face[2:4] + extra) * scale).astype(int), first + 1)
+    return slice(first[1], last[1]), slice(first[0], last[0])
 
 
 def _change(before: Picture, after: Picture) -> float:

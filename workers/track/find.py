@@ -9,10 +9,11 @@ from schemas.recipe import DetectorRecipe
 from workers.decode.picture import Frame
 from workers.detect.detector import Detector
 from workers.detect.faces import Faces
-from workers.track.cuts import mark_cuts
+from workers.track.cuts import mark_cuts, spares_faces
 from workers.track.stretch import Stretch
 
 _STRETCH_FRAMES = 24
+_FINE_SEARCH_FRAMES = 48  # at 1080p a fine search costs as much as nine others
 _STRETCH_PIXELS = 24 * 1920 * 1080  # bounds the memory of larger frames
 
 
@@ -28,8 +29,15 @@ class Sighting:
 def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorRecipe) -> Iterator[Sighting]:
     """One sighting for every frame, in order."""
     carried: tuple[Frame, Faces] | None = None
-    for run, cut in _runs(frames, 1 if recipe.search == "every_frame" else _STRETCH_FRAMES):
-        found = Stretch(run, None if cut else carried, detector, recipe).solve()
+    every_frame = recipe.search == "every_frame"
+    since_fine = 0
+    for run, cut in _runs(frames, 1 if every_frame else _STRETCH_FRAMES):
+        since_fine += len(run)
+        if cut or every_frame or since_fine >= _FINE_SEARCH_FRAMES:
+            since_fine = 0
+        found = Stretch(run, None if cut else carried, detector, recipe).solve(fine=since_fine == 0)
+        if cut and carried and spares_faces(carried[0].picture, run[0].picture, carried[1], found[0]):
+            cut = False
         carried = run[-1], found[-1]
         for frame, faces in zip(run, found, strict=True):
             yield Sighting(frame, cut and frame is run[0], _as_stored(faces))

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,16 +22,15 @@ from workers.detect.faces import (
     best_pairs,
     overlap,
     overlaps,
-    side,
 )
 from workers.detect.search import search
 from workers.detect.windows import SURE, Guess, look
 from workers.limits import check_face_count
+from workers.track.cuts import changed_pixels, thumbnail_box
 
 _WORTH_A_LOOK = 0.3
 _OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubted
 _LOSS_IS_SUSPECT = 0.8
-_CHANGED_LEVELS = 20
 # The more of the picture has changed since the last search, the sooner the next: (share, frames).
 _SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12))
 
@@ -70,14 +68,14 @@ class Stretch:
             self._before = carried[0].picture
             self._searched[-1] = carried[1]
 
-    def solve(self) -> list[Faces]:
-        """The faces in each frame."""
+    def solve(self, *, fine: bool) -> list[Faces]:
+        """The faces in each frame. With `fine`, the last frame is also searched for small faces."""
         last = len(self._pictures) - 1
-        seen = self._search(last, thorough=True)
+        seen = self._search(last, close_ups=True, fine=fine)
         if self._before is None and last:
-            seen += self._search(0, thorough=True)
+            seen += self._search(0, close_ups=True)
         for at in self._changed_frames():
-            seen += self._search(at, thorough=False)
+            seen += self._search(at)
 
         fresh = self._check(seen + list(self._interpolated()))
         fresh += [_Lead(-1, face) for face in self._searched.get(-1, NO_FACES)]
@@ -92,11 +90,11 @@ class Stretch:
                 and lead.at not in self._searched
                 and not self._has(lead.at, lead.face)
             }
-            fresh += self._check([lead for at in sorted(lost) for lead in self._search(at, thorough=False)])
+            fresh += self._check([lead for at in sorted(lost) for lead in self._search(at)])
         return [np.array(self._found[at]).reshape(-1, COLUMNS) for at in range(last + 1)]
 
-    def _search(self, at: int, *, thorough: bool) -> list[_Lead]:
-        faces = search(self._pictures[at], self._detector, self._recipe, thorough=thorough)
+    def _search(self, at: int, *, close_ups: bool = False, fine: bool = False) -> list[_Lead]:
+        faces = search(self._pictures[at], self._detector, self._recipe, close_ups=close_ups, fine=fine)
         self._searched[at] = faces = faces[faces[:, SCORE] >= min(_WORTH_A_LOOK, self._recipe.min_score)]
         check_face_count(int(np.count_nonzero(faces[:, SCORE] >= self._recipe.min_score)))
         return [_Lead(at, face, seen=True) for face in faces]
@@ -107,7 +105,7 @@ class Stretch:
         known = np.vstack(list(self._searched.values()))
         elsewhere = _outside(known[known[:, SCORE] >= SURE], reference)
         for at in range(since + 1, last - 1):
-            change = cv2.absdiff(reference.thumbnail, self._pictures[at].thumbnail) > _CHANGED_LEVELS
+            change = changed_pixels(reference, self._pictures[at])
             share = np.count_nonzero(change & elsewhere) / change.size
             if any(share >= least and at - since >= wait for least, wait in _SEARCH_AFTER):
                 since, reference = at, self._pictures[at]
@@ -177,9 +175,6 @@ class Stretch:
 def _outside(faces: Faces, picture: Picture) -> NDArray[np.bool_]:
     """The thumbnail pixels away from these faces, whose own movement calls for no search."""
     mask = np.ones(picture.thumbnail.shape, bool)
-    scale = np.tile(np.divide(mask.shape[::-1], picture.size), 2)
     for face in faces:
-        reach = side(face) * np.array([-0.3, -0.3, 0.3, 0.3])
-        left, top, right, bottom = ((face[:4] + reach) * scale).clip(0).round().astype(int)
-        mask[top:bottom, left:right] = False
+        mask[thumbnail_box(picture, face, reach=0.25)] = False
     return mask

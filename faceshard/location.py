@@ -1,0 +1,40 @@
+"""The two kinds of place where things live: a path, or an `s3://` address."""
+
+import os
+
+from pyarrow import fs
+
+from faceshard.errors import UsageError
+
+
+def is_s3(location: str) -> bool:
+    return location.startswith("s3://")
+
+
+def normalised(location: str | os.PathLike[str]) -> str:
+    """An absolute path, or an address without a slash at its end."""
+    text = os.fspath(location)
+    scheme, is_address, rest = text.partition("://")
+    if not is_address:
+        return os.path.abspath(os.path.expanduser(text))
+    # Neither message repeats the address, which may hold a secret.
+    if scheme.lower() != "s3":
+        raise UsageError(f"{scheme}:// addresses are not supported. Give a path or an s3:// address.")
+    bucket = rest.partition("/")[0]
+    if not bucket or "@" in bucket or ":" in bucket or "?" in rest:
+        raise UsageError(
+            "Write s3://BUCKET/PREFIX, and give credentials and options by the standard AWS settings."
+        )
+    return f"s3://{rest.rstrip('/')}"
+
+
+def filesystem(location: str) -> tuple[fs.FileSystem, str]:
+    """pyarrow's file system for a normalised location, and the path within it."""
+    if not is_s3(location):
+        return fs.LocalFileSystem(), location
+    path = location.removeprefix("s3://")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    if not endpoint and not region:
+        region = fs.resolve_s3_region(path.partition("/")[0])
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region), path
