@@ -1,0 +1,72 @@
+import os
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import assets, media
+from workers.detect.load import load_detector
+from workers.detect.retinaface import RetinaFace
+from workers.detect.runtime import CPU
+
+os.environ["SVT_LOG"] = "0"
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_sessionstart():
+    assets.fetch()
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory):
+    """No test sees the user's settings or cache, or can reach the real hub."""
+    for name in ("FACESHARD_MODELS", "FACESHARD_RECIPE", "RAY_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("FACESHARD_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("FACESHARD_HUB", "file:///no-hub")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture(scope="session")
+def weights():
+    return assets.WEIGHTS.read_bytes()
+
+
+@pytest.fixture(scope="session")
+def detector(weights):
+    return load_detector(weights, CPU)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """A folder of two small videos and two photos, each with one face."""
+    folder = tmp_path / "archive"
+    media.face_video(folder / "a.mp4")
+    media.face_video(folder / "sub/b.mkv", shift=5)
+    media.face_photo(folder / "c.jpg")
+    media.face_photo(folder / "sub/d.png", shift=9)
+    return folder
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "dataset"
+
+
+@pytest.fixture
+def detections(monkeypatch):
+    """Grows whenever the detector is given a picture that is not its blank warm-up."""
+    calls, real = [], RetinaFace.detect
+
+    def detect(self, pictures, **options):
+        calls.extend(picture.shape for picture in pictures if picture.any())
+        return real(self, pictures, **options)
+
+    monkeypatch.setattr(RetinaFace, "detect", detect)
+    return calls

@@ -1,0 +1,137 @@
+"""Ways to run the product and to look at what it wrote."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+import faceshard
+from faceshard import layout
+from pipeline.entry import main
+from tests.assets import MODELS
+from workers.store.locate import open_store
+
+ROOT = Path(__file__).parents[1]
+# Small canvases keep the many builds of small pictures quick.
+QUICK = ("--set", "detector.search_side=160")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def cli(*arguments):
+    """The command, in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return Result(status, out.getvalue(), err.getvalue())
+
+
+def build(sources, out, *options, expect=0):
+    """A quick build without Ray."""
+    sources = sources if isinstance(sources, list) else [sources]
+    result = cli("build", *sources, "--out", out, "--models", MODELS, "--workers", 0, *QUICK, *options)
+    assert result.status == expect, result
+    return result
+
+
+def command(sources, out, *options):
+    """The same build as a command line, on Ray unless `options` say otherwise."""
+    words = [
+        sys.executable,
+        ROOT / "pipeline/run.py",
+        sources,
+        "--out",
+        out,
+        "--models",
+        MODELS,
+        *QUICK,
+        *options,
+    ]
+    return [str(word) for word in words]
+
+
+def start(words, tag, **environment):
+    """A process whose descendants `tagged` can find even after they are orphaned."""
+    environment = os.environ | {"FACESHARD_TEST_TAG": str(tag)} | {k: str(v) for k, v in environment.items()}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(words, env=environment, start_new_session=True, **pipes)
+
+
+def tagged(tag):
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("FACESHARD_TEST_TAG") == str(tag):
+                found.append(process)
+    return found
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def report(dataset):
+    return json.loads(open_store(dataset).read(layout.LATEST_REPORT))
+
+
+def _ordered(rows):
+    return sorted(rows, key=lambda row: (row["source"], row.get("frame", 0), row.get("track", 0)))
+
+
+def rows(dataset, version=None):
+    """Every table, through the reader."""
+    opened = faceshard.open(dataset, version)
+    return {name: _ordered(opened.table(name).to_pylist()) for name in layout.TABLES}
+
+
+def globbed(dataset):
+    """Every table, as someone without faceshard finds it."""
+    files = sorted(Path(dataset).rglob("*.parquet"))
+    return {
+        name: _ordered(
+            row for file in files if file.parent.name == name for row in pq.read_table(file).to_pylist()
+        )
+        for name in layout.TABLES
+    }
+
+
+def statuses(dataset):
+    return {row["source"]: row["status"] for row in faceshard.open(dataset).table("sources").to_pylist()}
+
+
+def needs(available, what):
+    """Skips a test for want of a system tool, except in CI, which installs them all."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}; see CONTRIBUTING.md")
+
+
+def has_namespaces():
+    return (
+        bool(shutil.which("unshare"))
+        and subprocess.run(["unshare", "-rm", "true"], check=False).returncode == 0
+    )
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

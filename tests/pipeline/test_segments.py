@@ -1,0 +1,95 @@
+"""A long video, split across tasks, against a single pass."""
+
+import numpy as np
+import pytest
+
+from tests import media
+from tests.helpers import build, report, rows
+from tests.media import H264, HEVC, VP9
+from workers.tasks import Extract, Join, Segment
+from workers.worker import Worker
+
+SPLIT = ("--set", "decode.segment_seconds=7")
+OPEN_GOP = ("libx264", {"preset": "veryfast", "x264-params": "keyint=31:bframes=4:b-adapt=0:open-gop=1"})
+FRAMES, FPS = 115, 5
+
+
+@pytest.fixture(scope="module")
+def pictures():
+    """One person stays, unseen just around the first joint. Another comes, and then there is a cut."""
+
+    def picture(n):
+        faces = [(50 + 8 * np.sin(n / 3), 64, 56)] * (n not in (34, 35)) + [(200, 64, 56)] * (50 <= n < 80)
+        return media.scene((256, 128), *faces, grey=90 if n < 95 else 220)
+
+    return [picture(n) for n in range(FRAMES)]
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    seen, real = [], Worker.run
+    monkeypatch.setattr(Worker, "run", lambda self, task: seen.append(type(task)) or real(self, task))
+    return seen
+
+
+def keys(dataset):
+    tables = rows(dataset)
+    return tables["sources"], tables["frames"], [(r["frame"], r["time"], r["track"]) for r in tables["faces"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "ticks"),
+    [
+        ("a.mp4", OPEN_GOP, None),
+        ("a.mov", HEVC, None),
+        ("a.webm", VP9, None),
+        ("variable.mkv", H264, [n + n // 20 + 50 for n in range(FRAMES)]),
+    ],
+)
+def test_same_frames_times_and_tracks(tmp_path, pictures, tasks, name, codec, ticks):
+    video = media.write_video(tmp_path / name, pictures, codec, fps=FPS, ticks=ticks)
+    build(video, tmp_path / "split", *SPLIT)
+    assert tasks.count(Segment) >= 3
+    assert tasks[-1] is Join
+    build(video, tmp_path / "whole")
+    assert keys(tmp_path / "split") == keys(tmp_path / "whole")
+    assert report(tmp_path / "split")["frames_processed"] == FRAMES
+
+
+@pytest.mark.parametrize("name", ["a.ts", "a.avi"])
+def test_containers_that_cannot_seek_exactly_are_not_split(tmp_path, pictures, tasks, name):
+    build(media.write_video(tmp_path / name, pictures, fps=FPS), tmp_path / "out", *SPLIT)
+    assert tasks == [Extract]
+
+
+def test_damage_in_one_segment_ends_the_video_there(tmp_path, pictures, tasks):
+    video = media.write_video(tmp_path / "a.mp4", pictures, fps=FPS)
+    data, (position, size) = bytearray(video.read_bytes()), media.packet_spans(video)[48]
+    data[position : position + size] = bytes(size)
+    video.write_bytes(data)
+    build(video, tmp_path / "out", *SPLIT)
+    assert Segment in tasks
+    assert [(row["status"], row["frames"]) for row in rows(tmp_path / "out")["sources"]] == [("partial", 48)]
+
+
+def test_a_seek_that_lands_late_is_noticed(tmp_path, pictures, tasks, monkeypatch):
+    monkeypatch.setattr("workers.segments._SEEK_EARLY_SECONDS", -4)
+    build(media.write_video(tmp_path / "a.mp4", pictures, fps=FPS), tmp_path / "out", *SPLIT)
+    assert Segment in tasks
+    assert Join not in tasks
+    assert len(rows(tmp_path / "out")["frames"]) == FRAMES
+
+
+def test_finished_segments_are_reused_after_an_interruption(tmp_path, pictures, monkeypatch, detections):
+    video = media.write_video(tmp_path / "a.mp4", pictures, fps=FPS)
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Worker, "_join", interrupt)
+        build(video, tmp_path / "out", *SPLIT, expect=130)
+    detections.clear()
+    build(video, tmp_path / "out", *SPLIT)
+    assert detections == []
+    assert len(rows(tmp_path / "out")["frames"]) == FRAMES

@@ -1,0 +1,98 @@
+"""Downloads, from a server on loopback."""
+
+import functools
+import http.server
+import os
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from pipeline import weights as hub
+from pipeline.weights import Weights, WeightsUnavailableError
+from tests import assets
+from tests.helpers import cli
+
+NAME, FILE = "retinaface_mv1_0.25", "retinaface_mv1_0.25.onnx"
+
+
+@pytest.fixture
+def server(tmp_path):
+    for folder in ("good", "bad"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(assets.WEIGHTS, tmp_path / "good")
+    shutil.copy(assets.WEIGHTS, tmp_path / "good/retinaface_mnet025.onnx")
+    (tmp_path / "bad" / FILE).write_text("<html>Sign in</html>")
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            running.requests.append(self.path)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as running:
+        running.requests, running.url = [], f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+def test_downloaded_once_then_cached(server, monkeypatch, weights):
+    monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
+    assert Weights(NAME, None).load() == Weights(NAME, None).load() == weights
+    assert server.requests == [f"/good/{FILE}"]
+
+
+@pytest.mark.parametrize("publisher", ["missing", "bad"])
+def test_the_mirror_stands_in_for_the_publisher(server, monkeypatch, weights, publisher):
+    monkeypatch.delenv("FACESHARD_HUB")
+    monkeypatch.setattr(hub, "_PUBLISHER", f"{server.url}/{publisher}")
+    monkeypatch.setattr(hub, "_MIRROR", f"{server.url}/good")
+    assert Weights(NAME, None).load() == weights
+    assert server.requests == [f"/{publisher}/{FILE}", "/good/retinaface_mnet025.onnx"]
+
+
+def test_a_damaged_cache_is_fetched_again(server, monkeypatch, weights):
+    monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
+    (hub.cache_folder() / FILE).write_bytes(weights[:1000])
+    assert Weights(NAME, None).load() == weights
+
+
+def test_a_person_watching_sees_a_progress_bar(server, monkeypatch, capsys):
+    monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
+    monkeypatch.setattr(hub, "is_watched", lambda: True)
+    Weights(NAME, None).load()
+    assert "100%" in capsys.readouterr().err
+
+
+def test_without_weights_the_error_says_where_to_get_and_put_them(server, monkeypatch, archive, out):
+    monkeypatch.setenv("FACESHARD_HUB", server.url.replace("//", "//me:secret@") + "/bad")
+    result = cli("build", archive, "--out", out)
+    assert result.status == 1
+    for words in (f"{server.url}/bad/{FILE}", "another SHA-256", os.environ["FACESHARD_CACHE"], "--models"):
+        assert words in result.err
+    assert "secret" not in result.err
+    assert not out.exists()
+    assert not list(Path(os.environ["FACESHARD_CACHE"]).iterdir())
+
+
+def test_a_models_folder_is_checked_and_never_bypassed(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
+    with pytest.raises(WeightsUnavailableError, match="SHA-256 differs"):
+        Weights(NAME, tmp_path / "bad").load()
+    with pytest.raises(WeightsUnavailableError, match=f"is missing. Download it from {server.url}"):
+        Weights(NAME, tmp_path).load()
+    assert server.requests == []
+
+
+def test_the_demo_without_weights_says_so_and_shows_its_videos(tmp_path):
+    result = cli("demo", "--out", tmp_path / "demo")
+    assert result.status == 0
+    assert all(
+        words in result.out for words in ("No faces were detected", FILE, "make demo MODELS=DIR", "sway.mp4")
+    )
+    assert len(list(tmp_path.glob("demo/videos/*.mp4"))) == 3
+
+
+def test_the_demo_leaves_other_folders_alone(archive):
+    assert cli("demo", "--out", archive).status == 2
+    assert not (archive / "videos").exists()

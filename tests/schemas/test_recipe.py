@@ -1,0 +1,89 @@
+import re
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from faceshard.errors import UsageError
+from pipeline.fingerprint import flat, made_with
+from schemas.load import load_recipe, recipe_keys
+from schemas.recipe import Recipe, SplitRecipe
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"faces:\n  size: 96\n  format: png\n",
+        b"\xef\xbb\xbf# mine\r\n\r\nfaces:\r\n  size: 96\r\n  format: png\r\n",
+        "faces: {size: 96, format: png}".encode("utf-16"),
+        b"Faces:\n  SIZE: '96'\n  Format: PNG\ndetector:\n",
+        b"---\nfaces.size: 96.0\nfaces.format: png\n",
+        b"faces.size: 096\nfaces.format: png\n",
+        b'{"faces": {"size": 96, "format": "png"}}',
+    ],
+)
+def test_a_recipe_as_people_type_it(tmp_path, content):
+    (tmp_path / "r.yaml").write_bytes(content)
+    assert load_recipe(str(tmp_path / "r.yaml")) == Recipe(faces={"size": 96, "format": "png"})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("faces:\n  sise: 96", "unknown key 'faces.sise'. Did you mean 'faces.size'?"),
+        ("size: 96", "Did you mean 'faces.size'?"),
+        ("faces: 96", "faces is a section"),
+        ("faces.size: big", "faces.size should be a valid integer"),
+        ("faces.size: 4", "faces.size should be greater than or equal to 16"),
+        ("faces.quality: yes", "faces.quality should be a number"),
+        ("faces.format: gif", "should be 'jpeg' or 'png'"),
+        ("faces.template: [[1, 1], [1, 1], [1, 1], [1, 1], [1, 1]]", "five different points"),
+        ("faces:\n  size: 96\n  size: 112", "line 3: size is set twice"),
+        ("faces.size: 96\nfaces: {size: 112}", "faces.size is set twice"),
+        ("faces:\n\tsize: 96", "line 2"),
+        ("- a list", "a recipe is a YAML mapping"),
+        pytest.param("a: " + "[" * 50_000, "nested too deeply", id="deep"),
+        pytest.param("#" * 1_000_001, "past the limit", id="large"),
+    ],
+)
+def test_a_wrong_recipe_names_the_file_and_the_cause(tmp_path, content, message):
+    (tmp_path / "r.yaml").write_text(content)
+    with pytest.raises(UsageError, match=rf"r\.yaml.*{re.escape(message)}"):
+        load_recipe(str(tmp_path / "r.yaml"))
+
+
+def test_a_leading_zero_is_not_octal():
+    assert load_recipe("faces", ["faces.size=0112"]).faces.size == 112
+
+
+def test_settings_win_over_the_file(tmp_path):
+    (tmp_path / "r.yaml").write_text("faces: {size: 96, quality: 80}")
+    faces = load_recipe(str(tmp_path / "r.yaml"), ["faces.size=224"]).faces
+    assert (faces.size, faces.quality) == (224, 80)
+
+
+def test_a_stored_recipe_can_be_used_again(tmp_path):
+    recipe = load_recipe("faces", ["faces.size=96", "splits.train=1"])
+    (tmp_path / "r.yaml").write_text(yaml.safe_dump(recipe.stored()))
+    assert load_recipe(str(tmp_path / "r.yaml")) == recipe
+
+
+def test_every_key_that_shapes_rows_is_in_a_fingerprint():
+    others = {
+        "detector.search": "every_frame",
+        "faces.format": "png",
+        "faces.template": [[n, n * n] for n in range(5)],
+    }
+    # These have one value, count by the weights' hash, or only change which sources there are.
+    exempt = {"sources", "out", "detector.family", "detector.model", "decode.sequences"}
+    defaults = flat(Recipe().stored())
+    for key in set(recipe_keys()) - exempt:
+        value = others.get(key) or defaults[key] + (1 if isinstance(defaults[key], int) else 0.1)
+        assert made_with(load_recipe("faces", [f"{key}={value}"]), "x") != made_with(Recipe(), "x"), key
+
+
+@given(st.integers())
+def test_splits_come_in_their_shares(seed):
+    drawn = [SplitRecipe(train=70, val=10, test=20, seed=seed).of(f"{n:064x}") for n in range(1000)]
+    assert [drawn.count(name) for name in ("train", "val", "test")] == pytest.approx([700, 100, 200], abs=60)

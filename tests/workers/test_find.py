@@ -1,0 +1,145 @@
+"""The real detector, on real video and on scenes whose faces are known."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from schemas.recipe import Recipe
+from tests import assets
+from tests.media import scene
+from workers import limits
+from workers.decode.photo import Photo
+from workers.decode.picture import Frame, Picture
+from workers.decode.video import Video
+from workers.detect.faces import LANDMARKS, SCORE, overlap, side
+from workers.detect.load import load_detector
+from workers.detect.runtime import CPU, CUDA
+from workers.extract import face_frames
+from workers.meter import Meter
+
+SMALL = (480, 270)
+
+
+class Scenes:
+    def __init__(self, pictures):
+        self.pictures = pictures
+
+    def frames(self):
+        return (Frame(n, n / 25, Picture.of(pixels)) for n, pixels in enumerate(self.pictures))
+
+
+def run(source, detector, **settings):
+    return list(face_frames(source, detector, Recipe(detector=settings), Meter()))
+
+
+def tracks(frames):
+    return [[crop.track for crop in frame.crops] for frame in frames]
+
+
+def real(name, detector, **settings):
+    with (assets.MEDIA / name).open("rb") as file:
+        return run((Photo if name.endswith(".jpg") else Video)(file), detector, **settings)
+
+
+def test_fast_path_finds_what_searching_every_frame_finds(detector, detections):
+    fast = real("single_face.mp4", detector)
+    searches = sum(shape == (384, 640, 3) for shape in detections)
+    slow = real("single_face.mp4", detector, search="every_frame")
+    assert searches < 12
+    assert sum(shape == (384, 640, 3) for shape in detections) == searches + 72
+    assert tracks(fast) == tracks(slow) == [[0]] * 72
+    for a, b in ((x.crops[0].face, y.crops[0].face) for x, y in zip(fast, slow, strict=True)):
+        assert np.abs(a[LANDMARKS] - b[LANDMARKS]).mean() < 0.015 * side(b)
+
+
+def test_a_real_cut_to_a_title_card(detector):
+    assert tracks(real("face_then_none.mov", detector)) == [[0]] * 72 + [[]] * 97
+
+
+def test_a_hand_over_the_face_does_not_break_its_track(detector):
+    assert tracks(real("expressions.mp4", detector)) == [[0]] * 472
+
+
+def test_photos(detector):
+    (group,) = real("six_faces.jpg", detector)
+    assert [crop.track for crop in group.crops] == list(range(6))
+    assert tracks(real("mountain.jpg", detector)) == [[]]
+
+
+def test_landmarks_land_on_the_eyes(detector):
+    (frame,) = run(Scenes([scene((512, 430), (265, 215, 230))]), detector)
+    eyes = frame.crops[0].face[LANDMARKS].reshape(5, 2)[:2]
+    assert eyes == pytest.approx(np.array([(222, 190), (306, 187)]), abs=7)
+
+
+@pytest.mark.parametrize(
+    ("size", "height"),
+    [((1920, 1080), 24), ((1920, 1080), 40), ((1920, 1080), 1300), ((480, 640), 800), ((400, 400), 480)],
+)
+def test_small_faces_and_close_ups(detector, size, height):
+    x, y = (1310, 400) if height < 100 else np.divide(size, 2)
+    frames = run(Scenes([scene(size, (x + n, y, height)) for n in range(6)]), detector)
+    assert tracks(frames) == [[0]] * 6
+    assert frames[0].crops[0].face[8:10] == pytest.approx((x, y + 0.05 * height), abs=0.15 * height)
+
+
+def test_a_face_is_found_from_the_frame_where_it_appears_to_where_it_goes(detector):
+    visit = range(13, 21)
+    pictures = [scene(SMALL, (100, 130, 80), *[(370, 130, 60)] * (n in visit)) for n in range(40)]
+    assert tracks(run(Scenes(pictures), detector)) == [[0, 1] if n in visit else [0] for n in range(40)]
+
+
+def test_quick_motion_and_roll_keep_one_track(detector):
+    pictures = [scene(SMALL, (240 + 130 * np.sin(n / 5), 135, 90, 35 * np.sin(n / 4))) for n in range(50)]
+    assert tracks(run(Scenes(pictures), detector)) == [[0]] * 50
+
+
+@pytest.mark.parametrize("search", ["sparse", "every_frame"])
+def test_a_track_ends_at_a_cut_even_if_the_next_face_is_in_the_same_place(detector, search):
+    pictures = [scene(SMALL, (240, 135, 90), grey=40 if n < 9 else 190) for n in range(16)]
+    assert tracks(run(Scenes(pictures), detector, search=search)) == [[0]] * 9 + [[1]] * 7
+
+
+def test_batches_of_fixed_shape_give_the_cpus_results(weights, detector, monkeypatch):
+    pictures = Scenes([scene(SMALL, (100 + n, 130, 80), (370, 130 + n, 60)) for n in range(30)])
+    expected = run(pictures, detector)
+    shapes, real_run = set(), ort.InferenceSession.run
+
+    def recorded(session, names, inputs):
+        shapes.update(batch.shape for batch in inputs.values())
+        return real_run(session, names, inputs)
+
+    monkeypatch.setattr(ort.InferenceSession, "run", recorded)
+    batched = run(pictures, load_detector(weights, replace(CUDA, name=CPU.name, options={})))
+    assert max(shape[0] for shape in shapes) == 32
+    assert {shape[0] for shape in shapes} <= set(CUDA.batch_sizes)
+    assert tracks(batched) == tracks(expected) == [[0, 1]] * 30
+    for a, b in zip(batched, expected, strict=True):
+        assert [crop.face for crop in a.crops] == [pytest.approx(crop.face, abs=0.01) for crop in b.crops]
+
+
+def test_the_edited_graph_agrees_with_the_published_one(weights, detector):
+    pixels = scene((192, 192), (96, 96, 160))
+    planar = (pixels - np.float32([104, 117, 123])).transpose(2, 0, 1)[None]
+    scores = ort.InferenceSession(weights, providers=[CPU.name]).run(None, {"input": planar})[1]
+    whole, coarse = (detector.detect([pixels], small_faces=each)[0][0] for each in (True, False))
+    assert whole[SCORE] == pytest.approx(scores[0, :, 1].max(), abs=1e-6)
+    assert coarse == pytest.approx(whole, abs=1e-3)
+
+
+def test_a_face_on_a_tile_boundary_is_found_once(detector):
+    faces = [(x, 540, 26) for x in range(520, 780, 64)]
+    frame, *_ = run(Scenes([scene((1920, 1080), *faces)] * 3), detector)
+    assert len(frame.crops) == len(faces)
+    assert all(overlap(a.face, b.face) == 0 for a in frame.crops for b in frame.crops if a is not b)
+
+
+def test_a_crowd_past_the_limit_is_refused(detector):
+    crowd = np.tile(
+        cv2.resize(scene((72, 80), (36, 40, 64)), (36, 40), interpolation=cv2.INTER_AREA), (40, 60, 1)
+    )
+    with pytest.raises(limits.BadSource, match="faces in one frame is past the limit of 2,000"):
+        run(Scenes([crowd]), detector)

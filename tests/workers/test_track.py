@@ -1,0 +1,90 @@
+import cv2
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas.recipe import TrackRecipe
+from workers.align import Crop, CroppedFrame
+from workers.decode.picture import Frame, Picture
+from workers.track.cuts import mark_cuts
+from workers.track.link import link_tracks
+
+
+def face(x, score=0.999, searched=0.95):
+    return np.array([x, 0, x + 100, 100, *[0] * 10, score, searched])
+
+
+def link(faces_by_frame, cuts=(), fps=25):
+    frames = (
+        CroppedFrame(n, n / fps, n in cuts, [Crop(each, np.zeros((2, 3)), b"", b"") for each in faces])
+        for n, faces in enumerate(faces_by_frame)
+    )
+    return list(link_tracks(frames, TrackRecipe()))
+
+
+def tracks(*arguments, **options):
+    return [[crop.track for crop in frame.crops] for frame in link(*arguments, **options)]
+
+
+def test_a_short_gap_is_bridged_and_a_long_one_is_not():
+    assert tracks([[face(0)], *[[]] * 10, [face(5)]])[-1] == [0]
+    assert tracks([[face(0)], *[[]] * 20, [face(5)]])[-1] == [1]
+
+
+def test_a_slow_frame_rate_is_not_a_gap():
+    assert tracks([[face(0)]] * 3, fps=0.5) == [[0]] * 3
+
+
+def test_brief_weak_detections_are_dropped_and_use_no_number():
+    weak = face(500, score=0.95, searched=0.6)
+    assert tracks([[weak]] * 5 + [[face(0)]]) == [[]] * 5 + [[0]]
+
+
+def test_a_weak_face_that_stays_is_kept_from_its_first_frame():
+    assert tracks([[face(0, score=0.7, searched=0.6)]] * 30) == [[0]] * 30
+
+
+def test_what_only_windows_half_believe_is_dropped_however_long():
+    assert tracks([[face(0, score=0.9, searched=0)]] * 100) == [[]] * 100
+
+
+@given(st.lists(st.sets(st.integers(0, 12), max_size=4), max_size=90), st.sets(st.integers(1, 90)))
+def test_tracks_are_numbered_in_order_unique_in_a_frame_and_within_a_shot(places, cuts):
+    frames = link([[face(40 * x) for x in sorted(xs)] for xs in places], cuts)
+    assert [(frame.index, len(frame.crops)) for frame in frames] == list(enumerate(map(len, places)))
+    shots = {}
+    for frame in frames:
+        numbers, shot = [crop.track for crop in frame.crops], sum(cut <= frame.index for cut in cuts)
+        assert len(set(numbers)) == len(numbers)
+        assert all(shots.setdefault(number, shot) == shot for number in numbers)
+    assert list(shots) == list(range(len(shots)))
+
+
+def landscape(seed):
+    noise = np.random.default_rng(seed).integers(30, 200, (8, 60, 3), np.uint8)
+    return cv2.resize(noise, (2400, 180), interpolation=cv2.INTER_CUBIC)
+
+
+def cuts_in(pictures):
+    frames = (Frame(n, n / 25, Picture.of(np.ascontiguousarray(each))) for n, each in enumerate(pictures))
+    return [frame.index for frame, cut in mark_cuts(frames) if cut]
+
+
+@given(st.lists(st.tuples(st.integers(6, 15), st.integers(0, 25)), min_size=1, max_size=4))
+def test_cuts_are_found_between_shots_that_pan_at_any_speed(shots):
+    pictures = [
+        landscape(seed)[:, n * speed :][:, :320]
+        for seed, (length, speed) in enumerate(shots)
+        for n in range(length)
+    ]
+    assert cuts_in(pictures) == [sum(length for length, _ in shots[:n]) for n in range(len(shots))]
+
+
+def test_a_flash_is_not_a_cut():
+    still = landscape(0)[:, :320]
+    assert cuts_in([still] * 8 + [cv2.convertScaleAbs(still, alpha=1.1, beta=30)] + [still] * 8) == [0]
+
+
+def test_repeated_frames_are_not_cuts():
+    steps = [*range(6), *(6 + n // 4 for n in range(32)), *range(14, 20)]
+    assert cuts_in([landscape(0)[:, step * 45 :][:, :320] for step in steps]) == [0]
