@@ -7,7 +7,7 @@ demo: .venv/.job
 	$(BIN)/faceshard demo $(if $(MODELS),--models "$(MODELS)")
 
 test: test-assets
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

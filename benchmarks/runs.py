@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -55,6 +56,19 @@ def hardware() -> str:
 def build_command(sources: Sequence[Path], out: Path, models: Path, *options: str) -> list[str]:
     flags = ["--out", out, "--models", models, "--device", "cpu", *options]
     return [str(word) for word in (sys.executable, ROOT / "pipeline/run.py", *sources, *flags)]
+
+
+def run_measured(command: Sequence[str]) -> tuple[float, int]:
+    """Seconds, and the peak resident bytes of that one process, without its children."""
+    began, peak = time.perf_counter(), 0
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
+        while process.poll() is None:
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peak = max([peak, *(1024 * int(found) for found in re.findall(r"VmHWM:\s+(\d+)", status))])
+            time.sleep(0.02)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return time.perf_counter() - began, peak
 
 
 def latest_report(out: Path) -> dict[str, Any]:

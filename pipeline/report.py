@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import chain
 
 import pyarrow.compute as pc
 
@@ -62,10 +63,13 @@ class Report:
 
 def read_problems(store: Store, parts: Iterable[Part]) -> list[Problem]:
     """The partial and failed sources, by name."""
-    shards = [shard for part in parts for shard in part.of("sources")]
-    batches = read_batches(store, shards, ["source", "status", "error"])
-    rows = (row for batch in batches for row in batch.filter(pc.not_equal(batch["status"], "ok")).to_pylist())
-    return sorted((Problem(**row) for row in rows), key=lambda problem: problem.source)
+
+    def read(part: Part) -> list[Problem]:
+        batches = read_batches(store, part.of("sources"), ["source", "status", "error"])
+        bad = (batch.filter(pc.not_equal(batch["status"], "ok")) for batch in batches)
+        return [Problem(**row) for batch in bad for row in batch.to_pylist()]
+
+    return sorted(chain.from_iterable(store.each(read, parts)), key=lambda problem: problem.source)
 
 
 def count_sources(total: int, problems: Iterable[Problem]) -> dict[str, int]:

@@ -105,11 +105,12 @@ def read_state(store: Store) -> State:
 
     if state.head:
         commit = manifests[layout.manifest_key(state.head.version)]
-        for part in state.head.parts:
+
+        def examine(part: Part) -> tuple[bool, list[Known]]:
             broken = {shard.table for shard in part.shards if not is_intact(shard, commit)}
-            if not broken:
-                state.parts.append((part, read_ledger(store, part)))
-                continue
-            state.is_sound = False
-            state.damaged.append((part, [] if "ledger" in broken else read_ledger(store, part)))
+            return bool(broken), [] if "ledger" in broken else read_ledger(store, part)
+
+        for part, (broken, rows) in zip(state.head.parts, store.each(examine, state.head.parts), strict=True):
+            (state.damaged if broken else state.parts).append((part, rows))
+        state.is_sound &= not state.damaged
     return state

@@ -1,6 +1,7 @@
 """Makes the tests' videos and photos. Numbered frames carry their own number as a barcode."""
 
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -74,6 +75,10 @@ def write_video(
         stream.pix_fmt = "yuv420p"
         for name, value in settings.items():
             setattr(stream.codec_context, name, value)
+        stream.codec_context.thread_count = 1
+        # As root, SVT-AV1 gives the thread that opens it real-time priority, which would starve the rest.
+        with ThreadPoolExecutor(1) as opener:
+            opener.submit(stream.codec_context.open).result()
         for tick, picture in zip(ticks or range(len(pictures)), pictures, strict=True):
             frame = av.VideoFrame.from_ndarray(picture, "bgr24" if picture.dtype == np.uint8 else "bgr48le")
             frame = frame.reformat(format=stream.pix_fmt, **convert or {})

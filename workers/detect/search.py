@@ -13,6 +13,7 @@ from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, cont
 
 _GRID = 32
 _SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17
+_MOST_ENLARGED = 2  # more would only find faces of under 12 pixels, and false ones
 _WORTH_A_FINE_SEARCH = 1.6  # times the scale of the main search
 _LARGEST_FINE_SIDE = 2560
 _TILE, _TILE_OVERLAP = 672, 64
@@ -34,7 +35,7 @@ def search(
         fine: also look closely, for faces of `recipe.min_face` pixels in a large picture.
     """
     picture = picture.converted()
-    scale = recipe.search_side / max(picture.size)
+    scale = min(recipe.search_side / max(picture.size), _MOST_ENLARGED)
     faces = _rescaled(detector.detect([_canvas(picture, scale)], small_faces=True)[0], scale)
     if close_ups:
         faces = _add_new(faces, _close_ups(picture, detector))

@@ -1,12 +1,15 @@
 """What the job needs from the place where a dataset lives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 from faceshard.errors import FaceshardError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class StoreError(FaceshardError):
@@ -61,6 +64,10 @@ class Store(ABC):
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
         """Keys that are already gone are no error."""
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+        """`map`, for a function that mostly waits on this store."""
+        return map(function, items)
 
     def read(self, key: str) -> bytes:
         with self.open(key) as file:

@@ -1,7 +1,7 @@
 """A dataset below an S3 prefix."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
@@ -11,11 +11,11 @@ from typing import BinaryIO
 from faceshard import layout
 from faceshard.errors import UsageError
 from workers import s3
-from workers.store.base import Entry, Store, StoreError
+from workers.store.base import Entry, R, Store, StoreError, T
 from workers.store.lease import Lease
 
 _DELETES_PER_REQUEST = 1000
-_COPIES_AT_ONCE = 16
+_REQUESTS_AT_ONCE = 16
 _leases: dict[str, Lease] = {}  # apart from the stores, which are sent to actors
 
 
@@ -75,9 +75,11 @@ class S3Store(Store):
             with s3.calling(self._address(key)) as client:
                 client.copy_object(Bucket=self._bucket, Key=self._prefix + key, CopySource=original)
 
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as threads:
-            for _ in threads.map(copy, copies):
-                pass
+        self.each(copy, copies)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return [*threads.map(function, items)]
 
     def open(self, key: str) -> BinaryIO:
         return s3.open_object(self._address(key))

@@ -1,0 +1,64 @@
+"""A night with nothing to do, beside `find` listing the same files with their sizes and times.
+
+The files are empty and their dataset is written directly, a hundred sources to a part: planning
+reads listings and ledgers, never a video.
+"""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from benchmarks.runs import build_command, hardware, latest_report, parser, run_measured
+from faceshard.manifest import Manifest
+from pipeline import fingerprint
+from pipeline.commit import commit
+from pipeline.discover import discover
+from pipeline.execute.packing import pack
+from pipeline.report import now
+from pipeline.weights import Weights
+from schemas.recipe import Recipe
+from workers.store.locate import open_store
+from workers.store.shards import PartWriter
+from workers.store.status import SourceStatus
+
+
+def make_dataset(folder: Path, out: Path, count: int) -> None:
+    for number in range(count):
+        if number % 1000 == 0:
+            (folder / f"batch{number // 1000}").mkdir(parents=True)
+        (folder / f"batch{number // 1000}/video_{number:09d}.mp4").touch()
+    recipe, store, parts = Recipe(), open_store(out), []
+    model = Weights(recipe.detector.model, None).sha256
+    with store.lock():
+        for sources in pack(discover([str(folder)], sequences=False).sources.values(), lambda _: 1, 100):
+            with PartWriter(store, 1, fingerprint.made_with(recipe, model)) as writer:
+                for source in sources:
+                    SourceStatus(source, hashlib.sha256(source.name.encode()).hexdigest()).write(writer)
+                writer.add("frames", {})
+                writer.add("faces", {})
+                parts.append(writer.finish())
+        built_by = {"algorithm": str(fingerprint.ALGORITHM), "model_sha256": model}
+        counts = {"ok": count, "partial": 0, "failed": 0}
+        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)), ())
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--sources", type=int, nargs="+", default=[100, 500_000])
+    given = arguments.parse_args()
+    print(hardware())
+    for count in given.sources:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder, out = Path(scratch, "videos"), Path(scratch, "dataset")
+            make_dataset(folder, out, count)
+            listing, _ = run_measured(["find", str(folder), "-fprintf", "/dev/null", "%p %s %T@\n"])
+            seconds, memory = run_measured(build_command([folder], out, given.models))
+            print(
+                f"{count:,} sources: {latest_report(out)['outcome']} in {seconds:.1f} s "
+                f"and {memory / 1e6:.0f} MB; find took {listing:.2f} s ({seconds / listing:.0f}x)",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+"""Attached to a cluster of several local nodes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests import media
+from tests.helpers import (
+    ROOT,
+    build,
+    command,
+    free_port,
+    has_namespaces,
+    needs,
+    report,
+    rows,
+    start,
+    wait_until,
+)
+
+FAULTS = Path(__file__).parent / "faults"
+
+
+class Cluster:
+    def __init__(self, process, environment):
+        self.process, self.environment = process, environment
+        self.address = json.loads(process.stdout.readline())
+
+    def ask(self, **order):
+        print(json.dumps(order), file=self.process.stdin, flush=True)
+        while (line := self.process.stdout.readline())[:1] not in '["n':
+            pass
+        return json.loads(line)
+
+    def start(self, sources, out, *options, within=()):
+        return start(
+            [*within, *command(sources, out, "--address", self.address, *options)], out, **self.environment
+        )
+
+    def run(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        return process.communicate(timeout=120)[0], process.returncode
+
+
+@pytest.fixture(scope="module")
+def cluster(quiet_ray, tmp_path_factory):
+    """A head that does no work, and one node that does."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        settings = {
+            "RAY_TMPDIR": scratch,
+            "PYTHONPATH": str(FAULTS),
+            "FAULT_FOLDER": str(tmp_path_factory.getbasetemp()),
+        }
+        words = [sys.executable, "-P", Path(__file__).with_name("nodes.py")]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(words, cwd=scratch, env=os.environ | quiet_ray | settings, **pipes) as process:
+            running = Cluster(process, quiet_ray | {"RAY_TMPDIR": scratch})
+            running.first = running.ask(add=True)
+            yield running
+        for left in psutil.process_iter(["cwd"]):  # the agents of the nodes that were killed
+            if left.info["cwd"] == scratch:
+                left.kill()
+
+
+def test_the_pool_grows_with_the_cluster_and_outlives_a_node(cluster, archive, out, tmp_path):
+    for number in range(70):
+        media.face_photo(archive / f"slow{number}.jpg", shift=number % 30)
+    process = cluster.start(archive, out)
+    wait_until(lambda: list(out.glob("__store/receipts/1/*")))
+    assert "PENDING_CREATION" in {state for state, _ in cluster.ask()}  # what an autoscaler acts on
+    second = cluster.ask(add=True)
+    wait_until(lambda: ["ALIVE", second] in cluster.ask())
+    done = len(list(out.glob("__store/receipts/1/*")))
+    wait_until(lambda: len(list(out.glob("__store/receipts/1/*"))) >= done + 5)
+    cluster.ask(kill=cluster.first)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0, output
+    assert "A node was lost" in output
+    assert report(out)["actors"] == 2
+    build(archive, tmp_path / "reference")
+    assert rows(out) == rows(tmp_path / "reference")
+    wait_until(lambda: {state for state, _ in cluster.ask()} == {"DEAD"})
+
+
+@pytest.mark.parametrize(("private", "message"), [("out", "does not share"), ("archive", "cannot read")])
+def test_a_path_that_only_the_driver_sees_is_caught_before_work(cluster, archive, tmp_path, private, message):
+    needs(has_namespaces(), "mount namespaces")
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    within = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        f'mount -t tmpfs none {disk} && cp -r {archive} {disk} && exec "$@"',
+        "sh",
+    ]
+    places = (archive, disk / "out") if private == "out" else (disk / "archive", tmp_path / "out")
+    output, status = cluster.run(*places, within=within)
+    assert (status, "Traceback" in output) == (1, False), output
+    assert message in output
+    assert not list(disk.iterdir())
+    assert not list(tmp_path.rglob("*.shard"))
+
+
+def test_another_version_or_an_unusable_gpu_on_a_node(cluster, archive, out, tmp_path):
+    shutil.copytree(ROOT / "faceshard", tmp_path / "other/faceshard")
+    with (tmp_path / "other/faceshard/__init__.py").open("a") as file:
+        file.write('__version__ = "0.0.1"\n')
+    node = cluster.ask(add=True, environment={"PYTHONPATH": str(tmp_path / "other")})
+    output, status = cluster.run(archive, out)
+    cluster.ask(kill=node)
+    assert (status, "has faceshard 0.0.1" in output) == (1, True), output
+    assert not list(out.rglob("*.shard"))
+
+    node = cluster.ask(add=True, gpus=1, environment={"CUDA_VISIBLE_DEVICES": "0"})
+    output, status = cluster.run(archive, out, "--device", "cuda")
+    cluster.ask(kill=node)
+    assert (status, "cuda cannot be used: the installed ONNX Runtime has no CUDA" in output) == (1, True), (
+        output
+    )
+
+
+def test_a_cluster_that_is_not_there(archive, out, quiet_ray):
+    process = start(command(archive, out, "--address", f"127.0.0.1:{free_port()}"), out, **quiet_ray)
+    output = process.communicate(timeout=60)[0]
+    assert (process.returncode, "Traceback" in output) == (1, False), output
+    assert "Ray could not be reached at 127.0.0.1" in output

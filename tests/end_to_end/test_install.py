@@ -1,0 +1,35 @@
+"""The package as pip installs it, run outside the checkout."""
+
+import os
+import site
+import subprocess
+import sys
+
+from tests.assets import MODELS
+from tests.helpers import ROOT, rows
+
+
+def test_a_built_wheel_runs_the_demo_on_ray(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    environment = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python", "install", "--quiet"]
+    subprocess.run([*pip, "--no-deps", "--no-index", wheel], check=True)
+    # The dependencies are borrowed. A path named in a .pth file does not bring the editable install along.
+    (packages,) = environment.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+
+    settings = os.environ | {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": ""}
+    subprocess.run([environment / "bin/faceshard", "demo"], cwd=tmp_path, env=settings, check=True)
+    tracks = {(row["source"], row["track"]) for row in rows(tmp_path / "faceshard-demo/dataset")["faces"]}
+    assert tracks == {
+        ("cut.mp4", 0),
+        ("cut.mp4", 1),
+        ("sway.mp4", 0),
+        ("two_people.mp4", 0),
+        ("two_people.mp4", 1),
+    }
+    assert (tmp_path / "faceshard-demo/faces.png").read_bytes().startswith(b"\x89PNG")

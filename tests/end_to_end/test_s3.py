@@ -1,0 +1,280 @@
+"""Against a real S3 server, SeaweedFS, on loopback."""
+
+import http.client
+import http.server
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import faceshard
+from tests import assets, media
+from tests.helpers import build, cli, command, free_port, needs, report, rows, start, statuses, wait_until
+from workers import s3
+from workers.store import lease
+from workers.store.base import StoreError
+from workers.store.locate import open_store
+
+KEY, SECRET = "TESTACCESSKEY4711", "test-secret-never-to-be-seen"
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory):
+    weed = shutil.which("weed", path=f"{assets.CACHE / 'seaweedfs/bin'}:{os.environ['PATH']}")
+    needs(weed, "SeaweedFS")
+    folder = tmp_path_factory.mktemp("seaweed")
+    user = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    ports = {
+        f"{name}.port{kind}": free_port()
+        for name in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    }
+    options = ports | {
+        "dir": folder,
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "s3.config": folder / "s3.json",
+    }
+    options |= {
+        "s3.port.iceberg": 0,
+        "master.telemetry": "false",
+        "master.volumeSizeLimitMB": 64,
+        "volume.max": 20,
+    }
+    words = [
+        weed,
+        "server",
+        "-s3",
+        "-master.raftHashicorp",
+        *(f"-{name}={value}" for name, value in options.items()),
+    ]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log)
+
+    def listening():
+        assert server.poll() is None, (folder / "log").read_text()
+        with suppress(OSError):
+            connection = http.client.HTTPConnection("127.0.0.1", ports["s3.port"])
+            connection.request("GET", "/status")
+            return connection.getresponse().status == 200
+
+    try:
+        wait_until(listening)
+        yield ports["s3.port"]
+    finally:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture
+def place(port, monkeypatch):
+    """A fresh prefix, reached by the standard settings."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    settings = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "DEFAULT_REGION": "us-east-1"}
+    settings |= {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "EC2_METADATA_DISABLED": "true"}
+    settings |= {"CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    s3.client.cache_clear()
+    with suppress(s3.client().exceptions.BucketAlreadyExists, s3.client().exceptions.BucketAlreadyOwnedByYou):
+        s3.client().create_bucket(Bucket="bucket")
+    yield f"s3://bucket/{uuid.uuid4().hex}"
+    s3.client.cache_clear()
+
+
+def upload(folder, prefix):
+    for path in filter(Path.is_file, folder.rglob("*")):
+        open_store(prefix).write(path.relative_to(folder).as_posix(), path.read_bytes())
+    return prefix
+
+
+@pytest.fixture
+def proxy(port, place, monkeypatch):
+    """Stands before the server. `proxy.fault(request)` names what goes wrong with a request, if anything."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            fault = server.fault(self)
+            headers, status, data = [], 503, b"<Error><Code>SlowDown</Code></Error>"
+            if fault != "busy":
+                connection = http.client.HTTPConnection("127.0.0.1", port)
+                if fault == "ignore the condition":
+                    direct.delete_object(Bucket="bucket", Key=self.path.removeprefix("/bucket/"))
+                connection.request(
+                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
+                )
+                reply = connection.getresponse()
+                headers, status, data = reply.getheaders(), reply.status, reply.read()
+            self.close_connection = fault in ("lose the reply", "break off")
+            if fault == "lose the reply":
+                return
+            self.send_response_only(status)
+            length = {} if self.command == "HEAD" and headers else {"Content-Length": len(data)}
+            for name, value in (dict(headers) | length).items():
+                if name != "Transfer-Encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(
+                b"" if self.command == "HEAD" else data[: len(data) // 2] if fault == "break off" else data
+            )
+
+        do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = forward
+
+    direct = s3.client()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.fault = lambda request: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
+        s3.client.cache_clear()
+        yield server
+        server.shutdown()
+
+
+def test_a_dataset_on_s3_from_sources_on_s3(archive, out, place, tmp_path):
+    media.face_photo(archive / "a b+c%20#顔.jpg", shift=2)
+    (archive / "._a.mp4").touch()
+    sources, dataset = upload(archive, place), f"{place}/dataset"  # inside its own sources
+    process = start(command(sources, dataset), tmp_path)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 0, output
+    build(archive, out)
+    assert rows(dataset) == rows(out)
+    assert "up to date" in build(sources, dataset).out
+
+    store = open_store(place)
+    store.write("moved.mp4", store.read("a.mp4"))
+    store.delete(["a.mp4"])
+    build(sources, dataset)
+    assert (report(dataset)["changes"], report(dataset)["frames_processed"]) == ({"moved": 1}, 0)
+    for words in (
+        ["forget", dataset, "c.jpg"],
+        ["vacuum", dataset, "--older-than", 0, "--keep", 1],
+        ["verify", dataset],
+    ):
+        assert cli(*words).status == 0
+    assert (faceshard.open(dataset).versions, len(statuses(dataset))) == ([2], 4)
+    assert cli("files", dataset).out.startswith(f"{dataset}/__store/shards/")
+    everything = output + "".join(store.read(key).decode("latin-1") for key in store.list("dataset"))
+    assert KEY not in everything
+    assert SECRET not in everything
+
+
+def test_listings_longer_than_a_page(place, out):
+    store = open_store(place)
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda n: store.write(f"many/{n}.jpg", b""), range(1100)))
+    assert "1,100 added" in build(place, out, "--dry-run").out
+    store.delete(store.list("many"))
+    assert store.list("many") == {}
+
+
+def test_a_video_larger_than_a_block_is_read_in_ranges(tmp_path, place, out, monkeypatch):
+    monkeypatch.setattr(s3, "_BLOCK_BYTES", 20_000)
+    media.write_video(tmp_path / "in/a.mp4")
+    build(f"{upload(tmp_path / 'in', place)}/a.mp4", out)
+    build(tmp_path / "in", tmp_path / "reference")
+    assert rows(out) == rows(tmp_path / "reference")
+
+
+def test_of_racing_writers_one_wins(place):
+    with ThreadPoolExecutor(8) as threads:
+        won = list(threads.map(lambda n: open_store(place).create("1.json", bytes([n])), range(8)))
+    assert won.count(True) == 1
+    assert open_store(place).read("1.json") == bytes([won.index(True)])
+
+
+def test_a_second_writer_is_refused_until_the_first_dies(archive, place, tmp_path):
+    code = (
+        f"from workers.store.locate import *; import time\nwith open_store({place!r}).lock(): time.sleep(99)"
+    )
+    holder = start([sys.executable, "-c", code], tmp_path)
+    wait_until(lambda: open_store(place).list("__store"))
+    assert "Another run is writing" in build(archive, place, expect=1).err
+    holder.send_signal(signal.SIGKILL)
+    holder.communicate()
+    build(archive, place)
+
+
+def test_a_lease_held_elsewhere_runs_out_and_its_holder_may_then_not_commit(place, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 2.0)
+    store = open_store(place)
+
+    def taken_over():
+        with suppress(StoreError), store.lock():
+            return True
+
+    def lost():
+        try:
+            store.create(uuid.uuid4().hex, b"")
+        except StoreError as error:
+            return "could not be renewed" in str(error)
+
+    elsewhere = json.dumps({"run": "x", "host": "other", "pid": 1, "space": "other"}).encode()
+    with store.lock():
+        store.write("__store/lock", elsewhere)
+        wait_until(lost, 10)
+    store.write("__store/lock", elsewhere)
+    assert not taken_over()
+    wait_until(taken_over, 10)
+
+
+def test_passing_errors_are_ridden_out(archive, out, place, proxy):
+    sources, seen = upload(archive, f"{place}/in"), set()
+
+    def fault(request):
+        if (request.command, request.path) in seen:
+            return None
+        seen.add((request.command, request.path))
+        if request.headers.get("If-None-Match"):
+            return "lose the reply"
+        return "break off" if request.headers.get("Range") else "busy"
+
+    proxy.fault = fault
+    build(sources, f"{place}/out")
+    proxy.fault = lambda request: None
+    build(archive, out)
+    assert rows(f"{place}/out") == rows(out)
+    assert any("versions/1.json" in path for _, path in seen)
+
+
+def test_a_source_that_stays_out_of_reach_is_retried_the_next_night(archive, out, place, proxy):
+    upload(archive, place)
+    proxy.fault = lambda request: (
+        "busy" if request.command == "GET" and request.path.endswith("a.mp4") else None
+    )
+    assert "a.mp4: cannot be read: S3: SlowDown" in build(place, out).out
+    proxy.fault = lambda request: None
+    build(place, out)
+    assert set(statuses(out).values()) == {"ok"}
+
+
+def test_a_server_without_conditional_writes_is_refused(archive, place, proxy):
+    proxy.fault = lambda request: "ignore the condition" if request.headers.get("If-None-Match") else None
+    assert "ignores If-None-Match" in build(archive, place, expect=1).err
+
+
+def test_wrong_places_and_credentials(archive, out, place, monkeypatch):
+    assert "is not a faceshard dataset" in build(archive, upload(archive, place), expect=2).err
+    assert "no bucket absent" in build(archive, "s3://absent/x", expect=2).err
+    assert SECRET not in build(f"s3://{KEY}:{SECRET}@bucket/x", out, expect=2).err
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"{SECRET}-wrong")
+    s3.client.cache_clear()
+    message = build(place, out, expect=1).err
+    assert "SignatureDoesNotMatch" in message
+    assert KEY not in message
+    assert SECRET not in message
