@@ -1,0 +1,31 @@
+# Your own machines as a Ray cluster. Fill in the addresses, the user, the image and the shared folder.
+#   ray up docker/cluster.yaml
+#   ray submit docker/cluster.yaml pipeline/run.py -- /data/videos --out /data/faces
+cluster_name: faceshard
+
+provider:
+  type: local
+  head_ip: head.example.com
+  worker_ips: [node1.example.com, node2.example.com]
+
+auth:
+  ssh_user: ubuntu
+  ssh_private_key: ~/.ssh/id_ed25519
+
+# Leave this section out if faceshard[cpu] or faceshard[gpu] is installed on the machines themselves.
+docker:
+  image: registry.example.com/faceshard:cuda
+  container_name: faceshard
+  run_options:
+    - --volume /data:/data  # the same shared file system on every machine
+    - --env FACESHARD_RECIPE=/data/nightly.yaml  # what run.py builds when it gets no arguments
+
+# Ray's defaults begin with `ray stop`, which would end every Ray process on the machine.
+head_start_ray_commands:
+  - >-
+    pgrep -x raylet || RAY_USAGE_STATS_REPORT_URL=off
+    ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+    --object-store-memory=200000000 --dashboard-host=127.0.0.1 --disable-usage-stats
+
+worker_start_ray_commands:
+  - pgrep -x raylet || ray start --address=$RAY_HEAD_IP:6379 --object-store-memory=200000000

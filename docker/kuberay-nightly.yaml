@@ -1,0 +1,88 @@
+# A nightly build on Kubernetes, on a cluster that exists only while it runs. It needs the KubeRay
+# operator, and a secret `faceshard-aws` with the AWS_* variables. Fill in the image and the buckets.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: faceshard-nightly
+data:
+  nightly.yaml: |
+    sources: s3://example-archive/videos
+    out: s3://example-datasets/faces
+  rayjob.yaml: |
+    apiVersion: ray.io/v1
+    kind: RayJob
+    metadata:
+      generateName: faceshard-
+    spec:
+      entrypoint: faceshard build --recipe /config/nightly.yaml --address auto
+      shutdownAfterJobFinishes: true
+      activeDeadlineSeconds: 82800  # ends before the next night's, which resumes its work
+      rayClusterSpec:
+        rayVersion: "2.61.0"
+        enableInTreeAutoscaling: true
+        headGroupSpec:
+          rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
+          template:
+            spec:
+              containers:
+                - name: head
+                  image: registry.example.com/faceshard:cpu
+                  envFrom: [{secretRef: {name: faceshard-aws}}]
+                  resources:
+                    limits: {cpu: "2", memory: 8Gi}
+                  volumeMounts: [{name: config, mountPath: /config}]
+              volumes: [{name: config, configMap: {name: faceshard-nightly}}]
+        workerGroupSpecs:
+          - groupName: actors
+            replicas: 0
+            minReplicas: 0
+            maxReplicas: 20
+            rayStartParams: {}
+            template:
+              spec:
+                containers:
+                  - name: worker
+                    image: registry.example.com/faceshard:cpu
+                    envFrom: [{secretRef: {name: faceshard-aws}}]
+                    resources:
+                      limits: {cpu: "16", memory: 24Gi}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: faceshard-nightly
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: faceshard-nightly
+rules:
+  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: faceshard-nightly
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: faceshard-nightly}
+subjects:
+  - {kind: ServiceAccount, name: faceshard-nightly}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: faceshard-nightly
+spec:
+  schedule: "0 2 * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      template:
+        spec:
+          serviceAccountName: faceshard-nightly
+          restartPolicy: Never
+          containers:
+            - name: submit
+              image: registry.k8s.io/kubectl:v1.33.0
+              args: [create, --filename, /config/rayjob.yaml]
+              volumeMounts: [{name: config, mountPath: /config}]
+          volumes: [{name: config, configMap: {name: faceshard-nightly}}]
