@@ -55,9 +55,10 @@ def why_not_cuda(weights: bytes) -> str | None:
         except DeviceError as error:
             log.seek(0)
             # ONNX Runtime tells which library is missing only in its log.
-            said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).split()
+            said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
+            causes = [re.sub(r".*(with error: |\] )", "", line).strip() for line in said if line.strip()]
             driver = "" if gpu_count() else "no GPU is visible to nvidia-smi, and "
-            return f"{driver}{error} {' '.join(said)[-600:]}".strip()
+            return ": ".join([f"{driver}{error}", *causes[:1]])
     return None
 
 
