@@ -64,9 +64,11 @@ def _read_file(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MAX_BYTES:
         raise UsageError(f"{path} is past the limit of {_MAX_BYTES:,} bytes for a recipe.")
     document = _parse(path.read_bytes(), str(path))
-    if document is not None and not isinstance(document, dict):
+    if document is None:  # more likely a failed copy than a wish for the defaults
+        raise UsageError(f"{path} is empty. For the defaults, leave the recipe out.")
+    if not isinstance(document, dict):
         raise UsageError(f"{path}: a recipe is a YAML mapping, with lines such as `faces.size: 96`.")
-    return _flat(document or {}, str(path))
+    return _flat(document, str(path))
 
 
 def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:

@@ -56,7 +56,8 @@ def why_not_cuda(weights: bytes) -> str | None:
             log.seek(0)
             # ONNX Runtime tells which library is missing only in its log.
             said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
-            causes = [re.sub(r".*(with error: |\] )", "", line).strip() for line in said if line.strip()]
+            causes = [line.partition("with error: ")[2] for line in said if "with error: " in line]
+            causes += [line.rpartition("] ")[2] for line in reversed(said) if line.strip()]
             driver = "" if gpu_count() else "no GPU is visible to nvidia-smi, and "
             return ": ".join([f"{driver}{error}", *causes[:1]])
     return None

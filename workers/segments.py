@@ -27,12 +27,15 @@ from workers.tasks import Job, Join, Segment, SegmentResult
 
 _LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
 _SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes
+_MOST_SEGMENTS = 2000  # beyond this, the length in the header is not believed
 _JOINT_FRAMES = 8
 
 
 def segment_count(media: Media, job: Job) -> int:
     if isinstance(media, Video) and media.seeks_exactly:
-        return max(int(media.seconds // job.recipe.decode.segment_seconds), 1)
+        count = int(media.seconds // job.recipe.decode.segment_seconds)
+        if 1 < count <= _MOST_SEGMENTS:
+            return count
     return 1
 
 

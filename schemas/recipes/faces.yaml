@@ -1,1 +1,3 @@
-# Every face in every frame, aligned to 112x112. All keys have their defaults.
+# Every face in every frame, aligned. All keys have their defaults.
+faces:
+  size: 112

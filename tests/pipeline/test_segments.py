@@ -1,5 +1,7 @@
 """A long video, split across tasks, against a single pass."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -93,3 +95,14 @@ def test_finished_segments_are_reused_after_an_interruption(tmp_path, pictures, 
     build(video, tmp_path / "out", *SPLIT)
     assert detections == []
     assert len(rows(tmp_path / "out")["frames"]) == FRAMES
+
+
+@pytest.mark.parametrize("seconds", [60, 1e9])
+def test_a_header_that_overstates_the_length(tmp_path, pictures, tasks, seconds):
+    video = media.write_video(tmp_path / "a.mkv", pictures[:20], fps=FPS)
+    data = bytearray(video.read_bytes())
+    struct.pack_into(">d", data, data.index(b"\x44\x89\x88") + 3, 1000 * seconds)
+    video.write_bytes(data)
+    build(video, tmp_path / "out", *SPLIT)
+    assert [(row["status"], row["frames"]) for row in rows(tmp_path / "out")["sources"]] == [("ok", 20)]
+    assert len(tasks) < 12

@@ -42,6 +42,7 @@ def test_a_recipe_as_people_type_it(tmp_path, content):
         ("faces:\n  size: 96\n  size: 112", "line 3: size is set twice"),
         ("faces.size: 96\nfaces: {size: 112}", "faces.size is set twice"),
         ("faces:\n\tsize: 96", "line 2"),
+        ("", "is empty"),
         ("- a list", "a recipe is a YAML mapping"),
         pytest.param("a: " + "[" * 50_000, "nested too deeply", id="deep"),
         pytest.param("#" * 1_000_001, "past the limit", id="large"),
