@@ -39,7 +39,7 @@ def make_dataset(folder: Path, out: Path, count: int) -> None:
                 parts.append(writer.finish())
         built_by = {"algorithm": str(fingerprint.ALGORITHM), "model_sha256": model}
         counts = {"ok": count, "partial": 0, "failed": 0}
-        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)), ())
+        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)))
 
 
 def main() -> None:

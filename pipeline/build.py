@@ -23,7 +23,6 @@ from pipeline.state import State, read_state
 from pipeline.summary import describe_changes
 from pipeline.weights import Weights
 from schemas.recipe import Recipe
-from workers.store.integrity import marked_as_damaged
 from workers.store.locate import open_store
 from workers.tasks import Job, Repack, Task
 
@@ -68,7 +67,6 @@ class _Run:
     def rehearse(self) -> tuple[Report, Plan]:
         state = read_state(self._store)
         plan = self._plan(state, self._job(state))
-        self._report.outcome = "planned"
         try:
             self._guard(plan, state)
         except guard.CommitRefusedError as refusal:
@@ -103,7 +101,7 @@ class _Run:
         store, report = self._store, self._report
         state = read_state(store)
         if state.head and state.is_sound:  # a run may have died right after its commit
-            publish(store, state.head, marked_as_damaged(store))
+            publish(store, state.head)
             tidy(store, state.head)
             self._describe(state.head)
         job = self._job(state)
@@ -124,7 +122,7 @@ class _Run:
                 plan, state, {each.source for each in report.problems if each.status == "failed"}
             )
         manifest = self._manifest(job, parts)
-        commit(store, manifest, marked_as_damaged(store))
+        commit(store, manifest)
         report.outcome = "committed"
         report.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
         self._describe(manifest)
@@ -174,7 +172,6 @@ class _Run:
         return [*staying, *executor.run(job, merges, "Merging").parts]
 
     def _manifest(self, job: Job, parts: list[Part]) -> Manifest:
-        total = sum(shard.rows for part in parts for shard in part.of("sources"))
         return Manifest(
             version=job.version,
             created=now(),
@@ -185,7 +182,7 @@ class _Run:
                 "model_sha256": self._weights.sha256,
             },
             roots=[guard.root_mark(root) for root, count in self._found.roots.items() if count],
-            counts=count_sources(total, self._report.problems),
+            counts=count_sources(parts, self._report.problems),
             changes=self._report.changes,
             reasons=self._report.reasons,
             parts=with_every_table(self._store, job.version, parts),

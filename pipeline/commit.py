@@ -1,6 +1,6 @@
 """Making a version the dataset's latest, and showing it to plain Parquet readers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from posixpath import basename
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ from faceshard import layout
 from faceshard.manifest import Manifest, Part
 from schemas.tables import SCHEMAS
 from workers.store.base import Store, StoreError
+from workers.store.integrity import marked_as_damaged
 from workers.store.shards import PartWriter
 
 
@@ -23,17 +24,17 @@ def with_every_table(store: Store, version: int, parts: Sequence[Part]) -> tuple
         return (*parts, writer.finish())
 
 
-def commit(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
+def commit(store: Store, manifest: Manifest) -> None:
     """The one atomic step is creating the manifest. Any later run can finish the rest."""
     key, data = layout.manifest_key(manifest.version), manifest.to_json()
     # When the reply to a write is lost, its retry looks like a conflict.
     if not store.create(key, data) and store.read(key) != data:
         raise StoreError(f"Another run committed version {manifest.version} of {store.location} first.")
-    publish(store, manifest, damaged)
+    publish(store, manifest)
     tidy(store, manifest)
 
 
-def publish(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
+def publish(store: Store, manifest: Manifest) -> None:
     """Make the table folders show this version. Old names go first, so no row is ever seen twice."""
     wanted = {
         layout.view_key(shard.key): shard for table in layout.TABLES for shard in manifest.shards(table)
@@ -44,9 +45,8 @@ def publish(store: Store, manifest: Manifest, damaged: Iterable[str]) -> None:
         for key, entry in store.list(table).items()
         if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
     }
-    right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes} - set(
-        damaged
-    )
+    right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes}
+    right -= marked_as_damaged(store)
     store.delete(shown.keys() - right)
     store.publish({key: shard.key for key, shard in wanted.items() if key not in right})
 

@@ -19,7 +19,6 @@ from pipeline.vacuum import unused_shards
 from schemas.recipe import Recipe
 from workers.source import Source
 from workers.store.base import Store
-from workers.store.integrity import marked_as_damaged
 from workers.store.repack import repack
 from workers.tasks import Job, Keep, Repack
 
@@ -67,14 +66,13 @@ def _erase(
             for part in manifest.parts
             if part.of("ledger") and survivors.get(part.id) != []
         ]
-        total = sum(shard.rows for part in parts for shard in part.of("sources"))
-        counts = count_sources(total, read_problems(store, parts))
+        counts = count_sources(parts, read_problems(store, parts))
         manifests[position] = replace(
             manifest, counts=counts, parts=with_every_table(store, manifest.version, parts)
         )
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 
-    publish(store, manifests[-1], marked_as_damaged(store))
+    publish(store, manifests[-1])
     # Unfinished runs may hold the faces too, and reports the names.
     store.delete([*store.list(layout.RECEIPTS), *unused_shards(store, manifests)])
     quoted = [json.dumps(name).encode() for name in names]

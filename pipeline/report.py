@@ -72,7 +72,8 @@ def read_problems(store: Store, parts: Iterable[Part]) -> list[Problem]:
     return sorted(chain.from_iterable(store.each(read, parts)), key=lambda problem: problem.source)
 
 
-def count_sources(total: int, problems: Iterable[Problem]) -> dict[str, int]:
+def count_sources(parts: Iterable[Part], problems: Iterable[Problem]) -> dict[str, int]:
+    total = sum(shard.rows for part in parts for shard in part.of("sources"))
     statuses = [problem.status for problem in problems]
     return {
         "ok": total - len(statuses),

@@ -12,7 +12,6 @@ from faceshard.manifest import Manifest
 from pipeline.commit import publish
 from pipeline.state import existing_versions, read_manifest
 from workers.store.base import Entry, Store
-from workers.store.integrity import marked_as_damaged
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def vacuum(store: Store, *, keep: int, days: float, pinned: Collection[int], dry
         resumable = f"{layout.SHARDS}/{numbers[-1] + 1}/"
         unused = {key: entry for key, entry in unused.items() if not key.startswith(resumable)}
         if not dry_run:
-            publish(store, read_manifest(store, numbers[-1]), marked_as_damaged(store))
+            publish(store, read_manifest(store, numbers[-1]))
             store.delete(map(layout.manifest_key, old))  # first, so that no version is ever half there
             store.delete(unused)
             reports = store.list(layout.REPORTS).items()

@@ -42,7 +42,7 @@ class RunOptions:
 
 class Executor:
     """Attributes:
-    device: where the detector ran and why, or None if it was not needed.
+    device: where the detector ran, or None if it was not needed.
     """
 
     def __init__(self, options: RunOptions, weights: Weights, samples: Callable[[], tuple[str, ...]]) -> None:

@@ -1,4 +1,4 @@
-"""Mapping HDR to the standard range. It is done on finished crops, never on whole frames."""
+"""Mapping HDR to the standard range. It is done on each view, after warping or resizing."""
 
 from functools import cache
 
