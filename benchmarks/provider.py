@@ -19,9 +19,11 @@ import numpy as np
 from benchmarks.runs import WEIGHTS, hardware, parser
 from pipeline.discover import discover
 from schemas.load import load_recipe
+from schemas.shape import Shape
 from workers.detect.faces import LANDMARKS, SCORE, overlap
-from workers.detect.load import load_detector
+from workers.detect.model import DetectorModel
 from workers.detect.runtime import CPU, CUDA, Provider
+from workers.models import ModelFiles
 from workers.store.local import LocalStore
 from workers.store.shards import read_rows
 from workers.tasks import Extract, Job
@@ -38,7 +40,7 @@ def provider_named(name: str) -> Provider:
 
 
 def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any, results: Any) -> None:
-    worker = Worker(job, load_detector(weights, provider_named(name)))
+    worker = Worker(job, ModelFiles(DetectorModel(WEIGHTS, weights)).load(provider_named(name)))
     barrier.wait(120)
     results.put([worker.run(task) for task in tasks])
 
@@ -87,7 +89,7 @@ def main() -> None:
     tasks = [Extract((source,), may_split=False) for source in sources]
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch, (store := LocalStore(scratch)).lock():
-        job = Job(store, 1, load_recipe("faces", given.set), {})
+        job = Job(store, 1, load_recipe("faces", given.set), {}, Shape())
         for processes in given.processes:
             base, reference = run(job, weights, "cpu", tasks, processes)
             speed, faces = run(job, weights, given.provider, tasks, processes)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from posixpath import basename
 
-TABLES = ("sources", "frames", "faces")
+TABLES = ("sources", "frames", "faces", "clips", "audio", "labels")
 
 STORE = "__store"
 VERSIONS = f"{STORE}/versions"

@@ -1,12 +1,12 @@
 """The description of one version of a dataset: `__store/versions/N.json`."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from faceshard.errors import DatasetError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Manifest:
     counts: sources by status.
     changes: what differs from the version before, as counts of sources.
     reasons: the settings that differ from the version before.
+    vocabularies: the names and counts of labels and tags. Format 1 has none.
+    label_notes: what reading the label files brought up. Format 1 has none.
     """
 
     version: int
@@ -64,6 +66,9 @@ class Manifest:
     changes: dict[str, int]
     reasons: list[str]
     parts: tuple[Part, ...]
+    vocabularies: dict[str, Any] = field(default_factory=dict)
+    label_notes: list[str] = field(default_factory=list)
+    format: int = FORMAT_VERSION
 
     def shards(self, table: str) -> list[Shard]:
         return [shard for part in self.parts for shard in part.of(table)]
@@ -72,7 +77,7 @@ class Manifest:
         return sum(shard.rows for shard in self.shards(table))
 
     def to_json(self) -> bytes:
-        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1).encode()
+        return json.dumps({"format": self.format, **asdict(self)}, indent=1).encode()
 
     @classmethod
     def from_json(cls, data: bytes, name: str) -> "Manifest":
@@ -84,7 +89,7 @@ class Manifest:
                     f"{FORMAT_VERSION}. Upgrade faceshard."
                 )
             fields["parts"] = tuple(Part.from_dict(part) for part in fields["parts"])
-            return cls(**{key: fields[key] for key in cls.__dataclass_fields__})
+            return cls(**{key: fields[key] for key in cls.__dataclass_fields__.keys() & fields.keys()})
         except (ValueError, KeyError, TypeError) as error:
             raise DatasetError(
                 f"{name} is damaged ({error!r}). Build again to repair the dataset."

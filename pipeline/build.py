@@ -16,13 +16,14 @@ from pipeline.execute.executor import Executor, RunOptions
 from pipeline.execute.packing import extract_tasks, hash_tasks
 from pipeline.forgotten import Forgotten
 from pipeline.merge import plan_merges
+from pipeline.models import JobModels
 from pipeline.plan import Plan, Planner
 from pipeline.progress import say
 from pipeline.report import Report, count_sources, now, read_problems
 from pipeline.state import State, read_state
 from pipeline.summary import describe_changes
-from pipeline.weights import Weights
 from schemas.recipe import Recipe
+from schemas.shape import Shape
 from workers.store.locate import open_store
 from workers.tasks import Job, Repack, Task
 
@@ -53,12 +54,12 @@ class _Run:
     def __init__(self, request: Request) -> None:
         self._began = time.monotonic()
         self._request = request
-        self._weights = Weights(request.recipe.detector.model, request.models)
+        self._weights = JobModels(request.recipe, request.models)
         self._store = open_store(request.out)
         self._report = Report(self._store.location)
         self._is_new = not self._store.is_dataset()
         self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
-        self._executor = Executor(request.run, self._weights, self._found.samples)
+        self._executor = Executor(request.run, self._weights.fetch, self._found.samples)
         if self._is_new and not self._found.sources:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
@@ -129,7 +130,13 @@ class _Run:
 
     def _job(self, state: State) -> Job:
         recipe = self._request.recipe
-        return Job(self._store, state.latest + 1, recipe, fingerprint.made_with(recipe, self._weights.sha256))
+        return Job(
+            self._store,
+            state.latest + 1,
+            recipe,
+            fingerprint.made_with(recipe, self._weights.sha256),
+            Shape.of(recipe),
+        )
 
     def _plan(self, state: State, job: Job) -> Plan:
         request, report, found = self._request, self._report, self._found
@@ -185,7 +192,7 @@ class _Run:
             counts=count_sources(parts, self._report.problems),
             changes=self._report.changes,
             reasons=self._report.reasons,
-            parts=with_every_table(self._store, job.version, parts),
+            parts=with_every_table(self._store, job.version, job.shape, parts),
         )
 
     def _describe(self, manifest: Manifest) -> None:

@@ -7,20 +7,20 @@ import pyarrow as pa
 
 from faceshard import layout
 from faceshard.manifest import Manifest, Part
-from schemas.tables import SCHEMAS
+from schemas.shape import Shape
 from workers.store.base import Store, StoreError
 from workers.store.integrity import marked_as_damaged
 from workers.store.shards import PartWriter
 
 
-def with_every_table(store: Store, version: int, parts: Sequence[Part]) -> tuple[Part, ...]:
+def with_every_table(store: Store, version: int, shape: Shape, parts: Sequence[Part]) -> tuple[Part, ...]:
     """A table without rows gets an empty shard, so that readers still find it and its columns."""
-    missing = set(layout.TABLES) - {shard.table for part in parts for shard in part.shards}
+    missing = set(shape.tables) - {shard.table for part in parts for shard in part.shards}
     if not missing:
         return tuple(parts)
-    with PartWriter(store, version, {}) as writer:
+    with PartWriter(store, version, {}, shape) as writer:
         for table in sorted(missing):
-            writer.add_batch(table, pa.RecordBatch.from_pylist([], SCHEMAS[table]))
+            writer.add_batch(table, pa.RecordBatch.from_pylist([], shape.schemas[table]))
         return (*parts, writer.finish())
 
 

@@ -2,29 +2,14 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, get_args
 
 from faceshard.manifest import Manifest
-from schemas.recipe import Recipe
+from schemas.recipe import Recipe, settings
+from schemas.sections.base import Stage
 
 # Raise by hand when the same recipe and source would give other rows, as after a new default.
 ALGORITHM = 1
-
-_SEARCH = (
-    "detector.family",
-    "detector.model",
-    "detector.search_side",
-    "detector.min_face",
-    "detector.min_score",
-)
-_TRACKING = (*_SEARCH, "detector.search", "tracks")
-_DEPENDS_ON = {
-    "photo": _SEARCH,
-    "video": (*_TRACKING, "decode.segment_seconds"),
-    "sequence": (*_TRACKING, "decode.sequence_fps"),
-    "crop": ("faces",),
-    "split": ("splits",),
-}
 
 
 def flat(recipe: dict[str, Any]) -> dict[str, Any]:
@@ -34,12 +19,14 @@ def flat(recipe: dict[str, Any]) -> dict[str, Any]:
 
 def made_with(recipe: Recipe, model_sha256: str) -> dict[str, str]:
     """A digest for each stage. Defaults are left out, so that a new key rebuilds nothing."""
+    values = flat(recipe.stored())
     defaults = flat(Recipe().stored())
-    values = {key: value for key, value in flat(recipe.stored()).items() if value != defaults[key]}
-    values["detector.model"] = model_sha256  # it counts by content, wherever its file is
     digests = {}
-    for stage, keys in _DEPENDS_ON.items():
-        used = {key: value for key, value in values.items() if key in keys or key.split(".")[0] in keys}
+    for stage in get_args(Stage):
+        keys = [setting.key for setting in settings() if stage in setting.redoes]
+        used = {key: values[key] for key in keys if values[key] != defaults[key]}
+        if "detector.model" in keys:
+            used["detector.model"] = model_sha256  # it counts by content, wherever its file is
         digests[stage] = hashlib.sha256(json.dumps([ALGORITHM, used], sort_keys=True).encode()).hexdigest()[
             :16
         ]

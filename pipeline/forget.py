@@ -17,6 +17,7 @@ from pipeline.report import count_sources, read_problems
 from pipeline.state import Known, existing_versions, read_ledger, read_manifest
 from pipeline.vacuum import unused_shards
 from schemas.recipe import Recipe
+from schemas.shape import Shape
 from workers.source import Source
 from workers.store.base import Store
 from workers.store.repack import repack
@@ -68,7 +69,7 @@ def _erase(
         ]
         counts = count_sources(parts, read_problems(store, parts))
         manifests[position] = replace(
-            manifest, counts=counts, parts=with_every_table(store, manifest.version, parts)
+            manifest, counts=counts, parts=with_every_table(store, manifest.version, Shape(), parts)
         )
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 
@@ -81,4 +82,6 @@ def _erase(
 
 def _copy(store: Store, version: int, part: Part, rows: list[Known]) -> Part:
     sources = {row.source: Source(row.source, "", row.kind, row.size, row.stamp) for row in rows}
-    return repack(Repack((Keep(part, sources),)), Job(store, version, Recipe(), part.made_with), lambda: None)
+    return repack(
+        Repack((Keep(part, sources),)), Job(store, version, Recipe(), part.made_with, Shape()), lambda: None
+    )

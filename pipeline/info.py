@@ -6,7 +6,6 @@ from typing import Any
 
 from faceshard import layout
 from faceshard.errors import DatasetError
-from faceshard.manifest import FORMAT_VERSION
 from pipeline.fingerprint import flat
 from pipeline.report import Problem, read_problems
 from pipeline.state import existing_versions, read_manifest
@@ -20,7 +19,7 @@ def describe(store: Store, version: int | None = None) -> dict[str, Any]:
     return {
         "dataset": store.location,
         "version": manifest.version,
-        "format": FORMAT_VERSION,
+        "format": manifest.format,
         "created": manifest.created,
         "built_by": manifest.built_by,
         "recipe": manifest.recipe,
@@ -32,6 +31,7 @@ def describe(store: Store, version: int | None = None) -> dict[str, Any]:
                 "bytes": sum(shard.bytes for shard in manifest.shards(table)),
             }
             for table in layout.TABLES
+            if manifest.shards(table)
         },
         "problems": [asdict(problem) for problem in read_problems(store, manifest.parts)],
         "versions": [_history(store, number) for number in numbers],

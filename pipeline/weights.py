@@ -9,6 +9,8 @@ from platformdirs import user_cache_path
 
 from faceshard.errors import FaceshardError, UsageError
 from pipeline.progress import is_watched
+from schemas.sections.detector import DetectorRecipe
+from workers.detect.model import DetectorModel
 
 _PUBLISHER = "https://github.com/yakhyo/uniface/releases/download/weights"
 _MIRROR = "https://huggingface.co/yakhyo/uniface-weights/resolve/main"
@@ -62,7 +64,8 @@ MODELS = {
 class Weights:
     """A published model by name, or the user's own ONNX file. Nothing is fetched before `load`."""
 
-    def __init__(self, model: str, folder: Path | None) -> None:
+    def __init__(self, recipe: DetectorRecipe, folder: Path | None) -> None:
+        model = recipe.model
         if folder is not None and not folder.is_dir():
             raise UsageError(f"--models {folder}: no such folder. Give the folder that holds the ONNX file.")
         self.name, self._folder = model, folder
@@ -79,7 +82,10 @@ class Weights:
             )
         self.sha256 = hashlib.sha256(self._own.read_bytes()).hexdigest()
 
-    def load(self) -> bytes:
+    def load(self) -> DetectorModel:
+        return DetectorModel(self.name, self._read())
+
+    def _read(self) -> bytes:
         if self._published is None:
             return self._own.read_bytes()
         if self._folder is None:

@@ -2,15 +2,16 @@
 
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from faceshard.errors import UsageError
 from schemas.recipe import Recipe
+from schemas.recipe import settings as every_setting
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _MAX_BYTES = 1_000_000
@@ -48,12 +49,8 @@ def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Re
         raise UsageError(f"{origin}: {key} {problem}.") from None
 
 
-def recipe_keys(model: type[BaseModel] = Recipe) -> Iterator[str]:
-    for name, field in model.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from (f"{name}.{key}" for key in recipe_keys(type(field.default)))
-        else:
-            yield name
+def recipe_keys() -> list[str]:
+    return [setting.key for setting in every_setting()]
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -80,9 +77,8 @@ def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
         is_path = isinstance(value, str) and value and "://" not in value
         return str(folder / os.path.expanduser(value)) if is_path else value
 
-    paths: dict[str, Any] = {
-        key: placed(values[key]) for key in ("sources", "out", "detector.model") if key in values
-    }
+    keys = {"detector.model", *(setting.key for setting in every_setting() if setting.path)}
+    paths: dict[str, Any] = {key: placed(values[key]) for key in keys & values.keys()}
     if not os.path.isfile(str(paths.get("detector.model"))):  # a published model's name
         paths.pop("detector.model", None)
     return paths
@@ -90,7 +86,7 @@ def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
 
 def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key, whether they were written nested or dotted."""
-    known = list(recipe_keys())
+    known = recipe_keys()
     values: dict[str, Any] = {}
     for name, value in mapping.items():
         key = prefix + str(name).strip().lower().replace("-", "_")

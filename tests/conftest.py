@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests import assets, media
 from workers.detect.load import load_detector
+from workers.detect.model import DetectorModel
 from workers.detect.retinaface import RetinaFace
 from workers.detect.runtime import CPU
 
@@ -39,8 +40,13 @@ def weights():
 
 
 @pytest.fixture(scope="session")
-def detector(weights):
-    return load_detector(weights, CPU)
+def model(weights):
+    return DetectorModel("RetinaFace", weights)
+
+
+@pytest.fixture(scope="session")
+def detector(model):
+    return load_detector(model, CPU)
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ def _ordered(rows):
 def rows(dataset, version=None):
     """Every table, through the reader."""
     opened = faceshard.open(dataset, version)
-    return {name: _ordered(opened.table(name).to_pylist()) for name in layout.TABLES}
+    return {name: _ordered(opened.table(name).to_pylist()) for name in opened.tables}
 
 
 def globbed(dataset):
@@ -111,6 +111,7 @@ def globbed(dataset):
             row for file in files if file.parent.name == name for row in pq.read_table(file).to_pylist()
         )
         for name in layout.TABLES
+        if any(file.parent.name == name for file in files)
     }
 
 

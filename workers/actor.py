@@ -5,8 +5,8 @@ from typing import Any
 
 import ray
 
-from workers.detect.load import load_detector
 from workers.detect.runtime import Provider
+from workers.models import ModelFiles
 from workers.node import NodeCheck
 from workers.tasks import Job, Outcome, Pulse, Task
 from workers.worker import Worker
@@ -16,7 +16,7 @@ class Actor:
     def start(
         self,
         job: Job,
-        weights: bytes,
+        files: ModelFiles,
         provider: Provider,
         environment: dict[str, str],
         check: NodeCheck | None,
@@ -25,7 +25,7 @@ class Actor:
         os.environ.update(environment)
         if check:
             check.run()
-        self._worker = Worker(job, load_detector(weights, provider))
+        self._worker = Worker(job, files.load(provider))
         return ray.get_runtime_context().get_node_id()
 
     def run(self, task: Task) -> Outcome:

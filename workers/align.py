@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.recipe import FaceRecipe
+from schemas.sections.faces import FaceRecipe
 from workers.decode.picture import Affine, Picture, Pixels
 from workers.detect.faces import BOX, LANDMARKS, Face
 from workers.track.find import Sighting

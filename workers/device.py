@@ -13,8 +13,8 @@ from typing import IO
 
 import onnxruntime as ort
 
-from workers.detect.load import load_detector
 from workers.detect.runtime import CUDA, DeviceError
+from workers.models import ModelFiles
 
 
 def gpu_count() -> int:
@@ -43,15 +43,15 @@ def gpu_is_present() -> bool:
     return gpu_count() > 0
 
 
-def why_not_cuda(weights: bytes) -> str | None:
-    """None if the detector has just run on CUDA."""
+def why_not_cuda(files: ModelFiles) -> str | None:
+    """None if the models have just run on CUDA."""
     if CUDA.name not in ort.get_available_providers():
         if any(metadata.distributions(name="onnxruntime-gpu")):
             return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
         return "the installed ONNX Runtime has no CUDA. Uninstall onnxruntime, then install faceshard[gpu]"
     with _captured_output() as log:
         try:
-            load_detector(weights, CUDA)
+            files.load(CUDA)
         except DeviceError as error:
             log.seek(0)
             # ONNX Runtime tells which library is missing only in its log.

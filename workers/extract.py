@@ -10,7 +10,12 @@ from workers.decode.picture import Frame
 from workers.decode.video import Video
 from workers.detect.detector import Detector
 from workers.meter import Meter
+from workers.models import Models
+from workers.recrop import StoredFaces
+from workers.rows import write_frames
 from workers.source import Source
+from workers.store.shards import PartWriter
+from workers.store.status import SourceStatus
 from workers.track.find import find_faces
 from workers.track.link import link_tracks, number_faces
 
@@ -28,6 +33,28 @@ def open_media(source: Source, recipe: Recipe) -> Iterator[Media]:
         else:
             with closing(Video(file)) as video:
                 yield video
+
+
+def write_source(
+    writer: PartWriter,
+    status: SourceStatus,
+    media: Media,
+    models: Models,
+    recipe: Recipe,
+    meter: Meter,
+    stored: StoredFaces | None,
+) -> None:
+    """Add the source's rows to every table but `sources`, and fill in its `status`.
+
+    With `stored`, its faces are cropped again instead of detected.
+    """
+    if stored:
+        frames = stored.crop(status.source.name, media.frames(), recipe.faces, meter)
+    else:
+        assert models.detector
+        frames = face_frames(media, models.detector, recipe, meter)
+    write_frames(writer, status, frames, recipe.faces.extension)
+    status.size, status.fps, status.error = media.size, media.fps, media.damage
 
 
 def face_frames(media: Media, detector: Detector, recipe: Recipe, meter: Meter) -> Iterator[CroppedFrame]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from schemas.recipe import FaceRecipe
+from schemas.sections.faces import FaceRecipe
 from workers.align import CroppedFrame, crop_faces
 from workers.decode.picture import Frame
 from workers.detect.faces import COLUMNS

@@ -22,8 +22,11 @@ from workers.decode.video import Video
 from workers.detect.detector import Detector
 from workers.extract import Media, cropped_frames, open_media
 from workers.meter import Meter
+from workers.rows import write_frames
 from workers.store.shards import PartWriter, read_rows, writing
+from workers.store.status import SourceStatus
 from workers.tasks import Job, Join, Segment, SegmentResult
+from workers.track.link import link_tracks
 
 _LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
 _SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes
@@ -60,7 +63,7 @@ def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentRe
     )
     with (
         open_media(task.source, job.recipe) as video,
-        PartWriter(job.store, job.version, job.made_with) as writer,
+        job.writer() as writer,
     ):
         assert isinstance(video, Video)
         meter.frames_left = round(seconds * video.fps)
@@ -107,12 +110,18 @@ def _digest(marks: list[bytes]) -> str:
     return hashlib.sha256(b"".join(marks)).hexdigest()
 
 
-def joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:
+def join_segments(writer: PartWriter, status: SourceStatus, task: Join, job: Job, meter: Meter) -> None:
+    frames = meter.timed("track", link_tracks(_joined_frames(task, job), job.recipe.tracks))
+    write_frames(writer, status, frames, job.recipe.faces.extension)
+    status.size, status.fps = task.segments[-1].size, task.segments[-1].fps
+
+
+def _joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:
     shards = chain.from_iterable(segment.part.shards for segment in task.segments if segment.part)
     for index, row in enumerate(read_rows(job.store, shards)):
-        columns = zip(row["faces"], row["transforms"], row["aligned"], row["cropped"], strict=True)
+        columns = zip(row["faces"], row["aligned"], row["cropped"], strict=True)
         crops = [
-            Crop(np.array(face), np.reshape(matrix, (2, 3)), *pictures) for face, matrix, *pictures in columns
+            Crop(np.array(face[:-6]), np.reshape(face[-6:], (2, 3)), *pictures) for face, *pictures in columns
         ]
         yield CroppedFrame(index, row["time"], row["cut"], crops)
 
@@ -121,8 +130,7 @@ def _to_row(frame: CroppedFrame) -> dict[str, object]:
     return {
         "time": frame.time,
         "cut": frame.cut,
-        "faces": [crop.face.tolist() for crop in frame.crops],
-        "transforms": [crop.transform.ravel().tolist() for crop in frame.crops],
+        "faces": [[*crop.face, *crop.transform.ravel()] for crop in frame.crops],
         "aligned": [crop.aligned for crop in frame.crops],
         "cropped": [crop.cropped for crop in frame.crops],
     }

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from faceshard.manifest import Part
 from schemas.recipe import Recipe
+from schemas.shape import Shape
 from workers.source import Source
 from workers.store.base import Store
+from workers.store.shards import PartWriter
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,10 @@ class Job:
     version: int
     recipe: Recipe
     made_with: dict[str, str]
+    shape: Shape
+
+    def writer(self) -> PartWriter:
+        return PartWriter(self.store, self.version, self.made_with, self.shape)
 
 
 @dataclass(frozen=True)

@@ -2,37 +2,41 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any, cast
 
 import cv2
 import psutil
 import pyarrow as pa
 
 from faceshard.errors import FaceshardError
-from workers.decode.picture import Pixels
 from workers.detect.detector import Detector
-from workers.detect.faces import Faces
-from workers.extract import face_frames, open_media
+from workers.extract import open_media, write_source
 from workers.limits import BadSource
 from workers.meter import Meter, peak_memory_bytes
+from workers.models import Models
 from workers.recrop import StoredFaces
-from workers.rows import write_frames
-from workers.segments import joined_frames, run_segment, segment_count
+from workers.segments import join_segments, run_segment, segment_count
 from workers.source import Source
 from workers.store.repack import repack
 from workers.store.shards import PartWriter, write_receipt
 from workers.store.status import SourceStatus
 from workers.tasks import Extract, Hash, Job, Join, Keep, Outcome, Pulse, Repack, Segment, SegmentResult, Task
-from workers.track.link import link_tracks
 
 
 class Worker:
     """Uses one thread. `pulse` may be called from another while `run` is busy."""
 
-    def __init__(self, job: Job, detector: Detector | None) -> None:
+    def __init__(self, job: Job, models: Models) -> None:
         cv2.setNumThreads(1)
         pa.set_cpu_count(1)
-        self._job, self._detector = job, detector
+        self._job = job
+        self._models = replace(
+            models,
+            detector=models.detector
+            and cast(Detector, _Watched(models.detector, lambda: self._meter.tick())),
+        )
         self._meter = Meter()
 
     def pulse(self) -> Pulse:
@@ -68,12 +72,6 @@ class Worker:
         self._meter = Meter()
         return outcome
 
-    def detect(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
-        """The detector's, with a sign of life: a crowd can keep it busy for long between frames."""
-        self._meter.tick()
-        assert self._detector
-        return self._detector.detect(pictures, small_faces=small_faces)
-
     def _write_part(
         self, sources: Sequence[Source], write: Callable[[PartWriter, SourceStatus], bool], outcome: Outcome
     ) -> None:
@@ -81,9 +79,9 @@ class Worker:
         job = self._job
         whole: dict[str, Source] = {}
         spoiled: list[SourceStatus] = []
-        with PartWriter(job.store, job.version, job.made_with) as writer:
+        with job.writer() as writer:
             for self._meter.position, source in enumerate(sources):
-                status = SourceStatus(source)
+                status, rows_before = SourceStatus(source), writer.rows_added
                 try:
                     if not write(writer, status):
                         continue
@@ -92,7 +90,7 @@ class Worker:
                     raise
                 except Exception as error:
                     failure = status.failed(_cause(error), may_pass=not isinstance(error, BadSource))
-                    if status.frames:
+                    if writer.rows_added > rows_before:
                         spoiled.append(failure)
                         continue
                     status = failure
@@ -120,13 +118,10 @@ class Worker:
                     return False
                 self._identify(status)
                 meter.frames_left = media.expected_frames
-                if stored and stored.sha256(source.name) == status.sha256:
-                    frames = stored.crop(source.name, media.frames(), recipe.faces, meter)
-                else:
-                    frames = face_frames(media, self, recipe, meter)
+                if stored and stored.sha256(source.name) != status.sha256:
+                    stored = None
                 with meter.stage("write"):
-                    write_frames(writer, status, frames, recipe.faces.extension)
-                status.size, status.fps, status.error = media.size, media.fps, media.damage
+                    write_source(writer, status, media, self._models, recipe, meter, stored)
         except BadSource:
             self._identify(status)  # so that it is known again when touched or moved
             source.check_unchanged()
@@ -134,25 +129,34 @@ class Worker:
         return True
 
     def _segment(self, task: Segment) -> SegmentResult:
+        assert self._models.detector
         try:
-            return run_segment(task, self._job, self, self._meter)
+            return run_segment(task, self._job, self._models.detector, self._meter)
         except (FaceshardError, MemoryError):
             raise
         except Exception:
             return SegmentResult(None)  # the single pass that follows will name the cause
 
     def _join(self, writer: PartWriter, status: SourceStatus, task: Join) -> bool:
-        recipe, last = self._job.recipe, task.segments[-1]
         self._identify(status)
-        frames = self._meter.timed("track", link_tracks(joined_frames(task, self._job), recipe.tracks))
-        write_frames(writer, status, frames, recipe.faces.extension)
-        status.size, status.fps = last.size, last.fps
+        join_segments(writer, status, task, self._job, self._meter)
         return True
 
     def _identify(self, status: SourceStatus) -> None:
         with self._meter.stage("hash"):
             status.sha256 = status.sha256 or status.source.sha256(self._meter.tick)
         status.split = self._job.recipe.splits.of(status.sha256)
+
+
+class _Watched:
+    """A detector that gives a sign of life at each use: a crowd can keep it busy for long between frames."""
+
+    def __init__(self, detector: Detector, tick: Callable[[], None]) -> None:
+        self._detector, self._tick = detector, tick
+
+    def __getattr__(self, name: str) -> Any:
+        self._tick()
+        return getattr(self._detector, name)
 
 
 def _cause(error: Exception) -> str:

@@ -9,7 +9,7 @@ from faceshard.errors import FaceshardError
 from faceshard.manifest import Part
 from pipeline.execute.packing import task_cost
 from workers.source import Source
-from workers.store.shards import PartWriter, write_receipt
+from workers.store.shards import write_receipt
 from workers.store.status import SourceStatus
 from workers.tasks import Extract, Hash, Job, Join, Outcome, Repack, Segment, SegmentResult, Task
 
@@ -101,7 +101,7 @@ class Backlog:
             return
         self._given_up.add(source.name)
         job = self._job
-        with PartWriter(job.store, job.version, job.made_with) as writer:
+        with job.writer() as writer:
             SourceStatus(source, error=cause, may_pass=True).write(writer)
             self.parts.append(writer.finish())
         write_receipt(job.store, job.version, self.parts[-1])

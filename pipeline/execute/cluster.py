@@ -15,6 +15,7 @@ from faceshard import layout
 from faceshard.errors import FaceshardError
 from pipeline.progress import say
 from workers.device import why_not_cuda
+from workers.models import ModelFiles
 from workers.node import NodeCheck, code_mark
 from workers.store.base import Store
 
@@ -96,13 +97,13 @@ def wanted_actors(fitting: int) -> int:
     return max(2 * fitting, 4)
 
 
-def usable_gpus(weights: bytes, *, required: bool, seconds: float) -> tuple[int, str | None]:
+def usable_gpus(files: ModelFiles, *, required: bool, seconds: float) -> tuple[int, str | None]:
     """How many GPUs the job can use, and the cause if it cannot use those there are."""
     if not ray.cluster_resources().get("GPU"):
         if not required:
             return 0, None
         say(f"The cluster has no GPU. Waiting up to {seconds:g} s for its autoscaler to add one.")
-    probe = ray.remote(num_cpus=0, num_gpus=0.01)(why_not_cuda).remote(weights)
+    probe = ray.remote(num_cpus=0, num_gpus=0.01)(why_not_cuda).remote(files)
     try:
         cause = ray.get(probe, timeout=seconds)
     except GetTimeoutError:

@@ -14,11 +14,11 @@ from faceshard.errors import FaceshardError
 from pipeline.execute.backlog import Backlog
 from pipeline.execute.connect import cluster_address, connect
 from pipeline.progress import Progress, say
-from pipeline.weights import Weights
 from workers.tasks import Extract, Hash, Job, Repack, Task
 
 if TYPE_CHECKING:
     from pipeline.execute.pool import Pool
+    from workers.models import ModelFiles
 
 Device = Literal["auto", "cpu", "cuda"]
 _ACTORS_PER_GPU = 8  # each holds a CUDA context of its own
@@ -45,13 +45,15 @@ class Executor:
     device: where the detector ran, or None if it was not needed.
     """
 
-    def __init__(self, options: RunOptions, weights: Weights, samples: Callable[[], tuple[str, ...]]) -> None:
+    def __init__(
+        self, options: RunOptions, fetch: Callable[[], "ModelFiles"], samples: Callable[[], tuple[str, ...]]
+    ) -> None:
         """`samples` gives source files that every node must be able to read."""
-        self._options, self._weights, self._samples = options, weights, samples
+        self._options, self._fetch, self._samples = options, fetch, samples
         self._address = None if options.workers == 0 else cluster_address(options.address)
         self._exits = ExitStack()
         self._pool: Pool | None = None
-        self._model = b""
+        self._files: ModelFiles | None = None
         self._gpus = self._per_gpu = 0
         self.device: str | None = None
         self.startup_seconds = 0.0
@@ -70,17 +72,18 @@ class Executor:
     def actor_memory_bytes(self) -> int:
         return self._pool.peak_memory_bytes if self._pool else 0
 
-    def prepare(self) -> bytes:
+    def prepare(self) -> "ModelFiles":
         """Fetch and check the weights and, on one machine, settle the device."""
-        if self._model:
-            return self._model
+        if self._files is not None:
+            return self._files
         from workers import device
         from workers.detect.load import load_detector
         from workers.detect.runtime import CPU
 
-        self._model = model = self._weights.load()
-        load_detector(model, CPU, self._weights.name)
-        if self._options.device == "cpu":
+        self._files = model = self._fetch()
+        if model.detector:
+            load_detector(model.detector, CPU)
+        if self._options.device == "cpu" or not model:
             self._use(0, None)
         elif self._address is None:
             wanted = self._options.device == "cuda" or device.gpu_is_present()
@@ -103,9 +106,7 @@ class Executor:
             sum(task.bytes if isinstance(task, Hash | Repack) else math.inf for task in tasks) < _LIGHT_BYTES
         )
         if self._options.workers == 0 or (light and self._pool is None):
-            self._run_here(
-                job, backlog, label, needs_detector=any(isinstance(task, Extract) for task in tasks)
-            )
+            self._run_here(job, backlog, label, needs_models=any(isinstance(task, Extract) for task in tasks))
         else:
             pool = self._started_pool(job)
             began = time.monotonic()
@@ -121,14 +122,12 @@ class Executor:
         detail = f" ({gpus} GPU{'s' * (gpus > 1)})" if gpus else ""
         say(f"Device: {self.device}{detail}" + (f". A GPU is present but unusable: {cause}" if cause else ""))
 
-    def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_detector: bool) -> None:
-        from workers.detect.load import load_detector
+    def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_models: bool) -> None:
         from workers.detect.runtime import CPU, CUDA
+        from workers.models import Models
         from workers.worker import Worker
 
-        worker = Worker(
-            job, load_detector(self.prepare(), CUDA if self._gpus else CPU) if needs_detector else None
-        )
+        worker = Worker(job, self.prepare().load(CUDA if self._gpus else CPU) if needs_models else Models())
         done = threading.Event()
         task = None
 
@@ -166,7 +165,7 @@ class Executor:
         check, self._per_gpu = None, math.ceil(actors / max(self._gpus, 1))
         if self._address:
             check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples()))
-            if options.device != "cpu":
+            if options.device != "cpu" and model:
                 required = options.device == "cuda"
                 self._use(*cluster.usable_gpus(model, required=required, seconds=options.stall_seconds))
             asked = math.ceil(options.workers / max(self._gpus, 1)) if options.workers else _ACTORS_PER_GPU

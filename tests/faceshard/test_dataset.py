@@ -39,7 +39,7 @@ def test_errors_name_the_place_and_the_cause(archive, out):
 def test_a_newer_format_is_neither_read_nor_written(archive, out):
     build(archive, out)
     manifest = out / "__store/versions/1.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 99'))
     with pytest.raises(faceshard.DatasetError, match="Upgrade faceshard"):
         faceshard.open(out)
     assert "Upgrade faceshard" in build(archive, out, expect=1).err

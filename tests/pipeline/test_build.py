@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
-from schemas.recipe import ARCFACE_112
+from schemas.sections.faces import ARCFACE_112
 from tests import assets, media
 from tests.helpers import build, cli, globbed, report, rows, statuses
 from workers.source import Source

@@ -31,10 +31,10 @@ def test_auto_says_why_it_passes_over_a_gpu(archive, out, two_gpus):
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
-def test_a_provider_that_is_listed_but_does_not_load_is_an_error(weights, monkeypatch):
+def test_a_provider_that_is_listed_but_does_not_load_is_an_error(model, monkeypatch):
     monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA.name, CPU.name])
     with pytest.raises(DeviceError, match="could not start CUDAExecutionProvider"):
-        load_detector(weights, CUDA)
+        load_detector(model, CUDA)
 
 
 @pytest.mark.parametrize(("visible", "count"), [(None, 2), ("1", 1), ("", 0), ("-1", 0)])

@@ -11,6 +11,7 @@ import pytest
 
 from pipeline import weights as hub
 from pipeline.weights import Weights, WeightsUnavailableError
+from schemas.sections.detector import DetectorRecipe
 from tests import assets
 from tests.helpers import cli
 
@@ -38,7 +39,9 @@ def server(tmp_path):
 
 def test_downloaded_once_then_cached(server, monkeypatch, weights):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
-    assert Weights(NAME, None).load() == Weights(NAME, None).load() == weights
+    assert (
+        Weights(DetectorRecipe(), None).load().onnx == Weights(DetectorRecipe(), None).load().onnx == weights
+    )
     assert server.requests == [f"/good/{FILE}"]
 
 
@@ -47,20 +50,20 @@ def test_the_mirror_stands_in_for_the_publisher(server, monkeypatch, weights, pu
     monkeypatch.delenv("FACESHARD_HUB")
     monkeypatch.setattr(hub, "_PUBLISHER", f"{server.url}/{publisher}")
     monkeypatch.setattr(hub, "_MIRROR", f"{server.url}/good")
-    assert Weights(NAME, None).load() == weights
+    assert Weights(DetectorRecipe(), None).load().onnx == weights
     assert server.requests == [f"/{publisher}/{FILE}", "/good/retinaface_mnet025.onnx"]
 
 
 def test_a_damaged_cache_is_fetched_again(server, monkeypatch, weights):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
     (hub.cache_folder() / FILE).write_bytes(weights[:1000])
-    assert Weights(NAME, None).load() == weights
+    assert Weights(DetectorRecipe(), None).load().onnx == weights
 
 
 def test_a_person_watching_sees_a_progress_bar(server, monkeypatch, capsys):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
     monkeypatch.setattr(hub, "is_watched", lambda: True)
-    Weights(NAME, None).load()
+    Weights(DetectorRecipe(), None).load()
     assert "100%" in capsys.readouterr().err
 
 
@@ -78,9 +81,9 @@ def test_without_weights_the_error_says_where_to_get_and_put_them(server, monkey
 def test_a_models_folder_is_checked_and_never_bypassed(server, monkeypatch, tmp_path):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
     with pytest.raises(WeightsUnavailableError, match="SHA-256 differs"):
-        Weights(NAME, tmp_path / "bad").load()
+        Weights(DetectorRecipe(), tmp_path / "bad").load()
     with pytest.raises(WeightsUnavailableError, match=f"is missing. Download it from {server.url}"):
-        Weights(NAME, tmp_path).load()
+        Weights(DetectorRecipe(), tmp_path).load()
     assert server.requests == []
 
 

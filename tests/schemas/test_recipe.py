@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from pipeline.fingerprint import flat, made_with
-from schemas.load import load_recipe, recipe_keys
-from schemas.recipe import Recipe, SplitRecipe
+from pipeline.fingerprint import made_with
+from schemas.load import load_recipe
+from schemas.recipe import Recipe, settings
+from schemas.sections.join import SplitRecipe
 
 
 @pytest.mark.parametrize(
@@ -70,18 +71,18 @@ def test_a_stored_recipe_can_be_used_again(tmp_path):
     assert load_recipe(str(tmp_path / "r.yaml")) == recipe
 
 
-def test_every_key_that_shapes_rows_is_in_a_fingerprint():
-    others = {
-        "detector.search": "every_frame",
-        "faces.format": "png",
-        "faces.template": [[n, n * n] for n in range(5)],
-    }
-    # These have one value, count by the weights' hash, or only change which sources there are.
-    exempt = {"sources", "out", "detector.family", "detector.model", "decode.sequences"}
-    defaults = flat(Recipe().stored())
-    for key in set(recipe_keys()) - exempt:
-        value = others.get(key) or defaults[key] + (1 if isinstance(defaults[key], int) else 0.1)
-        assert made_with(load_recipe("faces", [f"{key}={value}"]), "x") != made_with(Recipe(), "x"), key
+def test_every_key_that_shapes_what_an_actor_writes_redoes_something():
+    # These act through the driver, which compares its own results with the stored ones.
+    drivers = ("sources", "out", "decode.sequences", "labels.", "tags.", "join.", "splits.", "dedup.")
+    assert [each.key for each in settings() if not each.redoes and not each.key.startswith(drivers)] == []
+
+
+def test_a_setting_changes_only_the_stages_that_it_names():
+    before, after = (
+        made_with(Recipe(), "x"),
+        made_with(load_recipe("faces", ["tracks.max_gap_seconds=1"]), "x"),
+    )
+    assert {stage for stage in before if before[stage] != after[stage]} == {"video", "sequence"}
 
 
 @given(st.integers())

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.recipe import ARCFACE_112, FaceRecipe
+from schemas.sections.faces import ARCFACE_112, FaceRecipe
 from tests import assets, media
 from workers.align import crop_faces, similarity_transform
 from workers.decode.picture import Frame, Orientation, Picture, StoredArray

@@ -16,6 +16,7 @@ from workers.decode.picture import Frame, Picture
 from workers.decode.video import Video
 from workers.detect.faces import LANDMARKS, SCORE, overlap, side
 from workers.detect.load import load_detector
+from workers.detect.model import DetectorModel
 from workers.detect.runtime import CPU, CUDA
 from workers.extract import face_frames
 from workers.meter import Meter
@@ -113,7 +114,10 @@ def test_batches_of_fixed_shape_give_the_cpus_results(weights, detector, monkeyp
         return real_run(session, names, inputs)
 
     monkeypatch.setattr(ort.InferenceSession, "run", recorded)
-    batched = run(pictures, load_detector(weights, replace(CUDA, name=CPU.name, options={})))
+    batched = run(
+        pictures,
+        load_detector(DetectorModel("RetinaFace", weights), replace(CUDA, name=CPU.name, options={})),
+    )
     assert max(shape[0] for shape in shapes) == 32
     assert {shape[0] for shape in shapes} <= set(CUDA.batch_sizes)
     assert tracks(batched) == tracks(expected) == [[0, 1]] * 30

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.recipe import TrackRecipe
+from schemas.sections.faces import TrackRecipe
 from workers.align import Crop, CroppedFrame
 from workers.decode.picture import Frame, Picture
 from workers.track.cuts import mark_cuts

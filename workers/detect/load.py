@@ -6,14 +6,16 @@ from google.protobuf.message import DecodeError
 from faceshard.errors import UsageError
 from workers.detect import windows
 from workers.detect.detector import Detector
+from workers.detect.model import DetectorModel
 from workers.detect.retinaface import RetinaFace, WrongModelError
 from workers.detect.runtime import CPU, DeviceError, Provider
 
 
-def load_detector(weights: bytes, provider: Provider, name: str = "The model") -> Detector:
+def load_detector(model: DetectorModel, provider: Provider) -> Detector:
     """Runs it once, because a provider that opens may still fail at its first convolution."""
+    name = model.name
     try:
-        detector = RetinaFace(weights, provider)
+        detector = RetinaFace(model.onnx, provider)
         for small_faces in (True, False):
             detector.detect([np.zeros((windows.SIDE, windows.SIDE, 3), np.uint8)], small_faces=small_faces)
     except DecodeError as error:

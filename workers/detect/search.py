@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from schemas.recipe import DetectorRecipe
+from schemas.sections.detector import DetectorRecipe
 from workers.decode.picture import Picture, Pixels
 from workers.detect.detector import Detector
 from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps

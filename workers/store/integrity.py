@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from faceshard import layout
-from workers.store.base import Store
+from faceshard.manifest import Shard
+from workers.store.base import Store, StoreError
 
 
 def has_checksum(store: Store, key: str, sha256: str) -> bool:
@@ -14,6 +15,15 @@ def has_checksum(store: Store, key: str, sha256: str) -> bool:
             return hashlib.file_digest(file, "sha256").hexdigest() == sha256  # type: ignore[call-overload]
     except FileNotFoundError:
         return False
+
+
+def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None]) -> None:
+    """Before rows are copied, or damaged ones would get a new, right checksum."""
+    for shard in shards:
+        tick()
+        if not has_checksum(store, shard.key, shard.sha256):
+            mark_as_damaged(store, [shard.key])
+            raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 
 
 def marked_as_damaged(store: Store) -> set[str]:

@@ -7,9 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.manifest import Part
-from schemas.tables import SCHEMAS
-from workers.store.base import Store, StoreError
-from workers.store.integrity import has_checksum, mark_as_damaged
+from workers.store.integrity import check_sound
 from workers.store.shards import PartWriter, read_batches, read_rows
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Keep, Repack
@@ -17,7 +15,7 @@ from workers.tasks import Job, Keep, Repack
 
 def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[SourceStatus] = ()) -> Part:
     """The kept rows, followed by those that record `failures`."""
-    with PartWriter(job.store, job.version, job.made_with) as writer:
+    with job.writer() as writer:
         for keep in task.keeps:
             _copy(keep, job, writer, tick, all_listed=not failures)
         for failure in failures:
@@ -27,10 +25,10 @@ def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[
 
 def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *, all_listed: bool) -> None:
     """`all_listed` says that the part's ledger names every source that has rows in it."""
-    _check_sound(keep.part, job.store, tick)
+    check_sound(job.store, keep.part.shards, tick)
     part, sources = keep.part, keep.sources
     names, columns = None, {}
-    tables = list(SCHEMAS)
+    tables = list(job.shape.schemas)
     if sources is not None:
         hashes = {row["source"]: row["sha256"] for row in read_rows(job.store, part.of("ledger"))}
         names = pa.array(list(sources), pa.string())
@@ -51,15 +49,6 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *,
             kept = batch if names is None else _rewritten(batch, names, columns)
             if len(kept):
                 writer.add_batch(table, kept)
-
-
-def _check_sound(part: Part, store: Store, tick: Callable[[], None]) -> None:
-    """Or a copy would give damaged rows a new, right checksum."""
-    for shard in part.shards:
-        tick()
-        if not has_checksum(store, shard.key, shard.sha256):
-            mark_as_damaged(store, [shard.key])
-            raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 
 
 def _rewritten(batch: pa.RecordBatch, names: pa.Array, columns: dict[str, pa.Array]) -> pa.RecordBatch:

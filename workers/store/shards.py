@@ -15,25 +15,26 @@ import pyarrow.parquet as pq
 
 from faceshard import layout
 from faceshard.manifest import Part, Shard
-from schemas.tables import SCHEMAS
+from schemas.shape import Shape
 from workers.store.base import Store, StoreError
 
 SHARD_BYTES = 256 * 2**20
 # Small groups of pictures shuffle well and are still a sensible size for one S3 request.
-_GROUP_ROWS = {"faces": 128, "segment": 32}
+_GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
 _PLAIN_GROUP_ROWS = 8192
-_SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split")
+_SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split", "start_frame")
 
 
 class PartWriter:
     """Collects the rows of one part. Nothing counts until `finish` has returned."""
 
-    def __init__(self, store: Store, version: int, made_with: dict[str, str]) -> None:
-        self._store, self._version, self._made_with = store, version, made_with
+    def __init__(self, store: Store, version: int, made_with: dict[str, str], shape: Shape) -> None:
+        self._store, self._version, self._made_with, self._shape = store, version, made_with, shape
         # Unique to the attempt, since an actor that was given up on may still be writing.
         self._id = f"{time.time_ns():016x}{secrets.token_hex(4)}"
         self._tables: dict[str, _TableWriter] = {}
         self._kept: list[Shard] = []
+        self.rows_added = 0
 
     def __enter__(self) -> "PartWriter":
         return self
@@ -43,6 +44,7 @@ class PartWriter:
             table.abandon()
 
     def add(self, table: str, row: dict[str, Any]) -> None:
+        self.rows_added += 1
         self._table(table).add(row)
 
     def add_batch(self, table: str, batch: pa.RecordBatch) -> None:
@@ -59,14 +61,16 @@ class PartWriter:
 
     def _table(self, name: str) -> "_TableWriter":
         if name not in self._tables:
-            self._tables[name] = _TableWriter(self._store, self._version, self._id, name)
+            self._tables[name] = _TableWriter(
+                self._store, self._version, self._id, name, self._shape.schemas[name]
+            )
         return self._tables[name]
 
 
 class _TableWriter:
-    def __init__(self, store: Store, version: int, part: str, table: str) -> None:
+    def __init__(self, store: Store, version: int, part: str, table: str, schema: pa.Schema) -> None:
         self._store, self._version, self._part, self._table = store, version, part, table
-        self._schema = SCHEMAS[table]
+        self._schema = schema
         self._group_rows = _GROUP_ROWS.get(table, _PLAIN_GROUP_ROWS)
         self._rows: list[dict[str, Any]] = []
         self._pending = self._schema.empty_table()
@@ -81,7 +85,7 @@ class _TableWriter:
 
     def add_batch(self, batch: pa.RecordBatch) -> None:
         self._take_rows()
-        self._pending = pa.concat_tables([self._pending, pa.table(batch).cast(self._schema)])
+        self._pending = pa.concat_tables([self._pending, conformed(pa.table(batch), self._schema)])
         while len(self._pending) >= self._group_rows:
             self._write(self._pending.slice(0, self._group_rows))
             self._pending = self._pending.slice(self._group_rows)
@@ -137,6 +141,15 @@ class _TableWriter:
             self._store.put(path, key)
         self._shards.append(shard)
         self._file = None
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With the schema's columns: others are dropped, and missing ones are null."""
+    has = set(table.column_names)
+    columns = [
+        table[field.name] if field.name in has else pa.nulls(len(table), field.type) for field in schema
+    ]
+    return pa.table(columns, schema=schema)
 
 
 @contextmanager

@@ -15,6 +15,8 @@ class SourceStatus:
     split: str | None = None
     frames: int = 0
     faces: int = 0
+    clips: int = 0
+    header_frames: int | None = None
     size: tuple[int, int] | None = None
     fps: float | None = None
     error: str | None = None
@@ -30,6 +32,7 @@ class SourceStatus:
         # A cause may quote a file name that is not valid Unicode.
         error = self.error and self.error.encode(errors="backslashreplace").decode()
         counts = {"frames": self.frames, "width": width, "height": height, "fps": self.fps}
+        counts |= {"header_frames": self.header_frames, "clips": self.clips}
         writer.add("sources", both | counts | {"error": error, "split": self.split})
         listed = {"kind": self.source.kind, "size": self.source.size, "stamp": self.source.stamp}
         writer.add("ledger", both | listed | {"may_pass": self.may_pass})

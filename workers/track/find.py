@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from schemas.recipe import DetectorRecipe
+from schemas.sections.detector import DetectorRecipe
 from workers.decode.picture import Frame
 from workers.detect.detector import Detector
 from workers.detect.faces import Faces

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from schemas.recipe import TrackRecipe
+from schemas.sections.faces import TrackRecipe
 from workers.align import CroppedFrame
 from workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlaps
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.recipe import DetectorRecipe
+from schemas.sections.detector import DetectorRecipe
 from workers.decode.picture import Frame, Picture
 from workers.detect.detector import Detector
 from workers.detect.faces import (

@@ -1,0 +1,34 @@
+"""The one label space. The same integer means other things in other datasets, so tables hold names."""
+
+ABAW_EXPRESSIONS = ("neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise", "other")
+"""In the order of Aff-Wild2's ids."""
+
+ABAW_COMPOUND = (
+    "fearfully_surprised",
+    "happily_surprised",
+    "sadly_surprised",
+    "disgustedly_surprised",
+    "angrily_surprised",
+    "sadly_fearful",
+    "sadly_angry",
+)
+"""In the order of the compound challenge's ids."""
+
+ABAW_ACTION_UNITS = (1, 2, 4, 6, 7, 10, 12, 15, 23, 24, 25, 26)
+
+BASIC = (*ABAW_EXPRESSIONS, "contempt")
+COMPOUND = (
+    *ABAW_COMPOUND,
+    "happily_disgusted",
+    "sadly_disgusted",
+    "fearfully_angry",
+    "angrily_disgusted",
+    "appalled",
+    "awed",
+)
+EXPRESSIONS = (*BASIC, *COMPOUND)
+
+USUAL_ACTION_UNITS = (1, 2, 4, 5, 6, 7, 9, 10, 11, 12, 14, 15, 17, 20, 23, 24, 25, 26)
+"""Every labelled dataset has a column for these, and for any others that it codes."""
+
+TAG_TASKS = ("scenes", "objects", "actions")

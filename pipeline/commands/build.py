@@ -1,0 +1,86 @@
+"""`faceshard build`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from faceshard.errors import FaceshardError, UsageError
+from pipeline import build as building
+from pipeline.commands.options import DryRunOption, ModelsOption, print_lines
+from pipeline.execute.executor import Device, RunOptions
+from pipeline.summary import build_summary, plan_summary
+from schemas.load import load_recipe
+
+app = typer.Typer()
+_DEFAULTS = RunOptions()
+
+
+@app.command()
+def build(
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[SOURCE]...", help="Files, folders or s3:// prefixes, searched at any depth."),
+    ] = None,
+    out: Annotated[str | None, Option(metavar="DATASET", help="The dataset to create or update.")] = None,
+    recipe: Annotated[
+        str,
+        Option(envvar="FACESHARD_RECIPE", metavar="NAME|FILE", help="The settings that shape the output."),
+    ] = "faces",
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as faces.size=96."),
+    ] = None,
+    models: ModelsOption = None,
+    workers: Annotated[
+        int | None,
+        Option(min=0, max=4096, metavar="N", help="Actors. Default: one per core. 0 works without Ray."),
+    ] = None,
+    device: Annotated[
+        Device, Option(case_sensitive=False, help="cuda fails rather than use the CPU.")
+    ] = "auto",
+    address: Annotated[
+        str | None, Option(metavar="RAY", help="A cluster to attach to: auto or HOST:PORT.")
+    ] = None,
+    dry_run: DryRunOption = False,
+    strict: Annotated[
+        bool, Option("--strict", help="Exit with 1 if any source is partial or failed.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Commit even if most sources are gone or fail.")] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Also retry undecodable and partial files.")
+    ] = False,
+    rehash: Annotated[
+        bool, Option("--rehash", help="Tell changed files by content, not size and time.")
+    ] = False,
+    stall_timeout: Annotated[
+        float, Option(min=1, metavar="SECONDS", help="Replace an actor that makes no progress for this long.")
+    ] = _DEFAULTS.stall_seconds,
+    actor_memory: Annotated[
+        float, Option(min=0.25, metavar="GIB", help="Replace an actor that takes more memory than this.")
+    ] = _DEFAULTS.actor_memory_gib,
+) -> None:
+    """Create a dataset, or bring one up to date with its sources."""
+    loaded = load_recipe(recipe, settings or ())
+    sources, out = sources or list(loaded.sources), out or loaded.out
+    if not sources or not out:
+        raise UsageError(
+            f"No {'--out' if sources else 'source'} given. Run `faceshard build SOURCE... --out DATASET`, "
+            "or put `sources` and `out` in a recipe and name it with --recipe or FACESHARD_RECIPE."
+        )
+    if workers == 0 and address:
+        raise UsageError("--workers 0 works without Ray, so it cannot be combined with --address.")
+    run = RunOptions(workers, device, address, stall_timeout, actor_memory)
+    request = building.Request(sources, out, loaded, models, run, force, retry_failed, rehash)
+    if dry_run:
+        report, plan = building.dry_run(request)
+        print_lines(plan_summary(report, plan))
+        if report.error:
+            raise FaceshardError(report.error)
+        return
+    report = building.build(request)
+    print_lines(build_summary(report))
+    if report.problems and not report.frames:
+        raise FaceshardError("No source could be read.")
+    if strict and (bad := len(report.problems) + len(report.unlisted_folders)):
+        raise FaceshardError(f"--strict: {bad:,} of the sources could not be read whole.")

@@ -1,0 +1,1 @@
+"""Label files: reading them, and deciding what each source gets."""

@@ -1,0 +1,26 @@
+"""Which networks a recipe needs. Nothing is fetched until there is work for them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.weights import Weights
+from schemas.recipe import Recipe
+
+if TYPE_CHECKING:
+    from workers.models import ModelFiles
+
+
+class JobModels:
+    """Attributes:
+    sha256: of the detector's weights, or empty without a detector.
+    """
+
+    def __init__(self, recipe: Recipe, folder: Path | None) -> None:
+        self._recipe, self._folder = recipe, folder
+        self._weights = Weights(recipe.detector, folder) if recipe.needs_detector else None
+        self.sha256 = self._weights.sha256 if self._weights else ""
+
+    def fetch(self) -> "ModelFiles":
+        from workers.models import ModelFiles
+
+        return ModelFiles(self._weights.load() if self._weights else None)

@@ -1,0 +1,1 @@
+"""The recipe's sections, one topic a file."""

@@ -1,0 +1,12 @@
+"""How near-duplicate videos are found."""
+
+from schemas.sections.base import MOVING, Float, Int, Paths, Section, setting
+
+
+class DedupRecipe(Section):
+    enabled: bool = setting(False, "Give no clip to a near-duplicate of another video", redoes=MOVING)
+    frames: Int = setting(
+        8, "The evenly spaced frames whose features are averaged", redoes=MOVING, ge=1, le=64
+    )
+    threshold: Float = setting(0.95, "The cosine from which two videos are duplicates", gt=0, le=1)
+    reference: Paths = setting((), "Folders of videos whose duplicates are left out too", path=True)

@@ -1,0 +1,53 @@
+"""How faces are tracked and cropped."""
+
+from typing import Annotated, Literal
+
+from pydantic import field_validator
+
+from schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
+
+ARCFACE_112 = (
+    (38.2946, 51.6963),
+    (73.5318, 51.5014),
+    (56.0252, 71.7366),
+    (41.5493, 92.3655),
+    (70.7299, 92.2041),
+)
+
+_Point = tuple[Float, Float]
+
+
+class TrackRecipe(Section):
+    max_gap_seconds: Float = setting(0.5, "The longest absence within one track", redoes=MOVING, ge=0, le=60)
+    min_weak_frames: Int = setting(
+        25, "A track that was never sure must have this many faces, at most 60", redoes=MOVING, ge=1, le=60
+    )
+
+
+class FaceRecipe(Section):
+    enabled: bool = setting(True, "Write the `frames` and `faces` tables", redoes=EVERYTHING)
+    ready_made: bool = setting(
+        False, "Each picture is already a crop: store its bytes, and use no detector", redoes=EVERYTHING
+    )
+    size: Int = setting(112, "The side of both pictures, 16 to 1024", redoes=("crop",), ge=16, le=1024)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`", redoes=("crop",))
+    quality: Int = setting(95, "Of JPEG", redoes=("crop",), ge=1, le=100)
+    template: tuple[_Point, _Point, _Point, _Point, _Point] = setting(
+        ARCFACE_112, "Five `[x, y]` points for 112 pixels, scaled to `faces.size`", redoes=("crop",)
+    )
+
+    @field_validator("template")
+    @classmethod
+    def _is_a_shape(cls, points: tuple[_Point, ...]) -> tuple[_Point, ...]:
+        if len(set(points)) < 5:
+            raise ValueError("should be five different points")
+        return points
+
+    @property
+    def template_points(self) -> list[tuple[float, float]]:
+        """The template, which is given for 112 pixels, at `size`."""
+        return [(x * self.size / 112, y * self.size / 112) for x, y in self.template]
+
+    @property
+    def extension(self) -> str:
+        return ".jpg" if self.format == "jpeg" else ".png"

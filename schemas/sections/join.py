@@ -1,0 +1,39 @@
+"""How labels find their face, and rows their split."""
+
+import hashlib
+from typing import Annotated, Literal
+
+from schemas.sections.base import Float, Int, Section, Word, setting
+
+
+class JoinRecipe(Section):
+    people: str | None = setting(
+        None, "A file that says [whose labels they are](joining.md#the-right-person)", path=True
+    )
+    own_landmarks: bool = setting(
+        False, "Align a photo on the dataset's own landmarks, where it has them", redoes=("photo",)
+    )
+    max_surplus: Int = setting(2, "How many more labels than frames a video may have", ge=0, le=1000)
+
+
+class SplitRecipe(Section):
+    train: Float = setting(0.0, "A share, such as 70. With no shares, none is drawn", redoes=("split",), ge=0)
+    val: Float = setting(0.0, "A share, such as 10", redoes=("split",), ge=0)
+    test: Float = setting(0.0, "A share, such as 20", redoes=("split",), ge=0)
+    seed: Int = setting(0, "Gives another draw", redoes=("split",))
+    protocol: Annotated[Literal["official", "facebehaviornet", "drawn"], Word] = setting(
+        "official", "What becomes of a dataset's [own splits](joining.md#splits)"
+    )
+    folds: Int = setting(0, "Fill the `fold` column, for cross-validation", ge=0, le=100)
+
+    def draw(self, identity: str) -> float:
+        """From 0 up to 1, and the same for ever, so that new sources move no old one."""
+        return int(hashlib.sha256(f"{self.seed} {identity}".encode()).hexdigest()[:12], 16) / 16**12
+
+    def of(self, identity: str | None) -> str | None:
+        """`identity` is a subject, or a file's SHA-256 so that its copies fall on one side."""
+        total = self.train + self.val + self.test
+        if not total or identity is None:
+            return None
+        draw = self.draw(identity) * total
+        return "train" if draw < self.train else "val" if draw < self.train + self.val else "test"

@@ -1,0 +1,1 @@
+"""What an actor does for de-duplication."""

@@ -1,0 +1,30 @@
+"""The networks that a job needs: as files, which the driver hands out, and as an actor runs them."""
+
+from dataclasses import dataclass
+
+from workers.dedup.embedder import Embedder
+from workers.detect.detector import Detector
+from workers.detect.load import load_detector
+from workers.detect.model import DetectorModel
+from workers.detect.runtime import Provider
+
+
+@dataclass(frozen=True)
+class Models:
+    detector: Detector | None = None
+    embedder: Embedder | None = None
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    detector: DetectorModel | None = None
+    embedder: bytes | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.detector or self.embedder)
+
+    def load(self, provider: Provider) -> Models:
+        return Models(
+            load_detector(self.detector, provider) if self.detector else None,
+            Embedder(self.embedder, provider) if self.embedder else None,
+        )
