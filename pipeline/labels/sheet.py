@@ -1,0 +1,174 @@
+"""The cells of a file, and their values. Every complaint names the file and the line."""
+
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faceshard.errors import UsageError
+
+T = TypeVar("T")
+
+NUMBER = "[-+\N{MINUS SIGN}]?" + r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", r"\n")
+"""What programs write for an empty cell, in lower case."""
+
+
+def word(text: str) -> str:
+    """A header or a keyword without its case and punctuation: `'Start Time'` gives `start_time`."""
+    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns are asked for by position, or by their name in `names`.
+
+    Attributes:
+        names: the header's cells as `word` gives them. Empty without a header.
+        header: the header's cells as written.
+        columns: strings without the space around them, and null where a cell is empty or absent.
+        lines: each row's line in the file, from 1.
+        widths: how many cells each row has, empty ones included.
+        header_line: 0 without a header.
+    """
+
+    path: Path
+    names: tuple[str, ...]
+    header: tuple[str, ...]
+    columns: tuple[pa.ChunkedArray, ...]
+    lines: NDArray[np.int64]
+    widths: NDArray[np.int64]
+    header_line: int = 0
+    separator: str = ""
+    unit: str = "line"
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def fail(self, row: int | None, cause: str) -> NoReturn:
+        """Row None is the header."""
+        line = self.header_line if row is None else self.lines[row]
+        raise UsageError(f"{self.path}{f', {self.unit} {line}' if line else ''}: {cause}")
+
+    def refuse(self, wrong: NDArray[np.bool_], column: int | str, cause: str) -> None:
+        """Fails at the first wrong row, if there is one. `cause` follows the cell's text."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = self.text(column)[row].as_py() or ""
+            name = column if isinstance(column, str) else f"column {column + 1}"
+            self.fail(row, f"{name} is {cell[:80]!r}, {cause}")
+
+    def named(self, names: Sequence[str]) -> "Sheet":
+        return replace(self, names=tuple(names))
+
+    def take(self, rows: NDArray[np.intp]) -> "Sheet":
+        columns = tuple(column.take(rows) for column in self.columns)
+        return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
+
+    def find(self, *names: str) -> str | None:
+        """Which of these names for one thing the header has."""
+        found = [name for name in self.names if name in names]
+        if len(found) > 1:
+            self.fail(None, f"the columns {found[0]} and {found[1]} mean the same. Remove or rename one.")
+        return found[0] if found else None
+
+    def text(self, column: int | str, *, required: bool = False) -> pa.ChunkedArray:
+        if isinstance(column, str) and not self.find(column):
+            self.fail(None, f"there is no column named {column}.")
+        index = self.names.index(column) if isinstance(column, str) else column
+        if index < len(self.columns):
+            cells = self.columns[index]
+        else:
+            cells = pa.chunked_array([pa.nulls(len(self), pa.string())])
+        if required and cells.null_count:
+            self.refuse(cells.is_null().to_numpy(), column, "but it may not be empty.")
+        return cells
+
+    def numbers(
+        self,
+        column: int | str,
+        low: float = -math.inf,
+        high: float = math.inf,
+        *,
+        unknown: Collection[float] = (),
+        whole: bool = False,
+        required: bool = False,
+    ) -> NDArray[np.float64]:
+        """NaN for an empty cell, and for the values in `unknown`."""
+        cells = self.text(column)
+        try:
+            values = cells.cast(pa.int64() if whole else pa.float64()).cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            values = self._respelled(column, whole, high)
+        if required:
+            self.refuse(np.isnan(values), column, "but it must be a number.")
+        for marker in unknown:
+            values = np.where(values == marker, np.nan, values)
+        wrong = (values < low) | (values > high) | np.isinf(values)
+        if whole:
+            wrong |= np.floor(values) < values
+        span = f" from {low:.15g}" * (low > -math.inf) + f" to {high:.15g}" * (high < math.inf)
+        markers = "".join(f", or {marker:g} for unknown" for marker in unknown)
+        self.refuse(wrong, column, f"but it must be a {'whole ' * whole}number{span}{markers}.")
+        return values
+
+    def _respelled(self, column: int | str, whole: bool, high: float) -> NDArray[np.float64]:
+        cells = pc.ascii_lower(self.text(column))
+        cells = pc.if_else(pc.is_in(cells, pa.array(NOTHING)), None, cells)
+        if whole and high == 1:
+            for pattern, digit in (("^(true|yes)$", "1"), ("^(false|no)$", "0")):
+                cells = pc.replace_substring_regex(cells, pattern, digit)
+        self.refuse(~matches(cells, NUMBER, empty=True), column, "which is not a number.")
+        if high >= 1000 and (whole or self.separator == ","):
+            grouped = matches(cells, rf"-?[1-9]\d?\d?[,{'.' * whole}]\d\d\d")
+            self.refuse(grouped, column, "which can be read in two ways. Write it without a thousands mark.")
+        cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
+        return cells.cast(pa.float64()).to_numpy()
+
+    def choices(self, column: int | str, meanings: Mapping[str, T]) -> pa.ChunkedArray:
+        """What each cell means, by its `word`. Null for an empty one."""
+        cells = self.text(column)
+        distinct = cells.unique().drop_null()
+        texts = distinct.to_pylist()
+        for text in texts:
+            if word(text) not in meanings and text.lower() not in NOTHING:
+                wrong = pc.equal(cells, text).fill_null(False).to_numpy()
+                self.refuse(wrong, column, f"but it must be one of: {', '.join(meanings)}.")
+        meant = pa.array([meanings.get(word(text)) for text in texts], pa.infer_type(list(meanings.values())))
+        return pa.chunked_array([meant]).take(pc.index_in(cells, distinct))
+
+    def check_width(self, most: int, least: int | None = None) -> None:
+        """Every row has `most` cells, or from `least` to `most`. Empty cells beyond them do not count."""
+        least = most if least is None else least
+        wrong = self.widths < least
+        for column in self.columns[most:]:
+            wrong |= column.is_valid().to_numpy()
+        if wrong.any():
+            row = int(wrong.argmax())
+            hint = " Decimal commas need quotes, or semicolons between the cells."
+            hint *= bool(self.separator == "," and self.widths[row] > most)
+            self.fail(row, f"it has {self.widths[row]} cells, but should have {most}.{hint}")
+
+    def check_unbroken(self) -> None:
+        """For files where a row's position is its frame, so that a lost row would shift the rest."""
+        lines = np.concatenate([[self.header_line], self.lines]) if self.header_line else self.lines
+        steps = np.diff(lines)
+        if len(steps) > 2 and (steps == 2).all():
+            return  # Python's csv module on Windows ends each line twice
+        if (steps > 1).any():
+            raise UsageError(
+                f"{self.path}, line {lines[(steps > 1).argmax()] + 1}: it holds no label, but each line "
+                "stands for a frame. Delete it if it is no frame, or else give it a value."
+            )
+
+
+def matches(cells: pa.ChunkedArray, pattern: str, *, empty: bool = False) -> NDArray[np.bool_]:
+    """Whether each whole cell fits the pattern, in any letter case."""
+    return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True).fill_null(empty).to_numpy()

@@ -1,0 +1,86 @@
+"""Finding the source that a name in a label file means."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping
+
+from faceshard.errors import UsageError
+from pipeline.listing import KINDS
+from workers.source import Source
+
+
+def parts_of(name: str) -> list[str]:
+    """A path's folders and file, whichever system wrote it, in one letter case."""
+    text = name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    return [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def stem_of(file: str) -> str:
+    """Only a media extension goes: the dot in `take.2` is part of the name."""
+    stem, _, extension = file.rpartition(".")
+    return stem if stem and extension.lower() in KINDS else file
+
+
+class Matcher:
+    """Matches by the end of a source's location, so it does not matter which folder was given as the root.
+
+    Letter case and the extension count only to tell apart sources that are otherwise alike.
+    """
+
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self.sources = sources
+        # Sources in many folders may share a file name, so the folder above it is a key too.
+        self._by_end: defaultdict[str, list[Source]] = defaultdict(list)
+        self._by_folder: dict[str, dict[str, list[Source]]] = {}
+        for source in sources.values():
+            self._by_end[stem_of(parts_of(os.path.basename(source.location) or "_")[-1])].append(source)
+
+    def all(self, name: str) -> list[Source]:
+        """Every source whose location ends in `name`, or whose own name `name` ends in."""
+        *folders, file = parts_of(name) or [""]
+        stem = stem_of(file)
+        found = self._by_end.get(stem, [])
+        if not folders or not found:
+            return found
+        if len(found) > 8:
+            near = self._folders_of(stem)
+            found = near.get(folders[-1], []) + near.get("", [])
+        below = [each for each in found if parts_of(each.location)[-len(folders) - 1 : -1] == folders]
+        if below or not (name.startswith(("/", "\\", "..")) or ":" in folders[0]):
+            return below
+        # A path from another machine. Only what lies below the source folder can be expected to agree.
+        ends = {each: parts_of(each.name)[:-1] for each in found}
+        fitting = [each for each, end in ends.items() if not end or folders[-len(end) :] == end]
+        return [each for each in fitting if len(ends[each]) == max(len(ends[other]) for other in fitting)]
+
+    def _folders_of(self, stem: str) -> dict[str, list[Source]]:
+        if stem not in self._by_folder:
+            near = self._by_folder[stem] = {}
+            for source in self._by_end[stem]:
+                near.setdefault(["", *parts_of(source.location)][-2], []).append(source)
+                if "/" not in source.name:
+                    near.setdefault("", []).append(source)
+        return self._by_folder[stem]
+
+    def one(self, name: str) -> Source | None:
+        """The only source that `name` can mean, or None. Several are an error."""
+        return only(name, self.all(name))
+
+
+def only(name: str, found: list[Source]) -> Source | None:
+    if len(found) > 1:
+        path = name.replace("\\", "/").removeprefix("./")
+        found = list(dict.fromkeys(found))
+        for closer in (
+            lambda source: source.name == path,
+            lambda source: f"/{source.location}".endswith(f"/{path}"),
+            lambda source: parts_of(source.location)[-1] == parts_of(path)[-1],
+        ):
+            found = [source for source in found if closer(source)] or found
+    if len(found) > 1:
+        raise UsageError(
+            f"{name!r} may mean {found[0].location} or {found[1].location}. "
+            "Give a source folder that holds only one of them, or more of the path in the label file."
+        )
+    return found[0] if found else None
