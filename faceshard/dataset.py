@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -16,12 +17,13 @@ from faceshard.manifest import Manifest
 class Dataset:
     """One version of a dataset. Later builds do not change what it reads.
 
-    `sources`, `frames` and `faces` are `pyarrow.dataset.Dataset`s, which read nothing until asked.
+    `sources`, `frames`, `faces`, `clips`, `audio` and `labels` are `pyarrow.dataset.Dataset`s, which
+    read nothing until asked. It can be pickled, and used after a fork.
     """
 
     def __init__(self, location: str | os.PathLike[str], version: int | None = None) -> None:
         self.location = normalised(location)
-        self._filesystem, self._root = filesystem(self.location)
+        self._connections = {os.getpid(): filesystem(self.location)}
         selector = fs.FileSelector(f"{self._root}/{layout.VERSIONS}", allow_not_found=True)
         listing = [] if os.path.isfile(self.location) else self._filesystem.get_file_info(selector)
         self.versions = layout.versions_among(info.path for info in listing)
@@ -37,6 +39,9 @@ class Dataset:
         rows = ", ".join(f"{self.manifest.rows(table):,} {table}" for table in self.tables)
         return f"<faceshard.Dataset {self.location} version {self.version}: {rows}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_connections": {}}
+
     def __getitem__(self, table: str) -> ds.Dataset:
         paths = [f"{self._root}/{key}" for key in self._keys(table)]
         return ds.dataset(paths, format="parquet", filesystem=self._filesystem)
@@ -48,6 +53,11 @@ class Dataset:
     @property
     def recipe(self) -> dict[str, object]:
         return self.manifest.recipe
+
+    @property
+    def vocabularies(self) -> dict[str, Any]:
+        """The expressions and action units that its labels use, or its tags with their counts."""
+        return self.manifest.vocabularies
 
     @property
     def tables(self) -> list[str]:
@@ -65,6 +75,18 @@ class Dataset:
     def faces(self) -> ds.Dataset:
         return self["faces"]
 
+    @property
+    def clips(self) -> ds.Dataset:
+        return self["clips"]
+
+    @property
+    def audio(self) -> ds.Dataset:
+        return self["audio"]
+
+    @property
+    def labels(self) -> ds.Dataset:
+        return self["labels"]
+
     def table(
         self, name: str, columns: Sequence[str] | None = None, filter: ds.Expression | None = None
     ) -> pa.Table:
@@ -74,6 +96,25 @@ class Dataset:
     def files(self, table: str) -> list[str]:
         """This version's Parquet files of a table, for any other reader."""
         return [f"{self.location}/{key}" for key in self._keys(table)]
+
+    def open_file(self, key: str) -> pa.NativeFile:
+        """A file below the dataset's root, such as a shard of the manifest, for random access."""
+        return self._filesystem.open_input_file(f"{self._root}/{key}")
+
+    @property
+    def _connection(self) -> tuple[fs.FileSystem, str]:
+        # A forked process must neither use nor close its parent's connections to S3.
+        if os.getpid() not in self._connections:
+            self._connections[os.getpid()] = filesystem(self.location)
+        return self._connections[os.getpid()]
+
+    @property
+    def _filesystem(self) -> fs.FileSystem:
+        return self._connection[0]
+
+    @property
+    def _root(self) -> str:
+        return self._connection[1]
 
     def _keys(self, table: str) -> list[str]:
         if table not in self.tables:
