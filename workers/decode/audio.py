@@ -1,0 +1,250 @@
+"""A video's sound as 16 kHz mono, on the clock of its frames.
+
+Sound is placed by its timestamps, never by counting samples from the start, so that what is late,
+missing or damaged becomes silence and moves nothing else.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import wave
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, groupby, islice
+from typing import Any, BinaryIO
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+
+from workers.decode.audio_clock import Recording, Recordings
+from workers.decode.video import _open, _video_stream
+from workers.limits import BadSource
+
+RATE = 16_000
+PIECE_SECONDS = 60
+_LEAD_SECONDS = 2  # decoded before a span, since a packet leans on those before it
+_SEEK_PAST_SECONDS = 30
+_SEEKS_EXACTLY = ("mov", "matroska")
+# Timestamps are rounded, and some recorders' jitter. Following each one would fill the sound with
+# clicks, so they count once they stay this far off for this many packets.
+_SLACK_SECONDS, _SLACK_PACKETS = 0.015, 8
+
+
+@dataclass(frozen=True)
+class _Sound:
+    """A decoded packet. `time` is on the frames' clock."""
+
+    frame: av.AudioFrame
+    time: float
+    recording: Recording
+
+    @property
+    def seconds(self) -> float:
+        return self.frame.samples / self.frame.sample_rate
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        return self.frame.sample_rate, self.frame.layout.name, self.frame.format.name, self.recording
+
+
+_Block = tuple[int, NDArray[np.int16]]
+"""The number of the first sample, and the samples."""
+
+
+class Soundtrack:
+    """Reads `file`, which nothing else may move meanwhile, and leaves it open.
+
+    Args:
+        origin_seconds: the first video frame's own timestamp.
+    """
+
+    def __init__(self, file: BinaryIO, origin_seconds: float) -> None:
+        self._file, self._origin = file, origin_seconds
+        file.seek(0)
+        self._container, _ = _open(file)
+        self._has_sound = bool(self._container.streams.audio)
+        if self._has_sound and self._container.format.name == "avi":
+            # AVI stores no presentation times, and FFmpeg's guess at them adds the decoder's delay.
+            first = next(self._demuxed(_video_stream(self._container)), None)
+            if first is not None and first.dts is not None:
+                self._origin = _seconds(first.dts, first)
+        self._recordings: Recordings | None = None
+        self._blocks: Iterator[_Block] | None = None
+        self._held: deque[_Block] = deque()
+        self._start = self._end = 0.0  # of the latest span
+
+    def close(self) -> None:
+        self._blocks = None
+        self._container.close()
+
+    def cut(self, start_seconds: float, seconds: float) -> bytes | None:
+        """A WAV of exactly this span, or None if the file has no sound. Quickest when starts never fall."""
+        if not self._has_sound:
+            return None
+        far = start_seconds > self._end + _SEEK_PAST_SECONDS and self._seeks_exactly
+        if self._blocks is None or far or start_seconds < self._start:
+            self._blocks = _resampled(_steadied(self._sounds()))
+            self._held.clear()
+        self._start, self._end = start_seconds, start_seconds + seconds
+
+        first, samples = round(start_seconds * RATE), np.zeros(round(seconds * RATE), "<i2")
+        while self._held and self._held[0][0] + len(self._held[0][1]) <= first:
+            self._held.popleft()
+        while not self._held or self._held[-1][0] < first + len(samples):
+            if (block := next(self._blocks, None)) is None:
+                break
+            if block[0] + len(block[1]) > first:
+                self._held.append(block)
+        for position, sound in self._held:
+            low, high = max(position, first), min(position + len(sound), first + len(samples))
+            if low < high:
+                samples[low - first : high - first] = sound[low - position : high - position]
+        return _wav(samples)
+
+    def pieces(self, end_seconds: float, start_seconds: float = 0.0) -> Iterator[tuple[float, bytes]]:
+        """Start times and WAVs that join without a gap up to `end_seconds`, such as the video's length."""
+        end, step = round(end_seconds * RATE), PIECE_SECONDS * RATE
+        for first in range(round(start_seconds * RATE), end, step):
+            if (piece := self.cut(first / RATE, min(step, end - first) / RATE)) is None:
+                return
+            yield first / RATE, piece
+
+    @property
+    def _seeks_exactly(self) -> bool:
+        return self._recordings is None and self._container.format.name.startswith(_SEEKS_EXACTLY)
+
+    @property
+    def _may_leap(self) -> bool:
+        return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
+
+    def _rewind(self) -> av.VideoStream:
+        """Opens the file anew, since few formats can seek to their very first packet."""
+        self._container.close()
+        self._file.seek(0)
+        self._container, _ = _open(self._file)
+        return _video_stream(self._container)
+
+    def _find_recordings(self) -> None:
+        video = self._rewind()
+        fps = float(video.average_rate or video.guessed_rate or 25)
+        self._recordings = Recordings(self._origin, self._demuxed(video), fps, may_leap=self._may_leap)
+
+    def _demuxed(self, stream: av.stream.Stream) -> Iterator[av.Packet[Any]]:
+        with suppress(av.FFmpegError):  # the frames end there too, and report it
+            yield from (packet for packet in self._container.demux(stream) if packet.size)
+
+    def _packets(self, *, seek: bool) -> Iterator[av.Packet[av.AudioStream]]:
+        video = self._rewind()
+        streams = [stream for stream in self._container.streams.audio if stream.codec_context is not None]
+        if not streams:
+            raise BadSource("there is no decoder for this video's sound; set `audio.mode` to `none`")
+        stream = next((s for s in streams if s.disposition & av.stream.Disposition.default), streams[0])
+        stream.codec_context.thread_count = 1
+        stream.discard, video.discard = av.stream.Discard.default, av.stream.Discard.all
+        if not seek:
+            return self._demuxed(stream)
+        wanted = self._origin + self._start - _LEAD_SECONDS
+        with suppress(av.FFmpegError):  # by the video, as Matroska indexes nothing else
+            self._container.seek(int((wanted - _LEAD_SECONDS) / (video.time_base or 1)), stream=video)
+            packets = self._demuxed(stream)
+            first = next(packets, None)
+            if first is not None and _seconds(first.pts, first) <= wanted:
+                return chain([first], packets)
+        return self._packets(seek=False)
+
+    def _sounds(self) -> Iterator[_Sound]:
+        """Packets well before the latest span are passed over without decoding."""
+        if self._recordings is None and self._may_leap:
+            self._find_recordings()
+        recording, last, time = Recording(self._origin), -math.inf, -self._origin
+        decoder = None
+        for packet in self._packets(seek=self._seeks_exactly and self._start > _SEEK_PAST_SECONDS):
+            stamp = _seconds(packet.pts, packet)
+            if self._recordings is None and stamp < last - 1:  # a restart, in a format that should have none
+                self._find_recordings()
+                yield from self._sounds()
+                return
+            last = stamp
+            if self._recordings and packet.pos is not None and packet.pts is not None:
+                recording = self._recordings.holding(stamp, packet.pos)
+            if (
+                stamp + _seconds(packet.duration or 0, packet) - recording.origin
+                < self._start - _LEAD_SECONDS
+            ):
+                continue
+            decoder = packet.stream.codec_context
+            for frame in _decoded(decoder, packet):
+                time = time if frame.pts is None else _seconds(frame.pts, packet) - recording.origin
+                yield (sound := _Sound(frame, time, recording))
+                time += sound.seconds
+        for frame in _decoded(decoder, None) if decoder else ():
+            yield (sound := _Sound(frame, time, recording))
+            time += sound.seconds
+
+
+def _seconds(ticks: int | None, packet: av.Packet[Any]) -> float:
+    """NaN, which fails every comparison, if unknown."""
+    return math.nan if ticks is None else ticks * float(packet.time_base or 0)
+
+
+def _decoded(decoder: av.AudioCodecContext, packet: av.Packet[Any] | None) -> list[av.AudioFrame]:
+    try:
+        return [frame for frame in decoder.decode(packet) if frame.samples and frame.sample_rate]
+    except av.FFmpegError:
+        return []
+
+
+def _steadied(sounds: Iterator[_Sound]) -> Iterator[tuple[_Sound, _Sound]]:
+    """Each sound, after the first of the unbroken run that it belongs to."""
+    ahead = deque(islice(sounds, _SLACK_PACKETS))
+    first, due = None, 0.0
+    while ahead:
+        sound = ahead[0]
+        if first is None or sound.kind != first.kind or _stays_off(ahead, due):
+            first, due = sound, sound.time
+        yield first, sound
+        due += sound.seconds
+        ahead.popleft()
+        ahead.extend(islice(sounds, 1))
+
+
+def _stays_off(sounds: deque[_Sound], due: float) -> bool:
+    side = math.copysign(1, sounds[0].time - due)
+    for sound in sounds:
+        if side * (sound.time - due) <= _SLACK_SECONDS:
+            return False
+        due += sound.seconds
+    return True
+
+
+def _resampled(sounds: Iterator[tuple[_Sound, _Sound]]) -> Iterator[_Block]:
+    for first, run in groupby(sounds, lambda pair: pair[0]):
+        resampler = av.AudioResampler("s16", "mono", RATE, threads=1)
+        position = round(first.time * RATE)
+        for frame in chain((sound.frame for _, sound in run), [None]):
+            if frame is not None:
+                frame.pts = None
+            try:
+                results = resampler.resample(frame)
+            except av.FFmpegError as error:
+                layout = first.frame.layout.name
+                raise BadSource(f"its sound ({layout}) cannot be mixed to mono ({error.strerror})") from error
+            for result in results:
+                samples = np.frombuffer(result.planes[0], np.int16, result.samples)
+                low = round(max(first.recording.start * RATE - position, 0))
+                high = round(min(first.recording.end * RATE - position, len(samples)))
+                if low < high:
+                    yield position + low, samples[low:high]
+                position += len(samples)
+
+
+def _wav(samples: NDArray[np.int16]) -> bytes:
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, RATE, len(samples), "NONE", ""))
+        writer.writeframes(samples.tobytes())
+    return file.getvalue()

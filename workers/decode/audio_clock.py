@@ -1,0 +1,84 @@
+"""Where sound belongs on the frames' clock, in a file whose timestamps restart or leap.
+
+The frames' clock closes up such a jump. Sound must move by the video's amount and not by its own,
+since the two streams of a recording neither start nor end together.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from workers.decode.containers import Packet
+
+_LONGEST_STEP_SECONDS = 10  # as the frames' clock has it
+_REORDERING = 17  # frames, past H.264's and HEVC's limit
+_MARK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A stretch without a jump: `start` to `end` on the frames' clock, whose 0 is at `origin`."""
+
+    origin: float
+    start: float = -math.inf
+    end: float = math.inf
+
+
+class Recordings:
+    """The recordings that were joined into one file, found from its video packets without decoding."""
+
+    def __init__(self, origin: float, packets: Iterable[Packet], fps: float, *, may_leap: bool) -> None:
+        self._all = [Recording(origin)]
+        self._marks: list[tuple[int, int, float]] = []  # byte position, recording, time
+        longest = _LONGEST_STEP_SECONDS if may_leap else math.inf
+        last = end = math.nan
+        marked = -math.inf
+        for stamp, seconds, position in _as_shown(packets, fps, has_dts=may_leap):
+            if stamp - last < -1 / fps or stamp - last > longest:
+                self._all[-1] = replace(self._all[-1], end=end)
+                self._all.append(Recording(stamp - end, end))
+                marked = -math.inf
+            time = stamp - self._all[-1].origin
+            last, end = stamp, time + seconds
+            if position >= 0 and time - marked >= _MARK_SECONDS:
+                self._marks.append((position, len(self._all) - 1, marked := time))
+        self._marks.sort()
+
+    def holding(self, stamp: float, position: int) -> Recording:
+        """The recording of the sound that has this timestamp and lies at this byte of the file.
+
+        Near a joint the streams interleave out of step, so the position alone does not tell.
+        """
+        if len(self._all) == 1 or not self._marks:
+            return self._all[0]
+        _, number, now = self._marks[max(bisect(self._marks, (position, math.inf)) - 1, 0)]
+
+        def misfit(recording: Recording) -> float:
+            time = stamp - recording.origin
+            return abs(time - now) + max(recording.start - time, time - recording.end, 0)
+
+        return min(self._all[max(number - 1, 0) : number + 2], key=misfit)
+
+
+def _as_shown(packets: Iterable[Packet], fps: float, *, has_dts: bool) -> Iterator[tuple[float, float, int]]:
+    """Each frame's timestamp, duration and byte position, in the order that a decoder would give."""
+    waiting: list[tuple[float, float, int]] = []
+    last = -math.inf
+    for packet in packets:
+        if packet.pts is None or packet.time_base is None:
+            continue
+        tick = float(packet.time_base)
+        # Decoding times only rise. Presentation times go back and forth.
+        ticks, slack = (packet.dts, 1) if has_dts and packet.dts is not None else (packet.pts, _REORDERING)
+        restarts, last = ticks * tick < last - slack / fps, ticks * tick
+        while len(waiting) > (0 if restarts else _REORDERING):
+            yield heapq.heappop(waiting)
+        position = -1 if packet.pos is None else packet.pos
+        heapq.heappush(waiting, (packet.pts * tick, (packet.duration or 0) * tick or 1 / fps, position))
+    yield from sorted(waiting)
