@@ -11,10 +11,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import onnxruntime as ort
 
-from workers.detect.runtime import CUDA, DeviceError
+from workers.card import read_card
+from workers.decode.picture import Picture
+from workers.detect.runtime import CUDA, DeviceError, release_device
 from workers.models import ModelFiles
+
+_CUDA_NEEDED = 13  # by the onnxruntime-gpu that faceshard[gpu] installs
+_GRADIENT = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
 
 
 def gpu_count() -> int:
@@ -49,18 +55,34 @@ def why_not_cuda(files: ModelFiles) -> str | None:
         if any(metadata.distributions(name="onnxruntime-gpu")):
             return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
         return "the installed ONNX Runtime has no CUDA. Uninstall onnxruntime, then install faceshard[gpu]"
+    try:
+        card = read_card()
+    except OSError as error:
+        return str(error)
     with _captured_output() as log:
         try:
-            files.load(CUDA)
+            embedder = files.load(CUDA).embedder  # loading runs the detector
+            if embedder:
+                embedder.features([embedder.view(Picture.of(_GRADIENT))])
         except DeviceError as error:
+            if card.cuda < _CUDA_NEEDED:
+                return (
+                    f"NVIDIA's driver runs CUDA {card.cuda}, and {_CUDA_NEEDED} is needed. Upgrade the driver"
+                )
             log.seek(0)
             # ONNX Runtime tells which library is missing only in its log.
             said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
             causes = [line.partition("with error: ")[2] for line in said if "with error: " in line]
             causes += [line.rpartition("] ")[2] for line in reversed(said) if line.strip()]
-            driver = "" if gpu_count() else "no GPU is visible to nvidia-smi, and "
-            return ": ".join([f"{driver}{error}", *causes[:1]])
+            return ": ".join([str(error), *causes[:1]])
+        finally:
+            release_device()  # the actors need the memory
     return None
+
+
+def actors_per_gpu() -> int:
+    """As many as have room on this machine's card. For after `why_not_cuda` has found no cause."""
+    return read_card().actors
 
 
 @contextmanager

@@ -1,12 +1,18 @@
 import os
+from dataclasses import replace
 
 import onnxruntime as ort
 import pytest
 
 from tests.helpers import build, report
-from workers import device
+from workers import card, device
+from workers.card import Card, read_card
+from workers.detect import runtime
 from workers.detect.load import load_detector
 from workers.detect.runtime import CPU, CUDA, DeviceError
+from workers.models import ModelFiles
+
+GIB = 2**30
 
 
 @pytest.fixture
@@ -17,6 +23,21 @@ def two_gpus(tmp_path, monkeypatch):
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+
+
+@pytest.fixture
+def arenas(monkeypatch):
+    """CUDA is listed and has a 16 GiB card, but cannot start. Collects the arenas' limits."""
+    limits = []
+    monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA.name, CPU.name])
+    monkeypatch.setattr(
+        ort, "create_and_register_allocator_v2", lambda *given: limits.append(given[3].max_mem)
+    )
+    for module in (runtime, device):
+        monkeypatch.setattr(module, "read_card", lambda: Card("Sixteen", 16 * GIB, 13))
+    yield limits
+    runtime.release_device()
+    runtime._load_built_in.cache_clear()
 
 
 def test_cuda_fails_rather_than_use_the_cpu(archive, out):
@@ -31,8 +52,7 @@ def test_auto_says_why_it_passes_over_a_gpu(archive, out, two_gpus):
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
-def test_a_provider_that_is_listed_but_does_not_load_is_an_error(model, monkeypatch):
-    monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA.name, CPU.name])
+def test_a_provider_that_is_listed_but_does_not_load_is_an_error(model, arenas):
     with pytest.raises(DeviceError, match="could not start CUDAExecutionProvider"):
         load_detector(model, CUDA)
 
@@ -42,3 +62,32 @@ def test_only_visible_gpus_count(two_gpus, monkeypatch, visible, count):
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert device.gpu_count() == count
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_the_arena_is_limited_to_a_share_of_the_card(model, arenas):
+    for actors in (1, 8):
+        with pytest.raises(DeviceError, match="could not start"):
+            load_detector(model, replace(CUDA, actors=actors))
+    assert [limit // 2**20 for limit in arenas] == [15104, 1328]
+    with pytest.raises(DeviceError, match=r"Sixteen has too little memory for 24 actors.* at most 8"):
+        load_detector(model, replace(CUDA, actors=24))
+
+
+@pytest.mark.parametrize(("gib", "actors"), [(2, 1), (4, 2), (8, 4), (12, 7), (16, 8), (80, 8)])
+def test_a_small_card_has_fewer_actors(gib, actors):
+    small = Card("", gib * GIB, 13)
+    assert small.actors == actors
+    assert 0 < actors * small.budget_bytes(actors) < small.memory_bytes - actors * GIB // 2
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_an_old_driver_is_named_as_the_cause(model, arenas, monkeypatch):
+    monkeypatch.setattr(device, "read_card", lambda: Card("Old", 16 * GIB, 12))
+    assert "runs CUDA 12, and 13 is needed" in device.why_not_cuda(ModelFiles(model))
+
+
+def test_a_missing_driver_is_named_as_the_cause(monkeypatch):
+    monkeypatch.setattr(card, "_LIBRARY", "libcuda.so.absent")
+    with pytest.raises(OSError, match="driver is not installed"):
+        read_card()

@@ -1,0 +1,62 @@
+"""The first NVIDIA GPU that this process may use, and each actor's share of its memory.
+
+This asks the driver's library, which follows `CUDA_VISIBLE_DEVICES` and MIG slices as ONNX Runtime
+does. `nvidia-smi` numbers cards in another order.
+"""
+
+import ctypes
+from dataclasses import dataclass
+
+_LIBRARY = "libcuda.so.1"
+_MOST_ACTORS = 8
+_CONTEXT_BYTES = 640 * 2**20  # allowed to each process for what CUDA and cuDNN take outside any arena
+_ROOMY_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Card:
+    """Attributes:
+    cuda: the newest major version of CUDA that its driver runs.
+    """
+
+    name: str
+    memory_bytes: int
+    cuda: int
+
+    @property
+    def actors(self) -> int:
+        """How many share it, unless the user says."""
+        return min(max(self._free_bytes // (_CONTEXT_BYTES + _ROOMY_BYTES), 1), _MOST_ACTORS)
+
+    def budget_bytes(self, actors: int) -> int:
+        """For the weights and tensors of one of so many actors. Not positive if they do not fit."""
+        return self._free_bytes // actors - _CONTEXT_BYTES
+
+    @property
+    def _free_bytes(self) -> int:
+        return self.memory_bytes - _CONTEXT_BYTES  # the job's driver has tried the card too
+
+
+def read_card() -> Card:
+    """Raises `OSError` without a working driver or a card."""
+    try:
+        library = ctypes.CDLL(_LIBRARY)
+    except OSError as error:
+        raise OSError(
+            f"NVIDIA's driver is not installed, or not passed to this container ({error})"
+        ) from error
+
+    def call(function: str, *arguments: object) -> None:
+        if status := getattr(library, function)(*arguments):
+            text = ctypes.c_char_p(b"")
+            library.cuGetErrorName(status, ctypes.byref(text))
+            raise OSError(f"NVIDIA's driver answers {function} with {(text.value or b'').decode() or status}")
+
+    device, version, size = ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+    name = ctypes.create_string_buffer(256)
+    call("cuInit", 0)
+    call("cuDriverGetVersion", ctypes.byref(version))
+    call("cuDeviceGet", ctypes.byref(device), 0)
+    call("cuDeviceGetName", name, len(name), device)
+    call("cuDeviceTotalMem_v2", ctypes.byref(size), device)
+    return Card(name.value.decode(), size.value, version.value // 1000)
