@@ -1,0 +1,1 @@
+"""Reading and cleaning scene, object and action tags."""
