@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from schemas.sections.clips import ClipRecipe
 from schemas.sections.faces import FaceRecipe
 from workers.decode.picture import Affine, Picture, Pixels
 from workers.detect.faces import BOX, LANDMARKS, Face
@@ -59,7 +60,7 @@ def _crop(picture: Picture, face: Face, template: NDArray[np.float64], recipe: F
     transform = similarity_transform(face[LANDMARKS].reshape(5, 2), template)
     aligned = picture.warp(transform, recipe.size, smooth=True)
     cropped = picture.warp(_box_transform(face, recipe.size), recipe.size, smooth=True)
-    return Crop(face, transform, _encode(aligned, recipe), _encode(cropped, recipe))
+    return Crop(face, transform, encode(aligned, recipe), encode(cropped, recipe))
 
 
 def _box_transform(face: Face, size: int) -> Affine:
@@ -69,6 +70,7 @@ def _box_transform(face: Face, size: int) -> Affine:
     return np.array([[x_scale, 0, (0.5 - x1) * x_scale - 0.5], [0, y_scale, (0.5 - y1) * y_scale - 0.5]])
 
 
-def _encode(pixels: Pixels, recipe: FaceRecipe) -> bytes:
-    options = [cv2.IMWRITE_JPEG_QUALITY, recipe.quality] if recipe.format == "jpeg" else []
-    return cv2.imencode(recipe.extension, pixels, options)[1].tobytes()
+def encode(pixels: Pixels, recipe: FaceRecipe | ClipRecipe) -> bytes:
+    if recipe.format == "png":
+        return cv2.imencode(".png", pixels)[1].tobytes()
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, recipe.quality])[1].tobytes()

@@ -1,14 +1,21 @@
 """The data's path, from a source's bytes to its rows."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
 
 from schemas.recipe import Recipe
 from workers.align import CroppedFrame, crop_faces
-from workers.decode.photo import ImageSequence, Photo
+from workers.clips.cut import cut_windows
+from workers.clips.picks import Features, RandomClip
+from workers.clips.rows import ClipWriter, write_sound
+from workers.decode.photo import Photo
 from workers.decode.picture import Frame
-from workers.decode.video import Video
+from workers.dedup.embedder import Embedder
 from workers.detect.detector import Detector
+from workers.media import Media, Reading, open_media
 from workers.meter import Meter
 from workers.models import Models
 from workers.recrop import StoredFaces
@@ -19,20 +26,7 @@ from workers.store.status import SourceStatus
 from workers.track.find import find_faces
 from workers.track.link import link_tracks, number_faces
 
-Media = Video | Photo | ImageSequence
-
-
-@contextmanager
-def open_media(source: Source, recipe: Recipe) -> Iterator[Media]:
-    if source.kind == "sequence":
-        yield ImageSequence(source.members, source.open, recipe.decode.sequence_fps)
-        return
-    with source.open() as file:
-        if source.kind == "photo":
-            yield Photo(file)
-        else:
-            with closing(Video(file)) as video:
-                yield video
+__all__ = ["Media", "cropped_frames", "face_frames", "open_media", "source_features", "write_source"]
 
 
 def write_source(
@@ -48,28 +42,65 @@ def write_source(
 
     With `stored`, its faces are cropped again instead of detected.
     """
-    if stored:
-        frames = stored.crop(status.source.name, media.frames(), recipe.faces, meter)
-    else:
-        assert models.detector
-        frames = face_frames(media, models.detector, recipe, meter)
-    write_frames(writer, status, frames, recipe.faces.extension)
-    status.size, status.fps, status.error = media.size, media.fps, media.damage
+    source, moves = status.source, status.source.kind != "photo"
+    mode = recipe.clips.mode if moves else "none"
+    assert status.sha256
+    random = RandomClip(recipe, status.sha256, meter) if mode == "random" else None
+    features = Features(recipe.dedup.frames, models.embedder, meter) if moves and models.embedder else None
+
+    with Reading(source, media, recipe, [pick for pick in (random, features) if pick], meter) as reading:
+        clips = ClipWriter(writer, status, reading, recipe, meter)
+        frames = reading.frames()
+        if mode == "windows":
+            frames = cut_windows(frames, recipe, clips.write, meter)
+        if recipe.faces.enabled:
+            if stored:
+                cropped = stored.crop(source.name, frames, recipe.faces, meter)
+            else:
+                assert models.detector
+                cropped = _linked(
+                    cropped_frames(frames, models.detector, recipe, meter), moves, recipe, meter
+                )
+            write_frames(writer, status, cropped, recipe.faces.extension)
+        elif mode == "windows":
+            deque(frames, maxlen=0)
+        else:
+            reading.picks_only()
+
+        if random:
+            clips.write(random.clip(), None)
+        if features:
+            row = {"source": source.name, "sha256": status.sha256, "features": features.features()}
+            writer.add("embeddings", row)
+        if recipe.audio.mode == "source" and source.kind == "video":
+            write_sound(writer, status, reading, meter)
+        media, status.frames = reading.media, reading.count
+        status.size, status.fps, status.error = media.size, media.fps, media.damage
+        status.header_frames = media.header_frames
+
+
+def source_features(source: Source, recipe: Recipe, embedder: Embedder, meter: Meter) -> NDArray[np.float32]:
+    """What `write_source` puts in `embeddings`, for a video or sequence that is only compared with."""
+    features = Features(recipe.dedup.frames, embedder, meter)
+    with open_media(source, recipe) as media, Reading(source, media, recipe, [features], meter) as reading:
+        reading.picks_only()
+    return features.features()
 
 
 def face_frames(media: Media, detector: Detector, recipe: Recipe, meter: Meter) -> Iterator[CroppedFrame]:
     """Every frame, in order, with its faces cropped and linked into tracks."""
-    cropped = cropped_frames(media.frames(), detector, recipe, meter)
-    if isinstance(media, Photo):
-        return number_faces(cropped)
-    return meter.timed("track", link_tracks(cropped, recipe.tracks))
+    cropped = cropped_frames(meter.timed("decode", media.frames()), detector, recipe, meter)
+    return _linked(cropped, not isinstance(media, Photo), recipe, meter)
+
+
+def _linked(
+    frames: Iterable[CroppedFrame], moves: bool, recipe: Recipe, meter: Meter
+) -> Iterator[CroppedFrame]:
+    return meter.timed("track", link_tracks(frames, recipe.tracks)) if moves else number_faces(frames)
 
 
 def cropped_frames(
     frames: Iterable[Frame], detector: Detector, recipe: Recipe, meter: Meter
 ) -> Iterator[CroppedFrame]:
-    decoded = meter.timed("decode", frames)
-    sightings = meter.timed("detect", find_faces(decoded, detector, recipe.detector))
-    for frame in meter.timed("crop", crop_faces(sightings, recipe.faces)):
-        meter.count_frame()
-        yield frame
+    sightings = meter.timed("detect", find_faces(frames, detector, recipe.detector))
+    return meter.timed("crop", crop_faces(sightings, recipe.faces))

@@ -23,9 +23,9 @@ class Meter:
     def tick(self) -> None:
         self.ticks += 1
 
-    def count_frame(self) -> None:
-        self.frames += 1
-        self.frames_left = max(self.frames_left - 1, 0)
+    def count_frame(self, count: int = 1) -> None:
+        self.frames += count
+        self.frames_left = max(self.frames_left - count, 0)
 
     def switch(self, stage: str) -> str:
         """Charge the time so far, and return the stage it went to."""

@@ -46,7 +46,7 @@ class StoredFaces:
         ]
         columns.append(rows["score"].to_numpy()[:, None])
 
-        for frame in meter.timed("decode", frames):
+        for frame in frames:
             here = slice(*np.searchsorted(numbers, [frame.index, frame.index + 1]))
             faces = np.zeros((len(tracks[here]), COLUMNS))
             faces[:, :-1] = np.hstack([column[here] for column in columns])
@@ -54,5 +54,4 @@ class StoredFaces:
                 (cropped,) = crop_faces([Sighting(frame, False, faces)], recipe)
             for crop, track in zip(cropped.crops, tracks[here].tolist(), strict=True):
                 crop.track = track
-            meter.count_frame()
             yield cropped

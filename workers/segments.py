@@ -20,7 +20,8 @@ from workers.align import Crop, CroppedFrame
 from workers.decode.picture import Frame
 from workers.decode.video import Video
 from workers.detect.detector import Detector
-from workers.extract import Media, cropped_frames, open_media
+from workers.extract import cropped_frames
+from workers.media import Media, open_media
 from workers.meter import Meter
 from workers.rows import write_frames
 from workers.store.shards import PartWriter, read_rows, writing
@@ -35,8 +36,10 @@ _JOINT_FRAMES = 8
 
 
 def segment_count(media: Media, job: Job) -> int:
-    if isinstance(media, Video) and media.seeks_exactly:
-        count = int(media.seconds // job.recipe.decode.segment_seconds)
+    recipe = job.recipe
+    only_faces = recipe.clips.mode == recipe.audio.mode == "none" and not recipe.dedup.enabled
+    if isinstance(media, Video) and media.seeks_exactly and recipe.faces.enabled and only_faces:
+        count = int(media.seconds // recipe.decode.segment_seconds)
         if 1 < count <= _MOST_SEGMENTS:
             return count
     return 1
@@ -68,11 +71,10 @@ def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentRe
         assert isinstance(video, Video)
         meter.frames_left = round(seconds * video.fps)
         frames = bounds.cover(video.frames(from_seconds=bounds.start - _SEEK_EARLY_SECONDS), meter)
-        for frame in cropped_frames(frames, detector, job.recipe, meter):
+        for frame in cropped_frames(meter.timed("decode", frames), detector, job.recipe, meter):
             if bounds.start <= frame.time < bounds.end:
                 writer.add("segment", _to_row(frame))
-            else:
-                meter.frames -= 1  # a neighbour counts it
+                meter.count_frame()
         if video.damage or not video.times_are_true:
             return SegmentResult(None)
         return SegmentResult(

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+from pydantic import ValidationInfo, field_validator
+
 from schemas.sections.base import MOVING, Float, Int, Section, Word, setting
 
 
@@ -11,9 +13,47 @@ class ClipRecipe(Section):
         "`random`: one clip a video. `windows`: the whole video. `faces`: windows along each track",
         redoes=MOVING,
     )
-    seconds: Float = setting(10.0, "A clip's length", redoes=MOVING, gt=0, le=600)
-    width: Int = setting(171, "Of a frame", redoes=MOVING, ge=16, le=4096)
-    height: Int = setting(128, "Of a frame", redoes=MOVING, ge=16, le=4096)
+    seconds: Float = setting(10.0, "A clip's length", redoes=MOVING, ge=0.01, le=600)
+    frames: Int | None = setting(
+        None, "A clip's length in frames, instead of `clips.seconds`", redoes=MOVING, ge=1, le=20_000
+    )
+    hop: Float | None = setting(
+        None,
+        "From one window to the next, in the length's unit. By default the length",
+        redoes=MOVING,
+        ge=0.01,
+    )
+    fps: Float | None = setting(
+        None, "Drop or repeat frames to reach this rate. By default all are kept", redoes=MOVING, gt=0, le=240
+    )
+    seed: Int = setting(0, "With the source's SHA-256, it places a `random` clip", redoes=MOVING)
+    seek: bool = setting(
+        True, "[Skip](clips.md#seeking) what a `random` clip does not need of a long video", redoes=("video",)
+    )
+    width: Int = setting(171, "Of a frame. Face clips have `faces.size`", redoes=MOVING, ge=16, le=4096)
+    height: Int = setting(128, "Likewise", redoes=MOVING, ge=16, le=4096)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`", redoes=MOVING)
+    quality: Int = setting(95, "Of JPEG", redoes=MOVING, ge=1, le=100)
+
+    @field_validator("hop")
+    @classmethod
+    def _covers_every_frame(cls, hop: float | None, info: ValidationInfo) -> float | None:
+        if hop is None:
+            return None
+        if info.data.get("mode") == "random":
+            raise ValueError("means nothing for one random clip. Set clips.mode=windows, or leave it out")
+        unit = "frames" if info.data.get("frames") else "seconds"
+        if hop > info.data.get(unit, hop):
+            raise ValueError(f"is longer than clips.{unit} ({info.data[unit]:g}), so frames would be missed")
+        if unit == "frames" and hop % 1:
+            raise ValueError("should be a whole number, since clips.frames makes it count frames")
+        return hop
+
+    def in_frames(self, length: float | None = None) -> int | None:
+        """A clip's length, or another in its unit, as a count. None if that depends on the source."""
+        if self.frames:
+            return round(length or self.frames)
+        return max(round((length or self.seconds) * self.fps), 1) if self.fps else None
 
 
 class AudioRecipe(Section):

@@ -31,7 +31,7 @@ class PictureMaker:
     def __init__(self, first: av.VideoFrame, pixel_aspect: float) -> None:
         self._orientation = _orientation(first)
         self.size = self._orientation.swap((max(round(first.width * pixel_aspect), 1), first.height))
-        self._converter = lru_cache(32)(lambda _width, _height: VideoReformatter())
+        self._converter = lru_cache(32)(lambda *_sizes: VideoReformatter())
 
     def picture(self, frame: av.VideoFrame) -> Picture:
         develop = None
@@ -40,17 +40,21 @@ class PictureMaker:
                 hdr.tone_map, transfer=frame.color_trc, wide=frame.color_primaries == hdr.BT2020
             )
         stored = _StoredFrame(frame, partial(self._convert, "bgr48le" if develop else "bgr24"))
-        return Picture(self.size, stored, self._orientation, _luma(frame), develop)
+        has_luma = frame.format.name in _SAMPLES and frame.planes[0].line_size > 0
+        luma = partial(_luma, frame) if has_luma else None
+        return Picture(self.size, stored, self._orientation, luma, develop)
 
-    def _convert(self, pixel_format: str, frame: av.VideoFrame) -> Pixels:
-        converter = self._converter(frame.width, frame.height)
-        return converter.reformat(frame, format=pixel_format, threads=1).to_ndarray()
+    def _convert(self, pixel_format: str, frame: av.VideoFrame, *size: int) -> Pixels:
+        """At `size` if given. FFmpeg widens its bilinear filter as it shrinks, so nothing aliases."""
+        converter = self._converter(frame.width, frame.height, *size)
+        width, height = size or (None, None)
+        return converter.reformat(frame, width, height, pixel_format, threads=1).to_ndarray()
 
 
 class _StoredFrame:
     """Converts a large frame region by region, and keeps only the last one if it is small."""
 
-    def __init__(self, frame: av.VideoFrame, convert: Callable[[av.VideoFrame], Pixels]) -> None:
+    def __init__(self, frame: av.VideoFrame, convert: Callable[..., Pixels]) -> None:
         self._frame, self._convert = frame, convert
         self.size = width, height = frame.width, frame.height
         even = width % 2 == height % 2 == 0
@@ -68,6 +72,9 @@ class _StoredFrame:
             if not self._crops or pixels.nbytes <= _LARGEST_KEPT_BYTES:
                 self._last = box, pixels
         return pixels[top - box[1] : bottom - box[1], left - box[0] : right - box[0]]
+
+    def scaled(self, width: int, height: int) -> Pixels:
+        return self._convert(self._frame, width, height)
 
     def _widened(self, left: int, top: int, right: int, bottom: int) -> Box:
         if not self._crops:
@@ -103,9 +110,7 @@ def _samples(frame: av.VideoFrame, number: int) -> Pixels:
     ]
 
 
-def _luma(frame: av.VideoFrame) -> Pixels | None:
-    if frame.format.name not in _SAMPLES or frame.planes[0].line_size <= 0:
-        return None
+def _luma(frame: av.VideoFrame) -> Pixels:
     luma = _samples(frame, 0)
     return luma if luma.dtype == np.uint8 else cv2.convertScaleAbs(cv2.resize(luma, (256, 256)), alpha=0.25)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import TYPE_CHECKING, BinaryIO
 
 import av
@@ -38,10 +38,18 @@ class Packets:
     """
 
     def __init__(
-        self, file: BinaryIO, container: InputContainer, stream: av.VideoStream, opening: Log
+        self,
+        file: BinaryIO,
+        container: InputContainer,
+        stream: av.VideoStream,
+        opening: Log,
+        from_stamp: int | None = None,
     ) -> None:
-        """`opening` is the log of `av.open`, which reads the first packets ahead."""
-        self._container, self._stream = container, stream
+        """`opening` is the log of `av.open`, which reads the first packets ahead.
+
+        Packets before the one with `from_stamp` are left out, since a seek may land early.
+        """
+        self._container, self._stream, self._from_stamp = container, stream, from_stamp
         self._format = container.format.name
         self.open_ended = self._lead_in = self._format in _OPEN_ENDED
         self._bytes = ContainerCheck(file, self._format, stream)
@@ -58,6 +66,8 @@ class Packets:
     def __iter__(self) -> Iterator[Packet]:
         held = None  # until the next one shows that it ended where it should
         packets = self._demuxed()
+        if self._from_stamp is not None:
+            packets = dropwhile(lambda packet: packet.pts != self._from_stamp, packets)
         try:
             while (packet := next(packets, None)) is not None:
                 if packet.is_corrupt or packet.dts in self._corrupt:

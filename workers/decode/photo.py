@@ -66,6 +66,7 @@ class Photo:
 
     fps = None
     damage = None
+    header_frames = None
     expected_frames = 1
 
     def __init__(self, file: BinaryIO) -> None:
@@ -81,6 +82,8 @@ class ImageSequence:
 
     Since names give the numbers, an unreadable picture shifts nothing and is only left out.
     """
+
+    header_frames = None
 
     def __init__(
         self,

@@ -53,6 +53,8 @@ class Stored(Protocol):
 
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels: ...
 
+    def scaled(self, width: int, height: int) -> Pixels: ...
+
 
 @dataclass(frozen=True)
 class StoredArray:
@@ -65,12 +67,18 @@ class StoredArray:
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
         return self.pixels[top:bottom, left:right]
 
+    def scaled(self, width: int, height: int) -> Pixels:
+        pixels = self.pixels
+        # OpenCV averages areas only if no side grows, so shrinking and enlarging are two steps.
+        shrunk = min(width, pixels.shape[1]), min(height, pixels.shape[0])
+        return cv2.resize(cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA), (width, height))
+
 
 class Picture:
     """An upright, square-pixel picture of `size` (width, height).
 
     Args:
-        luma: the stored brightness plane, where the decoder has one for free.
+        luma: gives the stored brightness plane, where the decoder has one for free.
         develop: turns pixels of the stored kind into 8-bit BGR, for HDR.
     """
 
@@ -79,14 +87,14 @@ class Picture:
         size: tuple[int, int],
         stored: Stored,
         orientation: Orientation = Orientation(),
-        luma: Pixels | None = None,
+        luma: Callable[[], Pixels] | None = None,
         develop: Callable[[Pixels], Pixels] | None = None,
     ) -> None:
         self.size = size
         self._stored = stored
         self._orientation = orientation
         self._develop = develop
-        self._luma_thumbnail = None if luma is None else self._shrink_luma(luma)
+        self._luma = luma
 
     @classmethod
     def of(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Picture":
@@ -97,13 +105,10 @@ class Picture:
     @cached_property
     def thumbnail(self) -> Pixels:
         """Upright brightness at a fixed small size, [48, 64] uint8, for telling what changed."""
-        if self._luma_thumbnail is not None:
-            return self._luma_thumbnail
-        return cv2.cvtColor(self.resized(_THUMBNAIL_SIZE), cv2.COLOR_BGR2GRAY)
-
-    def _shrink_luma(self, luma: Pixels) -> Pixels:
+        if self._luma is None:
+            return cv2.cvtColor(self.resized(_THUMBNAIL_SIZE), cv2.COLOR_BGR2GRAY)
         width, height = self._orientation.swap(_THUMBNAIL_SIZE)
-        sampled = cv2.resize(luma, (2 * width, 2 * height))
+        sampled = cv2.resize(self._luma(), (2 * width, 2 * height))
         return self._orientation.apply(cv2.resize(sampled, (width, height)))
 
     def converted(self) -> "Picture":
@@ -112,7 +117,7 @@ class Picture:
         return Picture(self.size, pixels, self._orientation, develop=self._develop)
 
     def resized(self, size: tuple[int, int]) -> Pixels:
-        """The whole picture at `size` (width, height)."""
+        """The whole picture at `size` (width, height), sampled as detectors are used to."""
         width, height = self._orientation.swap(size)
         pixels = self._stored.region(0, 0, *self._stored.size)
         while pixels.shape[1] >= 4 * width and pixels.shape[0] >= 4 * height:
@@ -120,6 +125,10 @@ class Picture:
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, (width, height))
         return self._orientation.apply(self._developed(pixels))
+
+    def scaled(self, size: tuple[int, int]) -> Pixels:
+        """The same without aliasing, and without converting a video frame at its full size."""
+        return self._orientation.apply(self._developed(self._stored.scaled(*self._orientation.swap(size))))
 
     def warp(self, matrix: Affine, side: int, *, smooth: bool) -> Pixels:
         """A `side` x `side` view, black beyond the picture; `matrix` takes upright coordinates into it.

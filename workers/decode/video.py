@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from fractions import Fraction
 from typing import BinaryIO
 
 import av
@@ -38,6 +37,8 @@ class Video:
         damage: why frames are missing, or None.
         times_are_true: every time so far is the file's own, rather than a repair.
         seconds: the length that the header claims, or 0. Good for estimates only.
+        header_frames: the count that the header claims, if it has one.
+        origin_seconds: the first frame's own timestamp, once that frame has been read.
     """
 
     def __init__(self, file: BinaryIO) -> None:
@@ -50,6 +51,11 @@ class Video:
         self.fps = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_FPS)
         self.seconds = max(self._container.duration or 0, 0) / av.time_base
         self.expected_frames = round(self.seconds * self.fps)
+        self.header_frames = self._stream.frames or None
+        self.codec = self._stream.codec_context.codec.canonical_name
+        self.stored_pixels = self._stream.codec_context.width * self._stream.codec_context.height
+        self.tick_seconds = float(self._stream.time_base or 1)
+        self.origin_seconds = 0.0
 
     @property
     def seeks_exactly(self) -> bool:
@@ -70,10 +76,12 @@ class Video:
         first = next(decoded, None)
         if first is None:
             raise BadSource(f"no frame could be decoded: {intact.damage or 'the video is empty'}")
-        maker = PictureMaker(first, float(self._stream.sample_aspect_ratio or 1))
+        self._maker = maker = PictureMaker(first, float(self._stream.sample_aspect_ratio or 1))
         self.size = maker.size
         check_pixels(*self.size, MAX_VIDEO_PIXELS)
-        clock = _Clock(first, self._stream.time_base or Fraction(1), self.fps, self._may_jump)
+        self._origin = first.pts or 0
+        self.origin_seconds = self._origin * self.tick_seconds
+        clock = _Clock(first, self.tick_seconds, self.fps, self._may_jump)
 
         start = 0
         if from_seconds > 0:
@@ -89,10 +97,29 @@ class Video:
             yield Frame(index, time, maker.picture(frame))
         self.damage = intact.damage
 
+    def frames_from(self, keyframe_stamp: int, number: int) -> Iterator[Frame]:
+        """After frame 0 has been read: on from the keyframe with that timestamp, counting from `number`.
+
+        It ends early at whatever a straight decode might show differently.
+        """
+        try:
+            self._container.seek(keyframe_stamp, stream=self._stream)
+        except av.FFmpegError:
+            return
+        for frame in IntactFrames(self.packets(keyframe_stamp), self._stream):
+            if frame.pts is None or frame.interlaced_frame:
+                return
+            if frame.pts >= keyframe_stamp:  # earlier ones refer to frames that were skipped
+                yield Frame(
+                    number, (frame.pts - self._origin) * self.tick_seconds, self._maker.picture(frame)
+                )
+                number += 1
+
+    def packets(self, from_stamp: int | None = None) -> Packets:
+        return Packets(self._file, self._container, self._stream, self._opening_log, from_stamp)
+
     def _intact_frames(self) -> IntactFrames:
-        return IntactFrames(
-            Packets(self._file, self._container, self._stream, self._opening_log), self._stream
-        )
+        return IntactFrames(self.packets(), self._stream)
 
     @property
     def _may_jump(self) -> bool:
@@ -102,8 +129,8 @@ class Video:
 class _Clock:
     """Seconds since the first frame, always rising, even where timestamps restart or are missing."""
 
-    def __init__(self, first: av.VideoFrame, time_base: Fraction, fps: float, may_jump: bool) -> None:
-        self._tick = float(time_base)
+    def __init__(self, first: av.VideoFrame, tick_seconds: float, fps: float, may_jump: bool) -> None:
+        self._tick = tick_seconds
         self._usual_step = max(round(1 / (fps * self._tick)), 1)
         self._longest_step = _LONGEST_STEP_SECONDS / self._tick if may_jump else float("inf")
         self._origin = first.pts or 0

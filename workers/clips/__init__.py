@@ -1,0 +1,1 @@
+"""Clips: runs of frames with their flow and sound."""

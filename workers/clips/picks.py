@@ -1,0 +1,109 @@
+"""What needs only some frames of a source, chosen once its length is known: a random clip, and features."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from schemas.recipe import Recipe
+from schemas.sections.clips import ClipRecipe
+from workers.clips.windows import SLACK_SECONDS, Clip, Run
+from workers.decode.picture import Frame, Pixels
+from workers.decode.timeline import Timeline
+from workers.dedup.embedder import Embedder
+from workers.meter import Meter
+
+
+class Pick(ABC):
+    """Attributes:
+    numbers: of the frames that it wants, rising.
+    """
+
+    numbers: Sequence[int] = ()
+
+    @abstractmethod
+    def choose(self, timeline: Timeline) -> None:
+        """Set `numbers`. Frames already taken are kept."""
+
+    @abstractmethod
+    def restart(self) -> None:
+        """Forget the frames taken so far."""
+
+    @abstractmethod
+    def offer(self, frame: Frame) -> None: ...
+
+
+class RandomClip(Pick):
+    def __init__(self, recipe: Recipe, sha256: str, meter: Meter) -> None:
+        self._recipe, self._meter = recipe, meter
+        digest = hashlib.sha256(f"{recipe.clips.seed}:{sha256}".encode()).digest()
+        self._share = int.from_bytes(digest[:6]) / 2**48
+        self._end = 0.0
+        self.restart()
+
+    def choose(self, timeline: Timeline) -> None:
+        self.numbers, self._end = place_clip(timeline, self._recipe.clips, self._share)
+
+    def restart(self) -> None:
+        self._run = Run(self._recipe, self._meter)
+
+    def offer(self, frame: Frame) -> None:
+        if frame.index in self.numbers:
+            size = self._recipe.clips.width, self._recipe.clips.height
+            list(self._run.add(frame, partial(frame.picture.scaled, size)))  # one window never overflows
+
+    def clip(self) -> Clip:
+        (clip,) = self._run.close(self._end)
+        return clip
+
+
+def place_clip(timeline: Timeline, recipe: ClipRecipe, share: float) -> tuple[range, float]:
+    """The frame numbers of the clip that starts `share` of the way through the time it can start in,
+    and the time at which it ends. Where no run of frames is long enough, that is the longest run.
+    """
+    times, ends, places = timeline.times, timeline.ends, np.arange(len(timeline.times))
+    lasts = np.flatnonzero(np.diff(timeline.numbers, append=-1) != 1)
+    last = lasts[np.searchsorted(lasts, places)]  # of each frame's run
+    count = recipe.in_frames()
+    if count and not recipe.fps:
+        seconds, stops, fits = np.inf, places + count, places + count <= last + 1
+    else:
+        seconds = count / recipe.fps if count and recipe.fps else recipe.seconds
+        stops = np.searchsorted(times, times + seconds - SLACK_SECONDS)
+        fits = ends[last] - times >= seconds - SLACK_SECONDS
+    if fits.any():
+        reach = np.cumsum((ends - times) * fits)
+        first = int(np.searchsorted(reach, share * reach[-1], "right"))
+    else:
+        first = int(np.argmax(last - places))
+    final = min(stops[first] - 1, last[first])
+    numbers = range(timeline.numbers[first], timeline.numbers[final] + 1)
+    return numbers, min(times[first] + seconds, ends[final])
+
+
+class Features(Pick):
+    """Frames are placed by their share of the duration, so that a copy at another rate shows the same."""
+
+    def __init__(self, count: int, embedder: Embedder, meter: Meter) -> None:
+        self._count, self._embedder, self._meter = count, embedder, meter
+        self._views: dict[int, Pixels] = {}
+
+    def choose(self, timeline: Timeline) -> None:
+        first, end = timeline.times[0], timeline.ends[-1]
+        moments = first + (np.arange(self._count) + 0.5) / self._count * (end - first)
+        self.numbers = timeline.numbers[np.searchsorted(timeline.times - SLACK_SECONDS, moments) - 1].tolist()
+
+    def restart(self) -> None:
+        self._views.clear()
+
+    def offer(self, frame: Frame) -> None:
+        if frame.index in self.numbers:
+            with self._meter.stage("embed"):
+                self._views[frame.index] = self._embedder.view(frame.picture)
+
+    def features(self) -> NDArray[np.float32]:
+        with self._meter.stage("embed"):
+            return self._embedder.features([self._views[number] for number in self.numbers])

@@ -1,0 +1,110 @@
+"""From a run of consecutive frames to windows. Each frame is encoded once, however many windows share it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import cv2
+
+from schemas.recipe import Recipe
+from workers.align import encode
+from workers.decode.picture import Frame, Pixels
+from workers.flow.farneback import FlowStream
+from workers.meter import Meter
+
+SLACK_SECONDS = 0.0015  # Matroska rounds timestamps to milliseconds
+
+View = Callable[[], Pixels]
+
+
+@dataclass(frozen=True, slots=True)
+class ClipFrame:
+    """Attributes:
+    at: its place in the run, in the unit of a clip's length.
+    flow: from the frame before it in the run.
+    """
+
+    at: float
+    number: int
+    time: float
+    rgb: bytes
+    flow: bytes | None
+
+
+Clip = list[ClipFrame]
+
+
+class Run:
+    """Windows that cover every frame. The last ends with the run, so only a short run gives a short one."""
+
+    def __init__(self, recipe: Recipe, meter: Meter) -> None:
+        self._recipe, self._meter = recipe.clips, meter
+        self._flow = FlowStream(recipe.flow) if recipe.flow.enabled else None
+        clips = recipe.clips
+        self._counts = clips.in_frames() is not None
+        self._length = (clips.in_frames() or clips.seconds) - SLACK_SECONDS
+        self._hop = (clips.in_frames(clips.hop) or clips.hop or clips.seconds) - SLACK_SECONDS
+        self._held: deque[ClipFrame] = deque()  # the latest window's worth
+        self._start = 0.0  # of the window that is filling
+        self._count = 0
+        self._origin = self._step = 0.0
+        self._last: tuple[Frame, View] | None = None
+
+    @property
+    def earliest_time(self) -> float:
+        """No clip that is still to come starts before this."""
+        return self._held[0].time if self._held else self._origin
+
+    def follows(self, frame: Frame) -> bool:
+        return self._last is None or frame.index == self._last[0].index + 1
+
+    def add(self, frame: Frame, view: View) -> Iterator[Clip]:
+        """The windows that this frame completes. `view` is not called for a frame that is dropped."""
+        if self._last is None:
+            self._origin = frame.time
+        else:
+            self._step = frame.time - self._last[0].time
+            yield from self._show_until(frame.time)
+        self._last = frame, view
+
+    def close(self, end: float | None = None) -> Iterator[Clip]:
+        """The remaining windows. `end` is when the last frame stops being shown, if that is known."""
+        if self._last:
+            yield from self._show_until(self._last[0].time + self._step if end is None else end, last=True)
+            yield list(self._held)
+
+    def _show_until(self, time: float, *, last: bool = False) -> Iterator[Clip]:
+        """At a set rate, each tick takes the frame that a player shows at that moment."""
+        assert self._last
+        frame, view = self._last
+        repeats = 1
+        if fps := self._recipe.fps:
+            repeats = max(math.ceil((time - self._origin - SLACK_SECONDS) * fps), last) - self._count
+        if repeats <= 0:
+            return
+        with self._meter.stage("resize"):
+            pixels = view()
+        with self._meter.stage("encode"):
+            rgb = encode(pixels, self._recipe)
+        for _ in range(repeats):
+            at = self._count if self._counts else frame.time - self._origin
+            self._count += 1
+            yield from self._append(ClipFrame(at, frame.index, frame.time, rgb, self._flow_to(pixels)))
+
+    def _flow_to(self, pixels: Pixels) -> bytes | None:
+        if self._flow is None:
+            return None
+        with self._meter.stage("flow"):
+            return self._flow.push(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+
+    def _append(self, new: ClipFrame) -> Iterator[Clip]:
+        held = self._held
+        full = new.at - self._start >= self._length
+        if full:
+            yield [frame for frame in held if frame.at >= self._start]
+        held.append(new)
+        while new.at - held[0].at >= self._length:
+            held.popleft()
+        if full:
+            self._start = next(frame.at for frame in held if frame.at - self._start >= self._hop)

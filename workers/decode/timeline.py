@@ -1,0 +1,109 @@
+"""When each frame is shown, from a video's packets alone, and reading only some of its frames."""
+
+from array import array
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workers.decode.containers import Damage
+from workers.decode.picture import Frame
+from workers.decode.video import Video
+
+# In MP4 and Matroska, a packet of these is one frame, unless `_is_hidden` says otherwise.
+_FRAME_A_PACKET = {"h264", "hevc", "vp8", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Each frame's number and seconds, both rising. Only numbered pictures have gaps in `numbers`."""
+
+    numbers: NDArray[np.int64]
+    times: NDArray[np.float64]
+    fps: float
+
+    @property
+    def ends(self) -> NDArray[np.float64]:
+        """When each frame stops being shown."""
+        steps = np.diff(self.times) / np.diff(self.numbers)
+        return self.times + np.append(steps, steps[-1] if len(steps) else 1 / self.fps)
+
+
+@dataclass(frozen=True)
+class PacketIndex:
+    """Attributes:
+    timeline: what a straight decode should give.
+    stamps: each frame's timestamp, or None where a packet's rank may not be its frame's number.
+    keyframes: their numbers.
+    """
+
+    timeline: Timeline
+    stamps: NDArray[np.int64] | None = None
+    keyframes: NDArray[np.intp] | None = None
+
+
+class IndexMismatch(Exception):
+    """The decoder gave other frames than the packets promised."""
+
+
+def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
+    """Uses up the video, of which it decodes nothing."""
+    shown, keys = array("q"), array("q")
+    untimed, sound, codec = 0, True, video.codec
+    try:
+        for packet in video.packets():
+            tick()
+            if packet.is_keyframe:
+                keys.append(packet.pts or 0)
+            if (
+                not keys
+                or packet.is_discard
+                or (codec in ("vp8", "vp9") and _is_hidden(codec, bytes(packet)))
+            ):
+                continue
+            if packet.pts is None:
+                untimed += 1
+            elif packet.pts >= keys[0] or not video.seeks_exactly:  # or it refers to what was cut away
+                shown.append(packet.pts)
+    except Damage:
+        sound = False
+    stamps = np.sort(shown)
+    count = max(len(stamps) + untimed, 1)
+    if len(stamps) < count or not np.diff(stamps).all():
+        return PacketIndex(Timeline(np.arange(count), np.arange(count) / video.fps, video.fps))
+    timeline = Timeline(np.arange(count), (stamps - stamps[0]) * video.tick_seconds, video.fps)
+    if not (sound and video.seeks_exactly and codec in _FRAME_A_PACKET):
+        return PacketIndex(timeline)
+    return PacketIndex(timeline, stamps, np.flatnonzero(np.isin(stamps, keys)))
+
+
+def _is_hidden(codec: str, data: bytes) -> bool:
+    """Whether a VP8 or VP9 packet only updates a reference picture."""
+    if codec == "vp8":
+        return not data[0] & 0x10  # show_frame
+    if data[-1] & 0xE0 == 0xC0:  # a superframe, in which a hidden frame travels with a shown one
+        return False
+    header = data[0] << (data[0] & 0x30 == 0x30)  # profile 3 has a bit more
+    return not header & 0x0A  # show_existing_frame, show_frame
+
+
+def frames_at(video: Video, index: PacketIndex, numbers: Iterable[int]) -> Iterator[Frame]:
+    """Frame 0, the frames with these rising `numbers`, and those decoded on the way to them.
+
+    Raises `IndexMismatch` unless each one has the timestamp that the index gives it.
+    """
+    assert index.stamps is not None and index.keyframes is not None
+    frames, due = video.frames(), 0
+    for number in (0, *numbers):
+        before = index.keyframes[: np.searchsorted(index.keyframes, number, "right")]
+        if len(before) and before[-1] > due:
+            due = int(before[-1])
+            frames = video.frames_from(int(index.stamps[due]), due)
+        while due <= number:
+            frame = next(frames, None)
+            same_origin = video.origin_seconds == index.stamps[0] * video.tick_seconds
+            if frame is None or frame.time != index.timeline.times[due] or not same_origin:
+                raise IndexMismatch
+            due += 1
+            yield frame
