@@ -1,6 +1,7 @@
 """The two pictures of a face: its box, and its landmarks aligned to a template."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -9,20 +10,30 @@ from numpy.typing import NDArray
 
 from schemas.sections.clips import ClipRecipe
 from schemas.sections.faces import FaceRecipe
-from workers.decode.picture import Affine, Picture, Pixels
+from workers.decode.picture import Affine, Frame, Picture, Pixels
 from workers.detect.faces import BOX, LANDMARKS, Face
+from workers.quality import Quality, pose, share_outside, sharpness
 from workers.track.find import Sighting
+
+Landmarks = NDArray[np.float64]
+"""[10]: x then y of each point."""
 
 
 @dataclass
 class Crop:
-    """A face and its encoded pictures. `track` is set by linking."""
+    """A face and its encoded pictures. `track` is set by linking.
+
+    Attributes:
+        raw_landmarks: the detector's, where those in `face` are not.
+    """
 
     face: Face
     transform: Affine
     aligned: bytes
     cropped: bytes
     track: int = -1
+    quality: Quality | None = None
+    raw_landmarks: Landmarks | None = None
 
 
 @dataclass
@@ -35,39 +46,94 @@ class CroppedFrame:
     crops: list[Crop]
 
 
+@dataclass(frozen=True)
+class TrackedFrame:
+    """A frame whose faces were linked before cropping, as smoothing needs. Both are by rising track.
+
+    Attributes:
+        steadied: landmarks to use in place of the detector's.
+    """
+
+    frame: Frame
+    cut: bool
+    faces: dict[int, Face]
+    steadied: dict[int, Landmarks]
+
+
 def crop_faces(sightings: Iterable[Sighting], recipe: FaceRecipe) -> Iterator[CroppedFrame]:
-    template = np.array(recipe.template_points)
+    aligner = Aligner(recipe)
     for sighting in sightings:
         frame = sighting.frame
-        crops = [_crop(frame.picture, face, template, recipe) for face in sighting.faces]
+        crops = [aligner.crop(frame.picture, face) for face in sighting.faces]
         yield CroppedFrame(frame.index, frame.time, sighting.cut, crops)
 
 
+def crop_tracks(frames: Iterable[TrackedFrame], recipe: FaceRecipe) -> Iterator[CroppedFrame]:
+    aligner = Aligner(recipe)
+    for tracked in frames:
+        frame, crops = tracked.frame, []
+        for track, found in tracked.faces.items():
+            face, raw = found, None
+            if track in tracked.steadied:
+                face, raw = found.copy(), found[LANDMARKS]
+                face[LANDMARKS] = tracked.steadied[track]
+            crop = aligner.crop(frame.picture, face)
+            crop.track, crop.raw_landmarks = track, raw
+            crops.append(crop)
+        yield CroppedFrame(frame.index, frame.time, tracked.cut, crops)
+
+
+class Aligner:
+    def __init__(self, recipe: FaceRecipe) -> None:
+        self._recipe, self._size = recipe, recipe.size
+        self._template = [complex(*point) for point in recipe.template_points]
+
+    def aligned(self, picture: Picture, landmarks: Landmarks) -> Pixels:
+        return picture.warp(_matrix(*_fit(_complex(landmarks), self._template)), self._size, smooth=True)
+
+    def crop(self, picture: Picture, face: Face) -> Crop:
+        size, points = self._size, _complex(face[LANDMARKS])
+        factor, shift = _fit(points, self._template)
+        transform = _matrix(factor, shift)
+        aligned = picture.warp(transform, size, smooth=True)
+
+        x1, y1, x2, y2 = face[BOX].tolist()
+        x_scale, y_scale = size / (x2 - x1), size / (y2 - y1)
+        # A box names pixel edges, and a warp pixel centres.
+        to_box = [[x_scale, 0, (0.5 - x1) * x_scale - 0.5], [0, y_scale, (0.5 - y1) * y_scale - 0.5]]
+        cropped = picture.warp(np.array(to_box), size, smooth=True)
+
+        misses = [abs(factor * z + shift - w) for z, w in zip(points, self._template, strict=True)]
+        quality = Quality(
+            max(x2 - x1, y2 - y1),
+            *pose(points),
+            sharpness(aligned),
+            math.hypot(*misses) / math.sqrt(len(misses)) / size,
+            share_outside(factor, shift, size, picture.size),
+        )
+        pictures = encode(aligned, self._recipe), encode(cropped, self._recipe)
+        return Crop(face, transform, *pictures, quality=quality)
+
+
 def similarity_transform(points: NDArray[np.float64], template: NDArray[np.float64]) -> Affine:
-    """The rotation, scale and shift that take [n, 2] `points` closest to `template`.
+    """The rotation, scale and shift that take [n, 2] `points` closest to `template`."""
+    return _matrix(*_fit(_complex(points), _complex(template)))
 
-    As complex numbers this is a straight-line fit, which can never mirror a face.
-    """
-    source, target = (np.ascontiguousarray(each).view(np.complex128).ravel() for each in (points, template))
-    source_mean, target_mean = source.sum() / len(source), target.sum() / len(target)
-    centred = source - source_mean
-    factor = np.vdot(centred, target - target_mean) / np.vdot(centred, centred)
-    shift = target_mean - factor * source_mean
+
+def _complex(points: NDArray[np.float64]) -> list[complex]:
+    return np.ascontiguousarray(points, np.float64).view(np.complex128).ravel().tolist()
+
+
+def _fit(points: Sequence[complex], template: Sequence[complex]) -> tuple[complex, complex]:
+    """As complex numbers a similarity is a straight line, which can never mirror a face."""
+    mean, target = sum(points) / len(points), sum(template) / len(template)
+    shared = sum((z - mean).conjugate() * (w - target) for z, w in zip(points, template, strict=True))
+    factor = shared / sum(abs(z - mean) ** 2 for z in points)
+    return factor, target - factor * mean
+
+
+def _matrix(factor: complex, shift: complex) -> Affine:
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
-
-
-def _crop(picture: Picture, face: Face, template: NDArray[np.float64], recipe: FaceRecipe) -> Crop:
-    transform = similarity_transform(face[LANDMARKS].reshape(5, 2), template)
-    aligned = picture.warp(transform, recipe.size, smooth=True)
-    cropped = picture.warp(_box_transform(face, recipe.size), recipe.size, smooth=True)
-    return Crop(face, transform, encode(aligned, recipe), encode(cropped, recipe))
-
-
-def _box_transform(face: Face, size: int) -> Affine:
-    x1, y1, x2, y2 = face[BOX].tolist()
-    x_scale, y_scale = size / (x2 - x1), size / (y2 - y1)
-    # A box names pixel edges, and a warp pixel centres.
-    return np.array([[x_scale, 0, (0.5 - x1) * x_scale - 0.5], [0, y_scale, (0.5 - y1) * y_scale - 0.5]])
 
 
 def encode(pixels: Pixels, recipe: FaceRecipe | ClipRecipe) -> bytes:

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from schemas.recipe import Recipe
-from workers.align import CroppedFrame, crop_faces
-from workers.clips.cut import cut_windows
+from workers.align import CroppedFrame, TrackedFrame, crop_faces, crop_tracks
+from workers.clips.cut import cut_face_windows, cut_windows
 from workers.clips.picks import Features, RandomClip
 from workers.clips.rows import ClipWriter, write_sound
 from workers.decode.photo import Photo
@@ -23,8 +24,9 @@ from workers.rows import write_frames
 from workers.source import Source
 from workers.store.shards import PartWriter
 from workers.store.status import SourceStatus
-from workers.track.find import find_faces
-from workers.track.link import link_tracks, number_faces
+from workers.track.find import Sighting, find_faces
+from workers.track.link import link_sightings, link_tracks, number_faces
+from workers.track.smooth import smooth_tracks
 
 __all__ = ["Media", "cropped_frames", "face_frames", "open_media", "source_features", "write_source"]
 
@@ -44,6 +46,7 @@ def write_source(
     """
     source, moves = status.source, status.source.kind != "photo"
     mode = recipe.clips.mode if moves else "none"
+    smooths = moves and (mode == "faces" or (recipe.faces.enabled and recipe.faces.smooth))
     assert status.sha256
     random = RandomClip(recipe, status.sha256, meter) if mode == "random" else None
     features = Features(recipe.dedup.frames, models.embedder, meter) if moves and models.embedder else None
@@ -53,14 +56,20 @@ def write_source(
         frames = reading.frames()
         if mode == "windows":
             frames = cut_windows(frames, recipe, clips.write, meter)
-        if recipe.faces.enabled:
+
+        if stored or smooths:
             if stored:
-                cropped = stored.crop(source.name, frames, recipe.faces, meter)
+                tracked = stored.tracked(source.name, frames)
             else:
-                assert models.detector
-                cropped = _linked(
-                    cropped_frames(frames, models.detector, recipe, meter), moves, recipe, meter
-                )
+                sightings = _sightings(frames, models.detector, recipe, meter)
+                tracked = meter.timed("track", link_sightings(sightings, recipe.tracks))
+            if smooths:
+                tracked = meter.timed("track", smooth_tracks(tracked, recipe.faces.smooth_seconds))
+            if mode == "faces":
+                tracked = cut_face_windows(tracked, recipe, clips.write, meter)
+            _write_tracks(writer, status, tracked, recipe, meter)
+        elif recipe.faces.enabled:
+            cropped = _linked(cropped_frames(frames, models.detector, recipe, meter), media, recipe, meter)
             write_frames(writer, status, cropped, recipe.faces.extension)
         elif mode == "windows":
             deque(frames, maxlen=0)
@@ -88,19 +97,39 @@ def source_features(source: Source, recipe: Recipe, embedder: Embedder, meter: M
 
 
 def face_frames(media: Media, detector: Detector, recipe: Recipe, meter: Meter) -> Iterator[CroppedFrame]:
-    """Every frame, in order, with its faces cropped and linked into tracks."""
+    """Every frame, in order, with its faces cropped and linked into tracks, but not smoothed."""
     cropped = cropped_frames(meter.timed("decode", media.frames()), detector, recipe, meter)
-    return _linked(cropped, not isinstance(media, Photo), recipe, meter)
-
-
-def _linked(
-    frames: Iterable[CroppedFrame], moves: bool, recipe: Recipe, meter: Meter
-) -> Iterator[CroppedFrame]:
-    return meter.timed("track", link_tracks(frames, recipe.tracks)) if moves else number_faces(frames)
+    return _linked(cropped, media, recipe, meter)
 
 
 def cropped_frames(
-    frames: Iterable[Frame], detector: Detector, recipe: Recipe, meter: Meter
+    frames: Iterable[Frame], detector: Detector | None, recipe: Recipe, meter: Meter
 ) -> Iterator[CroppedFrame]:
-    sightings = meter.timed("detect", find_faces(frames, detector, recipe.detector))
-    return meter.timed("crop", crop_faces(sightings, recipe.faces))
+    return meter.timed("crop", crop_faces(_sightings(frames, detector, recipe, meter), recipe.faces))
+
+
+def _sightings(
+    frames: Iterable[Frame], detector: Detector | None, recipe: Recipe, meter: Meter
+) -> Iterator[Sighting]:
+    assert detector
+    return meter.timed("detect", find_faces(frames, detector, recipe.detector))
+
+
+def _linked(
+    frames: Iterable[CroppedFrame], media: Media, recipe: Recipe, meter: Meter
+) -> Iterator[CroppedFrame]:
+    if isinstance(media, Photo):
+        return number_faces(frames)
+    return meter.timed("track", link_tracks(frames, recipe.tracks))
+
+
+def _write_tracks(
+    writer: PartWriter, status: SourceStatus, frames: Iterable[TrackedFrame], recipe: Recipe, meter: Meter
+) -> None:
+    if not recipe.faces.enabled:
+        deque(frames, maxlen=0)  # for the clips that are cut on the way
+        return
+    if not recipe.faces.smooth:
+        frames = (replace(frame, steadied={}) for frame in frames)
+    cropped = meter.timed("crop", crop_tracks(frames, recipe.faces))
+    write_frames(writer, status, cropped, recipe.faces.extension)

@@ -29,4 +29,6 @@ def write_frames(
                 "aligned": {"bytes": crop.aligned, "path": path},
                 "cropped": {"bytes": crop.cropped, "path": path},
             }
-            writer.add("faces", where | row)
+            if crop.raw_landmarks is not None:
+                row["raw_landmarks"] = crop.raw_landmarks.tolist()
+            writer.add("faces", where | row | (crop.quality._asdict() if crop.quality else {}))

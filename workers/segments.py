@@ -20,10 +20,14 @@ from workers.align import Crop, CroppedFrame
 from workers.decode.picture import Frame
 from workers.decode.video import Video
 from workers.detect.detector import Detector
+from workers.detect.faces import COLUMNS
 from workers.extract import cropped_frames
 from workers.media import Media, open_media
 from workers.meter import Meter
+from workers.quality import Quality
 from workers.rows import write_frames
+from workers.store.base import Store
+from workers.store.integrity import has_checksum
 from workers.store.shards import PartWriter, read_rows, writing
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Join, Segment, SegmentResult
@@ -38,7 +42,8 @@ _JOINT_FRAMES = 8
 def segment_count(media: Media, job: Job) -> int:
     recipe = job.recipe
     only_faces = recipe.clips.mode == recipe.audio.mode == "none" and not recipe.dedup.enabled
-    if isinstance(media, Video) and media.seeks_exactly and recipe.faces.enabled and only_faces:
+    plain = recipe.faces.enabled and only_faces and not recipe.faces.smooth
+    if plain and isinstance(media, Video) and media.seeks_exactly:
         count = int(media.seconds // recipe.decode.segment_seconds)
         if 1 < count <= _MOST_SEGMENTS:
             return count
@@ -48,15 +53,25 @@ def segment_count(media: Media, job: Job) -> int:
 def run_segment(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
     identity = json.dumps([task.source.name, task.source.size, task.source.stamp, task.number, job.made_with])
     receipt = f"{layout.RECEIPTS}/{job.version}/{hashlib.sha256(identity.encode()).hexdigest()}.segment"
-    try:
-        fields = json.loads(job.store.read(receipt))
-    except FileNotFoundError:
-        result = _run(task, job, detector, meter)
-        if result.part:
-            with writing(job.store):
-                job.store.write(receipt, json.dumps(asdict(result)).encode())
+    if result := _adopted(job.store, receipt, meter):
         return result
-    return SegmentResult(**fields | {"part": Part.from_dict(fields["part"]), "size": tuple(fields["size"])})
+    result = _run(task, job, detector, meter)
+    if result.part:
+        with writing(job.store):
+            job.store.write(receipt, json.dumps(asdict(result)).encode())
+    return result
+
+
+def _adopted(store: Store, receipt: str, meter: Meter) -> SegmentResult | None:
+    """What an interrupted run left, unless any of it has been damaged or deleted since."""
+    try:
+        fields = json.loads(store.read(receipt))
+        part = Part.from_dict(fields["part"])
+        result = SegmentResult(**fields | {"part": part, "size": tuple(fields["size"])})
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    shards = meter.timed("hash", part.shards)
+    return result if all(has_checksum(store, shard.key, shard.sha256) for shard in shards) else None
 
 
 def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
@@ -115,6 +130,8 @@ def _digest(marks: list[bytes]) -> str:
 def join_segments(writer: PartWriter, status: SourceStatus, task: Join, job: Job, meter: Meter) -> None:
     frames = meter.timed("track", link_tracks(_joined_frames(task, job), job.recipe.tracks))
     write_frames(writer, status, frames, job.recipe.faces.extension)
+    with open_media(task.source, job.recipe) as media:
+        status.header_frames = media.header_frames
     status.size, status.fps = task.segments[-1].size, task.segments[-1].fps
 
 
@@ -122,17 +139,19 @@ def _joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:
     shards = chain.from_iterable(segment.part.shards for segment in task.segments if segment.part)
     for index, row in enumerate(read_rows(job.store, shards)):
         columns = zip(row["faces"], row["aligned"], row["cropped"], strict=True)
-        crops = [
-            Crop(np.array(face[:-6]), np.reshape(face[-6:], (2, 3)), *pictures) for face, *pictures in columns
-        ]
-        yield CroppedFrame(index, row["time"], row["cut"], crops)
+        yield CroppedFrame(index, row["time"], row["cut"], [_unpacked(*column) for column in columns])
+
+
+def _unpacked(numbers: list[float], aligned: bytes, cropped: bytes) -> Crop:
+    face, transform, quality = np.split(np.array(numbers), [COLUMNS, COLUMNS + 6])
+    return Crop(face, transform.reshape(2, 3), aligned, cropped, quality=Quality(*quality.tolist()))
 
 
 def _to_row(frame: CroppedFrame) -> dict[str, object]:
     return {
         "time": frame.time,
         "cut": frame.cut,
-        "faces": [[*crop.face, *crop.transform.ravel()] for crop in frame.crops],
+        "faces": [[*crop.face, *crop.transform.ravel(), *(crop.quality or ())] for crop in frame.crops],
         "aligned": [crop.aligned for crop in frame.crops],
         "cropped": [crop.cropped for crop in frame.crops],
     }

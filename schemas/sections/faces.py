@@ -36,6 +36,13 @@ class FaceRecipe(Section):
         ARCFACE_112, "Five `[x, y]` points for 112 pixels, scaled to `faces.size`", redoes=("crop",)
     )
 
+    smooth: bool = setting(
+        False, "[Smooth](faces.md#smoothing) the landmarks of `faces`, as for face clips", redoes=("crop",)
+    )
+    smooth_seconds: Float = setting(
+        0.3, "How far smoothing looks each way, but at most 16 frames", redoes=("crop",), ge=0.01, le=5
+    )
+
     @field_validator("template")
     @classmethod
     def _is_a_shape(cls, points: tuple[_Point, ...]) -> tuple[_Point, ...]:

@@ -1,9 +1,11 @@
-"""Windows over a whole source, cut from frames as they pass."""
+"""Windows over a whole source or along its tracks, cut from frames as they pass."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from schemas.recipe import Recipe
+from workers.align import Aligner, TrackedFrame
 from workers.clips.windows import Clip, Run
 from workers.decode.picture import Frame
 from workers.meter import Meter
@@ -26,3 +28,35 @@ def cut_windows(frames: Iterable[Frame], recipe: Recipe, write: Write, meter: Me
         yield frame
     for clip in run.close():
         write(clip, None)
+
+
+def cut_face_windows(
+    frames: Iterable[TrackedFrame], recipe: Recipe, write: Write, meter: Meter
+) -> Iterator[TrackedFrame]:
+    """The same frames, which must be smoothed. A frame without the face ends its run.
+
+    Clips are written in order of their start, so that their sound is read in one pass.
+    """
+    aligner = Aligner(recipe.faces)
+    runs: dict[int, Run] = {}
+    done: list[tuple[Clip, int]] = []
+
+    def write_before(time: float) -> None:
+        done.sort(key=lambda each: (each[0][0].time, each[1]))
+        while done and done[0][0][0].time < time:
+            write(*done.pop(0))
+
+    for tracked in frames:
+        frame = tracked.frame
+        for track, run in list(runs.items()):
+            if track not in tracked.steadied or not run.follows(frame):
+                done += ((clip, track) for clip in runs.pop(track).close())
+        for track, landmarks in tracked.steadied.items():
+            if track not in runs:
+                runs[track] = Run(recipe, meter)
+            view = partial(aligner.aligned, frame.picture, landmarks)
+            done += ((clip, track) for clip in runs[track].add(frame, view))
+        write_before(min((run.earliest_time for run in runs.values()), default=math.inf))
+        yield tracked
+    done += ((clip, track) for track, run in runs.items() for clip in run.close())
+    write_before(math.inf)

@@ -4,20 +4,25 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
 from schemas.sections.faces import TrackRecipe
-from workers.align import CroppedFrame
-from workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlaps
+from workers.align import CroppedFrame, TrackedFrame
+from workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
+from workers.track.find import Sighting
 
 _LINK_IOU = 0.25
 _SURE_IN_A_SEARCH = 0.85
 _SURE_IN_A_WINDOW, _SURE_WINDOWS = 0.99, 3
-_HELD_FRAMES = 60  # how long a frame waits for the verdict on its tracks
+_HELD_FRAMES = 60  # the longest that a frame waits for the verdict on its tracks
 
 
-@dataclass
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
 class _Track:
     face: Face
     time: float
@@ -42,26 +47,45 @@ class _Track:
 
 def link_tracks(frames: Iterable[CroppedFrame], recipe: TrackRecipe) -> Iterator[CroppedFrame]:
     """The same frames, with tracks numbered from 0 in order of appearance."""
+    seen = ((frame, frame.time, frame.cut, [crop.face for crop in frame.crops]) for frame in frames)
+    for frame, places in _link(seen, recipe):
+        for track, place in places:
+            frame.crops[place].track = track
+        frame.crops = [frame.crops[place] for _, place in places]
+        yield frame
+
+
+def link_sightings(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[TrackedFrame]:
+    """The same tracks before cropping. That holds pixels for as long as a track is in doubt."""
+    for each, places in _link(((s, s.frame.time, s.cut, list(s.faces)) for s in sightings), recipe):
+        yield TrackedFrame(each.frame, each.cut, {track: each.faces[place] for track, place in places}, {})
+
+
+def _link(
+    frames: Iterable[tuple[T, float, bool, list[Face]]], recipe: TrackRecipe
+) -> Iterator[tuple[T, list[tuple[int, int]]]]:
+    """From each frame's time, cut and faces to its tracks, rising, each with its face's place."""
     live: list[_Track] = []
-    held: deque[tuple[CroppedFrame, list[_Track]]] = deque()
+    held: deque[tuple[T, list[_Track]]] = deque()
     numbers = count()
     previous_time = 0.0
 
-    def release() -> CroppedFrame:
+    def release() -> tuple[T, list[tuple[int, int]]]:
         frame, tracks = held.popleft()
-        for crop, track in zip(frame.crops, tracks, strict=True):
+        for track in tracks:
             if track.number is None and track.is_convincing(recipe):
                 track.number = next(numbers)
-            crop.track = -1 if track.number is None else track.number
-        frame.crops = sorted((crop for crop in frame.crops if crop.track >= 0), key=lambda crop: crop.track)
-        return frame
+        return frame, sorted((t.number, place) for place, t in enumerate(tracks) if t.number is not None)
 
-    for frame in frames:
+    def is_settled(tracks: list[_Track]) -> bool:
+        return all(track.is_convincing(recipe) or track not in live for track in tracks)
+
+    for frame, time, cut, faces in frames:
         # Measured to the frame before, so that a slow frame rate is not itself a gap.
-        live = [] if frame.cut else [t for t in live if previous_time - t.time <= recipe.max_gap_seconds]
-        held.append((frame, _assign(frame, live)))
-        previous_time = frame.time
-        if len(held) > _HELD_FRAMES:
+        live = [] if cut else [t for t in live if previous_time - t.time <= recipe.max_gap_seconds]
+        held.append((frame, _assign(faces, time, live)))
+        previous_time = time
+        while held and (len(held) > _HELD_FRAMES or is_settled(held[0][1])):
             yield release()
     while held:
         yield release()
@@ -75,19 +99,21 @@ def number_faces(frames: Iterable[CroppedFrame]) -> Iterator[CroppedFrame]:
         yield frame
 
 
-def _assign(frame: CroppedFrame, live: list[_Track]) -> list[_Track]:
-    """The track of each face in the frame. New tracks join `live`."""
+def _assign(faces: list[Face], time: float, live: list[_Track]) -> list[_Track]:
+    """The track of each face in a frame. New tracks join `live`."""
     matches: dict[int, int] = {}
-    if live and frame.crops:
-        likeness = overlaps(np.array([crop.face for crop in frame.crops]), np.array([t.face for t in live]))
+    if len(live) == len(faces) == 1:  # the usual case, several times quicker without arrays
+        matches = {0: 0} if overlap(faces[0], live[0].face) > _LINK_IOU else {}
+    elif live and faces:
+        likeness = overlaps(np.array(faces), np.array([track.face for track in live]))
         # Of two tracks in one place, the one seen last wins, or they would take turns.
         newest = max(track.time for track in live)
         likeness += (likeness > _LINK_IOU) * [track.time == newest for track in live]
         matches = dict(best_pairs(likeness, _LINK_IOU))
     tracks = []
-    for position, crop in enumerate(frame.crops):
+    for position, face in enumerate(faces):
         if position not in matches:
-            live.append(_Track(crop.face, frame.time))
+            live.append(_Track(face, time))
         tracks.append(live[matches.get(position, -1)])
-        tracks[-1].extend(crop.face, frame.time)
+        tracks[-1].extend(face, time)
     return tracks
