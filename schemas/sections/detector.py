@@ -1,25 +1,71 @@
 """How faces are found."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import model_validator
 
 from schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
 
+Family = Literal["retinaface", "ssh", "scrfd"]
+
+DEFAULT_MODEL = "retinaface_mv1_0.25"
+_NAMES: dict[Family, tuple[str, ...]] = {
+    "retinaface": (DEFAULT_MODEL, "retinaface_mv2", "retinaface_r34", "retinaface_r50"),
+    "scrfd": ("buffalo_l", "buffalo_m", "buffalo_sc", "antelopev2"),
+    "ssh": ("ssh",),
+}
+FAMILY_OF = {name: family for family, names in _NAMES.items() for name in names}
+
+# These two search as their publishers do. docs/detectors.md has what the fast path would cost them.
+_DEFAULTS: dict[Family, dict[str, Any]] = {
+    "retinaface": {},
+    "scrfd": {"model": "buffalo_l", "search": "every_frame", "min_face": None},
+    "ssh": {"model": "ssh", "search": "every_frame", "min_face": None},
+}
+
+
+def as_name(model: str) -> str:
+    return model.strip().lower().removesuffix(".onnx")
+
 
 class DetectorRecipe(Section):
-    family: Annotated[Literal["retinaface"], Word] = setting("retinaface", "The family", redoes=EVERYTHING)
+    family: Annotated[Family, Word] = setting(
+        "retinaface", "Or `ssh` or `scrfd`. A model's name implies it", redoes=EVERYTHING
+    )
     model: str = setting(
-        "retinaface_mv1_0.25", "[A name or an ONNX file](install.md#weights)", redoes=EVERYTHING, min_length=1
+        DEFAULT_MODEL,
+        "[A name or an ONNX file](detectors.md). Each family has a default",
+        redoes=EVERYTHING,
+        min_length=1,
     )
     search: Annotated[Literal["sparse", "every_frame"], Word] = setting(
-        "sparse", "Or `every_frame`. Photos are always searched whole", redoes=MOVING
+        "sparse",
+        "Or `every_frame`, [the default of `ssh` and `scrfd`](detectors.md#the-fast-path). "
+        "Photos are always searched whole",
+        redoes=MOVING,
     )
     search_side: Int = setting(
         640, "The long side of a whole-frame search", redoes=EVERYTHING, ge=128, le=2048
     )
-    min_face: Int = setting(
+    min_face: Int | None = setting(
         24,
-        "The smallest face to seek in large pictures, in pixels. Raise it for speed",
+        "The smallest face to seek in large pictures, in pixels. Raise it for speed. "
+        "With `null`, the default of `ssh` and `scrfd`, there is no tiled search",
         redoes=EVERYTHING,
         ge=8,
     )
     min_score: Float = setting(0.5, "Weaker detections are not faces", redoes=EVERYTHING, ge=0.1, lt=1)
+    mean: tuple[Float, Float, Float] | None = setting(
+        None,
+        "The `[red, green, blue]` to subtract, for your own model if it is not its family's",
+        redoes=EVERYTHING,
+    )
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        """What was left out follows from the rest, so that the stored recipe says what really ran."""
+        given, values = self.model_fields_set, vars(self)
+        if "family" not in given:
+            values["family"] = FAMILY_OF.get(as_name(self.model), self.family)
+        values |= {key: value for key, value in _DEFAULTS[self.family].items() if key not in given}
+        return self

@@ -1,5 +1,7 @@
 """Detected faces as plain arrays, and the geometry they share."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,15 @@ COLUMNS = 16
 NO_FACES: Faces = np.empty((0, COLUMNS))
 
 SAME_FACE_IOU = 0.4
+_USUAL_POINTS = np.array([0.28, 0.4, 0.72, 0.4, 0.5, 0.58, 0.32, 0.75, 0.68, 0.75])  # as shares of a box
+
+
+def assemble(boxes: NDArray[np.float64], points: NDArray[np.float64] | None, scores: NDArray[Any]) -> Faces:
+    """Less the boxes with no area. Without `points` an upright face stands in, for aiming windows."""
+    sides = boxes[:, 2:] - boxes[:, :2]
+    if points is None:
+        points = np.tile(boxes[:, :2], 5) + np.tile(sides, 5) * _USUAL_POINTS
+    return np.c_[boxes, points, scores, np.zeros(len(boxes))][(sides > 0).all(axis=1)]
 
 
 def overlap(a: Face, b: Face) -> float:
@@ -54,7 +65,7 @@ def side(face: Face) -> float:
     return float(max(face[2] - face[0], face[3] - face[1]))
 
 
-def merge_anchors(anchors: Faces) -> Faces:
+def merge_anchors(anchors: Faces, least_iou: float) -> Faces:
     """One face for each group of overlapping anchors, best first.
 
     Averaging a group by score gives steadier and truer landmarks than keeping its best anchor.
@@ -62,7 +73,7 @@ def merge_anchors(anchors: Faces) -> Faces:
     remaining = anchors[np.argsort(-anchors[:, SCORE], kind="stable")]
     merged = []
     while len(remaining):
-        same = overlaps(remaining[:1], remaining)[0] > SAME_FACE_IOU
+        same = overlaps(remaining[:1], remaining)[0] > least_iou
         same[0] = True
         group, remaining = remaining[same], remaining[~same]
         face = (group * group[:, SCORE, None]).sum(axis=0) / group[:, SCORE].sum()

@@ -6,29 +6,64 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from workers.detect import contract
+
 INPUT = "pixels"
 DIMENSIONS = ("pixels_batch", "pixels_height", "pixels_width")
 
 
-def take_bytes(model: onnx.ModelProto, mean: Sequence[float]) -> None:
-    """Make the model take uint8 [batch, height, width, 3], a quarter of the bytes to upload."""
+def take_bytes(model: onnx.ModelProto, mean: Sequence[float], *, rgb: bool = False, scale: float = 1) -> None:
+    """Make the model take BGR uint8 [batch, height, width, 3], a quarter of the bytes to upload.
+
+    `mean` is in the order of the model's own channels.
+    """
     graph = model.graph
-    original = graph.input[0].name
-    graph.initializer.append(
-        numpy_helper.from_array(np.array(mean, np.float32).reshape(1, 3, 1, 1), "pixels_mean")
-    )
-    nodes = [
-        helper.make_node("Cast", [INPUT], ["pixels_float"], to=onnx.TensorProto.FLOAT),
-        helper.make_node("Transpose", ["pixels_float"], ["pixels_planar"], perm=[0, 3, 1, 2]),
-        helper.make_node("Sub", ["pixels_planar", "pixels_mean"], [original]),
-    ]
+    (original,) = contract.inputs(graph)
+    nodes: list[onnx.NodeProto] = []
+
+    def then(operator: str, constant: np.ndarray | None = None, **attributes: object) -> None:
+        name = f"pixels_{len(nodes)}"
+        sources = [nodes[-1].output[0] if nodes else INPUT]
+        if constant is not None:
+            graph.initializer.append(numpy_helper.from_array(constant, f"{name}_constant"))
+            sources.append(f"{name}_constant")
+        nodes.append(helper.make_node(operator, sources, [name], None, None, None, None, **attributes))
+
+    then("Cast", to=onnx.TensorProto.FLOAT)
+    then("Transpose", perm=[0, 3, 1, 2])
+    if rgb:
+        then("Gather", np.array([2, 1, 0]), axis=1)
+    then("Sub", np.array(mean, np.float32).reshape(1, 3, 1, 1))
+    if scale != 1:
+        then("Mul", np.array(scale, np.float32))
+    if (kind := original.type.tensor_type.elem_type) != onnx.TensorProto.FLOAT:
+        then("Cast", to=kind)
+    nodes[-1].output[0] = original.name
     for position, node in enumerate(nodes):
         graph.node.insert(position, node)
-    graph.input[0].CopyFrom(helper.make_tensor_value_info(INPUT, onnx.TensorProto.UINT8, [*DIMENSIONS, 3]))
+
+    # Weights that are also inputs cannot be folded, and need not be listed from version 4 on.
+    model.ir_version = max(model.ir_version, 4)
+    del graph.input[:]
+    graph.input.append(helper.make_tensor_value_info(INPUT, onnx.TensorProto.UINT8, [*DIMENSIONS, 3]))
+    # Exporters leave the shapes of their example picture here, even in a model with a free input.
+    del graph.value_info[:]
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
+
+
+def add_batch_axis(model: onnx.ModelProto, widths: Sequence[int]) -> None:
+    """Make each output [1, anchors, width], for a model that takes one picture at a time."""
+    graph = model.graph
+    for output, width in zip(graph.output, widths, strict=True):
+        name = f"{output.name}_batched"
+        graph.initializer.append(numpy_helper.from_array(np.array([1, -1, width]), f"{name}_shape"))
+        graph.node.append(helper.make_node("Reshape", [output.name, f"{name}_shape"], [name]))
+        output.name = name
 
 
 def drop_finest_level(model: onnx.ModelProto) -> bool:
-    """Remove the stride-8 branch, which finds only small faces and is half of the work.
+    """Remove RetinaFace's stride-8 branch, which finds only small faces and is half of the work.
 
     Returns False, and changes nothing, unless every output is a concatenation of three levels.
     """
@@ -40,7 +75,12 @@ def drop_finest_level(model: onnx.ModelProto) -> bool:
         return False
     for node in joins:
         del node.input[0]
+    prune(graph)
+    return True
 
+
+def prune(graph: onnx.GraphProto) -> None:
+    """Remove what no output needs."""
     needed = {output.name for output in graph.output}
     for position in reversed(range(len(graph.node))):
         if needed.intersection(graph.node[position].output):
@@ -50,4 +90,3 @@ def drop_finest_level(model: onnx.ModelProto) -> bool:
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name not in needed:
             del graph.initializer[position]
-    return True

@@ -1,31 +1,56 @@
 """From a file's bytes to a detector that is known to run."""
 
+from dataclasses import replace
+
 import numpy as np
-from google.protobuf.message import DecodeError
+import onnx
 
 from faceshard.errors import UsageError
-from workers.detect import windows
-from workers.detect.detector import Detector
+from workers.decode.picture import Pixels
+from workers.detect import contract, graph, windows
+from workers.detect.detector import Detector, WrongModelError
 from workers.detect.model import DetectorModel
-from workers.detect.retinaface import RetinaFace, WrongModelError
-from workers.detect.runtime import CPU, DeviceError, Provider
+from workers.detect.retinaface import RetinaFace
+from workers.detect.runtime import CPU, DeviceError, Network, Provider
+from workers.detect.scrfd import SCRFD
+from workers.detect.ssh import SSH
+
+_FAMILIES: dict[str, type[RetinaFace | SCRFD | SSH]] = {"retinaface": RetinaFace, "scrfd": SCRFD, "ssh": SSH}
 
 
 def load_detector(model: DetectorModel, provider: Provider) -> Detector:
     """Runs it once, because a provider that opens may still fail at its first convolution."""
-    name = model.name
+    parsed, title = contract.parse(model.name, model.onnx, model.family), contract.title(model.family)
+    width, height = contract.input_size(parsed.graph) or (windows.SIDE, windows.SIDE)
+    blank = np.zeros((height, width, 3), np.uint8)
+    batches = provider.batch_sizes == (1,) or _takes_batches(parsed, blank)
     try:
-        detector = RetinaFace(model.onnx, provider)
-        for small_faces in (True, False):
-            detector.detect([np.zeros((windows.SIDE, windows.SIDE, 3), np.uint8)], small_faces=small_faces)
-    except DecodeError as error:
-        raise UsageError(f"{name} is not an ONNX file.") from error
+        fed = provider if batches else replace(provider, batch_sizes=(1,))
+        detector = _FAMILIES[model.family](parsed, fed, model.mean)
+        detector.check(blank)
     except WrongModelError as error:
-        raise UsageError(f"{name} is not a RetinaFace model: {error}.") from error
+        raise UsageError(f"{model.name} is not {title}: {error}.") from error
     except DeviceError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no base class
         if provider == CPU:
-            raise UsageError(f"{name} does not run as a RetinaFace model: {error}") from error
+            raise UsageError(f"{model.name} does not run as {title}: {error}") from error
         raise DeviceError(f"{provider.name} failed: {error}") from error
+    if model.landmarker:
+        detector.landmarker = load_detector(model.landmarker, provider)
     return detector
+
+
+def _takes_batches(model: onnx.ModelProto, blank: Pixels) -> bool:
+    """Tried, since many exports declare a free batch and then merge its pictures into one list."""
+    if contract.shape(contract.inputs(model.graph)[0])[0] or len(contract.shape(model.graph.output[0])) < 3:
+        return False
+    trial = onnx.ModelProto()
+    trial.CopyFrom(model)
+    graph.take_bytes(trial, (0, 0, 0))
+    network = Network(trial.SerializeToString(), replace(CPU, batch_sizes=(1, 2)))
+    try:
+        (alone,), (_, second) = network.run([blank]), network.run([~blank, blank])
+        return all(np.allclose(a, b, atol=0.01) for a, b in zip(alone, second, strict=True))
+    except Exception:
+        return False

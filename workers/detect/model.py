@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 
+from schemas.sections.detector import Family
+
 
 @dataclass(frozen=True)
 class DetectorModel:
-    """`name` is for messages."""
+    """Attributes:
+    name: for messages.
+    mean: red, green and blue, in place of the family's.
+    landmarker: gives five points to the boxes of a model that has none.
+    """
 
     name: str
     onnx: bytes
+    family: Family = "retinaface"
+    mean: tuple[float, float, float] | None = None
+    landmarker: "DetectorModel | None" = None

@@ -10,6 +10,7 @@ from schemas.sections.detector import DetectorRecipe
 from workers.decode.picture import Picture, Pixels
 from workers.detect.detector import Detector
 from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
+from workers.detect.squares import search_squares
 
 _GRID = 32
 _SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17
@@ -27,24 +28,31 @@ def search(
     *,
     close_ups: bool = False,
     fine: bool = False,
+    squares: bool = False,
 ) -> Faces:
     """The faces in a picture, weak ones included.
 
     Args:
         close_ups: also look from afar, for a face too large for the detector's anchors.
         fine: also look closely, for faces of `recipe.min_face` pixels in a large picture.
+        squares: search as insightface does, which has a view from afar of its own.
     """
     picture = picture.converted()
-    scale = min(recipe.search_side / max(picture.size), _MOST_ENLARGED)
-    faces = _rescaled(detector.detect([_canvas(picture, scale)], small_faces=True)[0], scale)
-    if close_ups:
+    fixed = detector.input_size
+    scale = float(min(*np.divide(fixed or (recipe.search_side,) * 2, picture.size), _MOST_ENLARGED))
+    if squares:
+        faces = search_squares(picture, detector, math.ceil(recipe.search_side / _GRID) * _GRID)
+    else:
+        canvas = _fitted(picture, scale) if fixed else _canvas(picture, scale)
+        faces = _rescaled(detector.detect([canvas], small_faces=True)[0], scale)
+    # A fixed input makes the view from afar as dear as the search, so it waits for an empty picture.
+    if close_ups and (not (faces[:, SCORE] >= recipe.min_score).any() if fixed else not squares):
         faces = _add_new(faces, _close_ups(picture, detector))
-    fine_scale = min(_SMALLEST_SURE_FACE / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))
-    if fine and fine_scale >= _WORTH_A_FINE_SEARCH * scale:
-        for tile_faces in _small_faces(
-            picture, detector, fine_scale, 2 * _SMALLEST_SURE_FACE * fine_scale / scale
-        ):
-            faces = _add_new(faces, tile_faces)
+    if fine and recipe.min_face:
+        closer = min(_SMALLEST_SURE_FACE / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))
+        if closer >= _WORTH_A_FINE_SEARCH * scale:
+            for more in _small_faces(picture, detector, closer, 2 * _SMALLEST_SURE_FACE * closer / scale):
+                faces = _add_new(faces, more)
     faces[:, SEARCH_SCORE] = faces[:, SCORE]
     return faces
 
@@ -81,7 +89,7 @@ def _close_ups(picture: Picture, detector: Detector) -> Faces:
 def _small_faces(picture: Picture, detector: Detector, scale: float, largest: float) -> Iterator[Faces]:
     """Searches tile by tile, which bounds memory and gives a GPU one shape."""
     canvas = _canvas(picture, scale)
-    (height, tops), (width, lefts) = (_tiling(length) for length in canvas.shape[:2])
+    (width, lefts), (height, tops) = map(_tiling, canvas.shape[1::-1], detector.input_size or (None, None))
     for top in tops:
         for left in lefts:
             tile = np.ascontiguousarray(canvas[top : top + height, left : left + width])
@@ -91,12 +99,12 @@ def _small_faces(picture: Picture, detector: Detector, scale: float, largest: fl
             yield _rescaled(faces[small], scale, (left, top))
 
 
-def _tiling(length: int) -> tuple[int, list[int]]:
+def _tiling(length: int, fixed: int | None) -> tuple[int, list[int]]:
     """The length and the starts of the fewest overlapping tiles that cover `length`."""
-    if length <= _TILE + _TILE_OVERLAP:
+    if length <= (fixed or _TILE + _TILE_OVERLAP):
         return length, [0]
-    count = math.ceil((length - _TILE_OVERLAP) / (_TILE - _TILE_OVERLAP))
-    tile = math.ceil((length + (count - 1) * _TILE_OVERLAP) / count / _GRID) * _GRID
+    count = math.ceil((length - _TILE_OVERLAP) / max((fixed or _TILE) - _TILE_OVERLAP, _GRID))
+    tile = fixed or math.ceil((length + (count - 1) * _TILE_OVERLAP) / count / _GRID) * _GRID
     return tile, np.linspace(0, length - tile, count).round().astype(int).tolist()
 
 

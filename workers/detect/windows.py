@@ -8,11 +8,10 @@ import numpy as np
 
 from workers.decode.picture import Affine, Picture
 from workers.detect.detector import Detector
-from workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, Face, Faces, overlap, side
+from workers.detect.faces import BOX, LANDMARKS, SCORE, Face, Faces, overlap, side
 
 SIDE = 192
 _AT_ONCE = 32  # windows held in memory
-_TIGHT, _WIDE = 1.12, 1.7  # a window's side over the face's
 _CENTRED_IOU = 0.7
 _EXPECTED_IOU = 0.25
 SURE = 0.9
@@ -30,9 +29,10 @@ def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
     A tight window gives the best landmarks. A wide one also finds a face that has moved, or is
     recognisable only from its surroundings; what it finds gets a tight window again.
     """
-    found = _look_once(guesses, detector, _TIGHT)
-    missed = [n for n, face in enumerate(found) if _score(face) < SURE]
-    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, _WIDE), strict=True):
+    (tight, wide), sure = detector.margins, detector.as_sure_as(SURE)
+    found = _look_once(guesses, detector, tight)
+    missed = [n for n, face in enumerate(found) if _score(face) < sure]
+    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, wide), strict=True):
         if _score(face) > _score(found[n]):
             found[n] = face
 
@@ -42,8 +42,8 @@ def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
         if face is not None and face[SCORE] > 0.5 and overlap(face, guesses[n].face) < _CENTRED_IOU
     }
     again = [Guess(guesses[n].picture, face) for n, face in moved.items()]
-    for n, face in zip(moved, _look_once(again, detector, _TIGHT), strict=True):
-        if _score(face) >= min(SURE, _score(found[n])):
+    for n, face in zip(moved, _look_once(again, detector, tight), strict=True):
+        if _score(face) >= min(sure, _score(found[n])):
             found[n] = face
     return found
 
@@ -69,14 +69,19 @@ def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float) -> l
     return found
 
 
-def _window(face: Face, margin: float) -> Affine:
-    x1, y1, x2, y2, ax, ay, bx, by, _, _, cx, cy, dx, dy = face[POINTS].tolist()
+def roll(face: Face) -> float:
+    """In radians."""
+    ax, ay, bx, by, _, _, cx, cy, dx, dy = face[LANDMARKS].tolist()
     # In profile the eyes nearly coincide, so the line from eyes to mouth votes on the roll too.
     across = (bx - ax + dx - cx, by - ay + dy - cy)
     down = (cx + dx - ax - bx, cy + dy - ay - by)
-    roll = math.atan2(across[1] - down[0], across[0] + down[1])
-    scale = SIDE / (margin * side(face))
-    cos, sin = scale * math.cos(roll), scale * math.sin(roll)
+    return math.atan2(across[1] - down[0], across[0] + down[1])
+
+
+def _window(face: Face, margin: float) -> Affine:
+    x1, y1, x2, y2 = face[BOX].tolist()
+    scale, angle = SIDE / (margin * side(face)), roll(face)
+    cos, sin = scale * math.cos(angle), scale * math.sin(angle)
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
     return np.array([[cos, sin, SIDE / 2 - cos * x - sin * y], [-sin, cos, SIDE / 2 + sin * x - cos * y]])
 

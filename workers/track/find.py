@@ -7,8 +7,11 @@ import numpy as np
 
 from schemas.sections.detector import DetectorRecipe
 from workers.decode.picture import Frame
-from workers.detect.detector import Detector
-from workers.detect.faces import Faces
+from workers.detect.borrow import borrow_landmarks
+from workers.detect.detector import RETINAFACE_SCORES, Detector
+from workers.detect.faces import SCORE, SEARCH_SCORE, Faces
+from workers.detect.search import search
+from workers.limits import check_face_count
 from workers.track.cuts import mark_cuts, spares_faces
 from workers.track.stretch import Stretch
 
@@ -29,19 +32,33 @@ class Sighting:
 def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorRecipe) -> Iterator[Sighting]:
     """One sighting for every frame, in order."""
     carried: tuple[Frame, Faces] | None = None
-    every_frame = recipe.search == "every_frame"
+    # A window costs a model with a fixed input as much as a search.
+    every_frame = recipe.search == "every_frame" or detector.input_size is not None
     since_fine = 0
     for run, cut in _runs(frames, 1 if every_frame else _STRETCH_FRAMES):
         since_fine += len(run)
         if cut or every_frame or since_fine >= _FINE_SEARCH_FRAMES:
             since_fine = 0
-        found = Stretch(run, None if cut else carried, detector, recipe).solve(fine=since_fine == 0)
+        is_whole_shot = cut and len(run) == 1  # as a photo is
+        if detector.input_size or ((every_frame or is_whole_shot) and not detector.refines):
+            found = [_searched(run[0], detector, recipe)]
+        else:
+            found = Stretch(run, None if cut else carried, detector, recipe).solve(fine=since_fine == 0)
         if cut and carried and spares_faces(carried[0].picture, run[0].picture, carried[1], found[0]):
             cut = False
         carried = run[-1], found[-1]
+        if detector.landmarker:
+            found = borrow_landmarks([frame.picture for frame in run], found, detector.landmarker)
         for frame, faces in zip(run, found, strict=True):
-            yield Sighting(frame, cut and frame is run[0], _as_stored(faces))
+            yield Sighting(frame, cut and frame is run[0], _as_stored(faces, detector))
         run.clear()  # or its pixels would live until the next run is complete
+
+
+def _searched(frame: Frame, detector: Detector, recipe: DetectorRecipe) -> Faces:
+    faces = search(frame.picture, detector, recipe, close_ups=True, fine=True, squares=detector.squares)
+    faces = faces[faces[:, SCORE] >= recipe.min_score]
+    check_face_count(len(faces))
+    return faces
 
 
 def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], bool]]:
@@ -58,6 +75,9 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
         yield run, starts_shot
 
 
-def _as_stored(faces: Faces) -> Faces:
+def _as_stored(faces: Faces, detector: Detector) -> Faces:
     """Left to right and rounded as in the table, so that cropping again gives the same bytes."""
-    return faces[np.argsort(faces[:, 0], kind="stable")].astype(np.float32).astype(np.float64)
+    faces = faces[np.argsort(faces[:, 0], kind="stable")]
+    if detector.scores:  # the rules for tracks are written in RetinaFace's
+        faces[:, SEARCH_SCORE] = np.interp(faces[:, SEARCH_SCORE], detector.scores, RETINAFACE_SCORES)
+    return faces.astype(np.float32).astype(np.float64)

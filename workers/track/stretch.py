@@ -59,6 +59,9 @@ class Stretch:
         recipe: DetectorRecipe,
     ) -> None:
         self._detector, self._recipe = detector, recipe
+        self._sure, self._suspect, self._overruling = map(
+            detector.as_sure_as, (SURE, _LOSS_IS_SUSPECT, _OVERRULES_A_SEARCH)
+        )
         self._pictures = [frame.picture for frame in frames]
         self._found: defaultdict[int, list[Face]] = defaultdict(list)
         self._tried: defaultdict[int, list[Face]] = defaultdict(list)
@@ -86,7 +89,7 @@ class Stretch:
             lost = {
                 lead.at
                 for lead in leads
-                if lead.face[SCORE] >= _LOSS_IS_SUSPECT
+                if lead.face[SCORE] >= self._suspect
                 and lead.at not in self._searched
                 and not self._has(lead.at, lead.face)
             }
@@ -103,7 +106,7 @@ class Stretch:
         last = len(self._pictures) - 1
         since, reference = (-1, self._before) if self._before else (0, self._pictures[0])
         known = np.vstack(list(self._searched.values()))
-        elsewhere = _outside(known[known[:, SCORE] >= SURE], reference)
+        elsewhere = _outside(known[known[:, SCORE] >= self._sure], reference)
         for at in range(since + 1, last - 1):
             change = changed_pixels(reference, self._pictures[at])
             share = np.count_nonzero(change & elsewhere) / change.size
@@ -142,7 +145,7 @@ class Stretch:
         searched = lead.face[SCORE] if lead.seen else 0.0
         if face is None or face[SCORE] < least:
             return lead.face if searched >= least else None  # some show only in their surroundings
-        if lead.seen and searched < least and face[SCORE] < _OVERRULES_A_SEARCH:
+        if lead.seen and searched < least and face[SCORE] < self._overruling:
             return None
         face[SCORE], face[SEARCH_SCORE] = max(face[SCORE], searched), searched
         return face
@@ -152,7 +155,7 @@ class Stretch:
             for found in self._found[lead.at]:
                 if overlap(lead.face, found) > SAME_FACE_IOU:
                     found[SEARCH_SCORE] = max(found[SEARCH_SCORE], lead.face[SCORE])
-            return not self._has(lead.at, lead.face, min(lead.face[SCORE], SURE))
+            return not self._has(lead.at, lead.face, min(lead.face[SCORE], self._sure))
         return not self._has(lead.at, lead.face) and not any(
             overlap(lead.face, tried) > 0.7 for tried in self._tried[lead.at]
         )

@@ -1,0 +1,1 @@
+"""From an MXNet checkpoint to ONNX, without MXNet."""

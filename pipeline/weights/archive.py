@@ -1,0 +1,38 @@
+"""Reading one file of a zip. Nothing is unpacked to disk, so a member's path decides nothing."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from faceshard.errors import UsageError
+
+MAX_MODEL_BYTES = 2**31 - 1  # an ONNX file can hold no more
+
+
+def member_names(path: Path) -> list[str]:
+    """Without their folders."""
+    with _opened(path) as archive:
+        return [PurePosixPath(name).name for name in archive.namelist()]
+
+
+def read_member(path: Path, *names: str) -> bytes:
+    """The one member that has one of `names`, in whatever folder."""
+    with _opened(path) as archive:
+        found = [each for each in archive.infolist() if PurePosixPath(each.filename).name in names]
+        if len(found) != 1:
+            raise UsageError(f"{path} holds {len(found)} files named {names[0]}, not one.")
+        if found[0].file_size > MAX_MODEL_BYTES:
+            raise UsageError(f"{path}: {names[0]} is past the limit of 2 GiB for a model.")
+        with archive.open(found[0]) as member:
+            return member.read(found[0].file_size)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last for a password
+        raise UsageError(f"{path} cannot be read as a zip archive: {error}.") from None

@@ -1,0 +1,31 @@
+"""Five points for the boxes of a detector that has none, from the windows of another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from workers.decode.picture import Picture
+from workers.detect.detector import Detector
+from workers.detect.faces import COLUMNS, LANDMARKS, Face, Faces
+from workers.detect.windows import Guess, look, roll
+
+_UPRIGHT = np.radians(10)
+
+
+def borrow_landmarks(pictures: Sequence[Picture], found: Sequence[Faces], lender: Detector) -> list[Faces]:
+    """The same boxes and scores. A box in which `lender` sees no face cannot be aligned, and is dropped."""
+    boxes = [(at, face) for at, faces in enumerate(found) for face in faces]
+    seen = look([Guess(pictures[at], face) for at, face in boxes], lender)
+    # A box says nothing of roll, so only a second window can show a tilted face upright.
+    tilted = {n: face for n, face in enumerate(seen) if face is not None and abs(roll(face)) > _UPRIGHT}
+    again = look([Guess(pictures[boxes[n][0]], face) for n, face in tilted.items()], lender)
+    for n, face in zip(tilted, again, strict=True):
+        if face is not None:
+            seen[n] = face
+
+    result: list[list[Face]] = [[] for _ in found]
+    for (at, box), face in zip(boxes, seen, strict=True):
+        if face is not None:
+            result[at].append(box.copy())
+            result[at][-1][LANDMARKS] = face[LANDMARKS]
+    return [np.array(faces).reshape(-1, COLUMNS) for faces in result]

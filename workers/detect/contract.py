@@ -1,0 +1,79 @@
+"""What an ONNX file says about itself: its input, and the family that its outputs belong to."""
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from faceshard.errors import UsageError
+from schemas.sections.detector import Family
+from workers.detect.detector import WrongModelError
+
+_TITLES: dict[Family, str] = {"retinaface": "a RetinaFace", "ssh": "an SSH", "scrfd": "an SCRFD"}
+_OUTPUTS: dict[Family, tuple[int, ...]] = {"retinaface": (3,), "ssh": (6, 9), "scrfd": (6, 9, 10, 15)}
+_RANKS: dict[Family, tuple[int, ...]] = {"retinaface": (3,), "ssh": (4,), "scrfd": (2, 3)}
+
+
+def title(family: Family) -> str:
+    return f"{_TITLES[family]} model"
+
+
+def parse(name: str, data: bytes, family: Family) -> onnx.ModelProto:
+    """The model, if its input and outputs are those of `family`."""
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise UsageError(
+            f"{name} is not an ONNX file. For an MXNet checkpoint, run `faceshard models convert`."
+        )
+    if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in model.graph.initializer):
+        raise UsageError(f"{name} keeps its weights in another file. Save it as one ONNX file.")
+    try:
+        _check_outputs(model.graph, family)
+        _check_input(model.graph)
+    except WrongModelError as error:
+        raise UsageError(f"{name} is not {title(family)}: {error}.") from None
+    return model
+
+
+def has_landmarks(graph: onnx.GraphProto) -> bool:
+    return len(graph.output) not in (6, 10)
+
+
+def inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Without the weights, which older exporters list too."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [value for value in graph.input if value.name not in weights]
+
+
+def shape(value: onnx.ValueInfoProto) -> list[int]:
+    """0 stands for a free axis."""
+    return [max(axis.dim_value, 0) for axis in value.type.tensor_type.shape.dim]
+
+
+def input_size(graph: onnx.GraphProto) -> tuple[int, int] | None:
+    """(width, height), if either is fixed."""
+    _, _, height, width = shape(inputs(graph)[0])
+    return (width or height, height or width) if width or height else None
+
+
+def _check_outputs(graph: onnx.GraphProto, family: Family) -> None:
+    ranks = {len(shape(output)) for output in graph.output} - {0}  # a file need not declare them
+    fitting = [each for each in _TITLES if len(graph.output) in _OUTPUTS[each] and ranks <= set(_RANKS[each])]
+    if family in fitting:
+        return
+    if fitting:
+        raise WrongModelError(f"it has the outputs of {title(fitting[0])}. Set detector.family={fitting[0]}")
+    raise WrongModelError(f"its {len(graph.output)} outputs are those of none of {', '.join(_TITLES)}")
+
+
+def _check_input(graph: onnx.GraphProto) -> None:
+    if len(found := inputs(graph)) != 1:
+        raise WrongModelError(f"it has {len(found)} inputs, not one picture")
+    axes = shape(found[0])
+    is_float = found[0].type.tensor_type.elem_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
+    if len(axes) != 4 or axes[0] > 1 or axes[1] not in (0, 3) or not is_float:
+        raise WrongModelError(
+            f"its input is {onnx.helper.printable_type(found[0].type)}, "
+            "not floats of [batch, 3, height, width] with a batch that is free or 1"
+        )

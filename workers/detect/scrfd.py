@@ -1,0 +1,61 @@
+"""SCRFD, the detector in insightface's packs: distances from points on a grid."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from workers.decode.picture import Pixels
+from workers.detect import contract, graph
+from workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError
+from workers.detect.faces import Faces, assemble
+from workers.detect.runtime import Network, Provider
+
+_MEAN, _SCALE = (127.5, 127.5, 127.5), 1 / 128
+_WIDTHS = (1, 4, 10)  # scores, boxes and landmarks; each kind has an output for every stride
+
+
+class SCRFD(Detector):
+    squares = True
+    margins = (1.5, 2.2)
+    scores = (0, 0.5, 0.62, 0.8)  # it gives clear faces 0.7 to 0.9, where RetinaFace gives 0.99
+
+    def __init__(self, model: onnx.ModelProto, provider: Provider, mean: Mean | None) -> None:
+        outputs = model.graph.output
+        levels, self._points = (3, 2) if len(outputs) < 10 else (5, 1)
+        self._strides = [8 * 2**level for level in range(levels)]
+        self._widths = [width for width in _WIDTHS for _ in self._strides][: len(outputs)]
+        self.input_size = contract.input_size(model.graph)
+        is_batched = len(contract.shape(outputs[0])) == 3
+        graph.take_bytes(model, mean or _MEAN, rgb=True, scale=_SCALE)
+        if not is_batched:
+            graph.add_batch_axis(model, self._widths)
+        self._network = Network(model.SerializeToString(), provider)
+
+    def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
+        width, count = pictures[0].shape[1], len(self._strides)
+        return [
+            np.vstack(
+                [self._decode(outputs[n::count], stride, width) for n, stride in enumerate(self._strides)]
+            )
+            for outputs in self._network.run(pictures)
+        ]
+
+    def check(self, blank: Pixels) -> None:
+        (outputs,) = self._network.run([blank])
+        height, width = blank.shape[:2]
+        counts = [math.ceil(height / each) * math.ceil(width / each) * self._points for each in self._strides]
+        if [output.shape for output in outputs] != list(zip(counts * 3, self._widths, strict=False)):
+            raise WrongModelError("its outputs are not scores, then boxes, then landmarks, by rising stride")
+        if not all(scores.min() >= 0 and scores.max() <= 1 for scores in outputs[: len(counts)]):
+            raise WrongModelError("its scores are not probabilities; export it with the sigmoid")
+
+    def _decode(self, level: Outputs, stride: int, width: int) -> Faces:
+        scores, boxes, *landmarks = level
+        kept = np.flatnonzero(scores[:, 0] > LEAST_SCORE)
+        row, column = np.divmod(kept // self._points, math.ceil(width / stride))
+        cells = np.c_[column, row]
+        corners = np.hstack([cells - boxes[kept, :2], cells + boxes[kept, 2:]]) * stride
+        points = (np.tile(cells, 5) + landmarks[0][kept]) * stride if landmarks else None
+        return assemble(corners, points, scores[kept, 0])

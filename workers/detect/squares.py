@@ -1,0 +1,41 @@
+"""Searching a picture exactly as the insightface package does, so that its users get the same faces."""
+
+import cv2
+import numpy as np
+
+from workers.decode.picture import Picture, Pixels
+from workers.detect.detector import Detector, padded
+from workers.detect.faces import BOX, POINTS, SAME_FACE_IOU, SCORE, Faces, overlaps
+
+_FROM_AFAR = 128
+
+
+def search_squares(picture: Picture, detector: Detector, side: int) -> Faces:
+    """The best anchor of each face, over squares of 128 and `side` pixels, or over a fixed input."""
+    pixels = picture.resized(picture.size)
+    sizes = [detector.input_size] if detector.input_size else sorted({(_FROM_AFAR,) * 2, (side, side)})
+    return _best_anchors(np.vstack([_anchors(pixels, detector, size) for size in sizes]))
+
+
+def _anchors(pixels: Pixels, detector: Detector, size: tuple[int, int]) -> Faces:
+    # The rounding, and a plain bilinear resize however far it shrinks, are insightface's.
+    tallness = pixels.shape[0] / pixels.shape[1]
+    width, height = size
+    if tallness > height / width:
+        width = max(int(height / tallness), 1)
+    else:
+        height = max(int(width * tallness), 1)
+    (anchors,) = detector.anchors([padded(cv2.resize(pixels, (width, height)), size)], small_faces=True)
+    anchors[:, POINTS] /= height / pixels.shape[0]
+    return anchors
+
+
+def _best_anchors(anchors: Faces) -> Faces:
+    anchors = anchors[np.argsort(-anchors[:, SCORE], kind="stable")]
+    boxes = anchors[:, BOX] + (0, 0, 1, 1)  # insightface counts both edges as inside
+    remaining, best = np.arange(len(anchors)), []
+    while len(remaining):
+        first, rest = remaining[0], remaining[1:]
+        best.append(first)
+        remaining = rest[overlaps(boxes[first, None], boxes[rest])[0] <= SAME_FACE_IOU]
+    return anchors[best]
