@@ -17,6 +17,7 @@ from pipeline.execute.packing import pack
 from pipeline.report import now
 from pipeline.weights import Weights
 from schemas.recipe import Recipe
+from schemas.shape import Shape
 from workers.store.locate import open_store
 from workers.store.shards import PartWriter
 from workers.store.status import SourceStatus
@@ -28,16 +29,21 @@ def make_dataset(folder: Path, out: Path, count: int) -> None:
             (folder / f"batch{number // 1000}").mkdir(parents=True)
         (folder / f"batch{number // 1000}/video_{number:09d}.mp4").touch()
     recipe, store, parts = Recipe(), open_store(out), []
-    model = Weights(recipe.detector.model, None).sha256
+    model = Weights(recipe.detector, None).sha256
     with store.lock():
         for sources in pack(discover([str(folder)], sequences=False).sources.values(), lambda _: 1, 100):
-            with PartWriter(store, 1, fingerprint.made_with(recipe, model)) as writer:
+            with PartWriter(store, 1, fingerprint.made_with(recipe, model, Shape()), Shape()) as writer:
                 for source in sources:
                     SourceStatus(source, hashlib.sha256(source.name.encode()).hexdigest()).write(writer)
                 writer.add("frames", {})
                 writer.add("faces", {})
                 parts.append(writer.finish())
-        built_by = {"algorithm": str(fingerprint.ALGORITHM), "model_sha256": model}
+        built_by = {
+            "algorithm": str(fingerprint.ALGORITHM),
+            "model_sha256": model,
+            "labels": "",
+            "duplicates": "",
+        }
         counts = {"ok": count, "partial": 0, "failed": 0}
         commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)))
 

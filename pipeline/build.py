@@ -4,28 +4,34 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from faceshard import __version__
+from faceshard import __version__, layout
 from faceshard.errors import FaceshardError
 from faceshard.manifest import Manifest, Part
 from pipeline import fingerprint, guard
 from pipeline.commit import commit, publish, tidy, with_every_table
+from pipeline.dedup.references import reference_digest
 from pipeline.discover import discover
 from pipeline.execute.executor import Executor, RunOptions
 from pipeline.execute.packing import extract_tasks, hash_tasks
+from pipeline.findings import read_findings
 from pipeline.forgotten import Forgotten
+from pipeline.marks.given import read_given
+from pipeline.marks.plan import Duplicates, MarkPlan, plan_marks
 from pipeline.merge import plan_merges
 from pipeline.models import JobModels
 from pipeline.plan import Plan, Planner
 from pipeline.progress import say
 from pipeline.report import Report, count_sources, now, read_problems
-from pipeline.state import State, read_state
+from pipeline.state import State, read_ledger, read_state
 from pipeline.summary import describe_changes
 from schemas.recipe import Recipe
-from schemas.shape import Shape
 from workers.store.locate import open_store
 from workers.tasks import Job, Repack, Task
+
+_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
@@ -64,10 +70,20 @@ class _Run:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
+        if request.recipe.dedup.enabled and request.recipe.dedup.reference:
+            reference_digest(
+                request.recipe.dedup.reference, request.recipe.dedup
+            )  # refuses a missing folder early
+        self._given = given = read_given(request.recipe, self._found.sources)
+        if given.labels and request.recipe.join.own_landmarks and request.recipe.needs_detector:
+            self._found.sources |= given.labels.with_own_landmarks(self._found.sources)
 
     def rehearse(self) -> tuple[Report, Plan]:
         state = read_state(self._store)
-        plan = self._plan(state, self._job(state))
+        job = self._job(state)
+        plan = self._plan(state, job)
+        if not self._request.recipe.dedup.enabled:  # which videos are duplicates is not known yet
+            self._count_marks(plan, self._marks(job, state, plan.kept))
         try:
             self._guard(plan, state)
         except guard.CommitRefusedError as refusal:
@@ -75,6 +91,7 @@ class _Run:
         return self._report, plan
 
     def build(self) -> Report:
+        guard.check_labels_match(self._given, self._request.recipe, self._found)
         if self._is_new:
             self._executor.prepare()  # before a folder appears that could never be filled
         report = self._report
@@ -108,35 +125,38 @@ class _Run:
         job = self._job(state)
         plan = self._plan(state, job)
         self._guard(plan, state)
-        if state.head and self._is_current(state, plan):
+        marks = self._marks(job, state, plan.kept) if self._is_current(state, plan) else None
+        if state.head and marks and not marks.tasks and marks.digests.items() <= state.head.built_by.items():
             report.outcome, report.problems = "unchanged", read_problems(store, state.head.parts)
             return
 
+        if marks:
+            self._count_marks(plan, marks)
         say(f"faceshard {__version__}, building version {job.version}: {describe_changes(report)}")
         for reason in report.reasons:
             say(f"  because {reason}")
         began, startup = time.monotonic(), self._executor.startup_seconds
-        parts = self._execute(plan, job)
+        parts = self._extract(plan, job)
         report.problems = read_problems(store, parts)
         if not self._request.force:
             guard.check_failures(
                 plan, state, {each.source for each in report.problems if each.status == "failed"}
             )
-        manifest = self._manifest(job, parts)
+        marks = marks or self._marks(job, state, parts)
+        self._count_marks(plan, marks)
+        staying, merges = plan_merges(
+            [*marks.staying, *self._executor.run(job, marks.tasks, "Labelling").parts]
+        )
+        manifest = self._manifest(job, [*staying, *self._executor.run(job, merges, "Merging").parts], marks)
         commit(store, manifest)
         report.outcome = "committed"
         report.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
         self._describe(manifest)
 
     def _job(self, state: State) -> Job:
-        recipe = self._request.recipe
-        return Job(
-            self._store,
-            state.latest + 1,
-            recipe,
-            fingerprint.made_with(recipe, self._weights.sha256),
-            Shape.of(recipe),
-        )
+        recipe, shape = self._request.recipe, self._given.shape
+        made_with = fingerprint.made_with(recipe, self._weights.sha256, shape)
+        return Job(self._store, state.latest + 1, recipe, made_with, shape)
 
     def _plan(self, state: State, job: Job) -> Plan:
         request, report, found = self._request, self._report, self._found
@@ -155,6 +175,9 @@ class _Run:
         report.changes, report.resumed = plan.changes, plan.resumed
         report.skipped_files, report.forgotten_files = found.skipped, len(erased) + len(erased_copies)
         report.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
+        report.labels_without_source, examples = self._given.without_source
+        report.sources_without_labels = len(self._given.unlabelled)
+        report.examples = {"no source": examples[:_EXAMPLES], "no labels": self._given.unlabelled[:_EXAMPLES]}
         if state.head:
             report.reasons = fingerprint.differences(state.head, request.recipe, self._weights.sha256)
         return plan
@@ -162,12 +185,13 @@ class _Run:
     def _guard(self, plan: Plan, state: State) -> None:
         if not self._request.force:
             guard.check_removals(plan, state, self._found)
+            guard.check_labels_stay(self._given, state)
 
     def _is_current(self, state: State, plan: Plan) -> bool:
         work = plan.copies or plan.recrops or plan.extract or plan.changes or plan.resumed
         return state.is_sound and not work and not self._report.reasons
 
-    def _execute(self, plan: Plan, job: Job) -> list[Part]:
+    def _extract(self, plan: Plan, job: Job) -> list[Part]:
         executor, report = self._executor, self._report
         tasks: list[Task] = []
         if plan.extract or plan.recrops:
@@ -175,10 +199,30 @@ class _Run:
         tasks += [Repack((keep,)) for keep in plan.copies]
         done = executor.run(job, tasks, "Building")
         report.frames_processed, report.stage_seconds = done.frames, dict(done.seconds)
-        staying, merges = plan_merges([*plan.kept, *done.parts])
-        return [*staying, *executor.run(job, merges, "Merging").parts]
+        return [*plan.kept, *done.parts]
 
-    def _manifest(self, job: Job, parts: list[Part]) -> Manifest:
+    def _marks(self, job: Job, state: State, parts: list[Part]) -> MarkPlan:
+        known = {part.id: rows for part, rows in state.parts}
+        ledgers = self._store.each(lambda part: known.get(part.id) or read_ledger(self._store, part), parts)
+        duplicates = Duplicates()
+        if job.recipe.dedup.enabled:
+            from pipeline.marks.duplicates import decide_duplicates
+
+            embed = partial(self._executor.run, job, label="Reading the references")
+            duplicates = decide_duplicates(
+                job, state, parts, {*self._found.sources} - {*self._given.unlabelled}, embed
+            )
+            self._report.unreadable_references = list(duplicates.unreadable_references)
+        return plan_marks(job, list(zip(parts, ledgers, strict=True)), self._given, duplicates)
+
+    def _count_marks(self, plan: Plan, marks: MarkPlan) -> None:
+        plan.fates = dict.fromkeys(marks.changed, "relabelled") | plan.fates
+        self._report.changes = plan.changes
+        self._report.label_notes = marks.notes
+
+    def _manifest(self, job: Job, parts: list[Part], marks: MarkPlan) -> Manifest:
+        labels = self._given.labels
+        orphans = labels.orphan_rows(job.recipe.splits) if labels else None
         return Manifest(
             version=job.version,
             created=now(),
@@ -187,15 +231,21 @@ class _Run:
                 "faceshard": __version__,
                 "algorithm": str(fingerprint.ALGORITHM),
                 "model_sha256": self._weights.sha256,
+                **marks.digests,
             },
             roots=[guard.root_mark(root) for root, count in self._found.roots.items() if count],
             counts=count_sources(parts, self._report.problems),
             changes=self._report.changes,
             reasons=self._report.reasons,
-            parts=with_every_table(self._store, job.version, job.shape, parts),
+            parts=with_every_table(job, self._given.shape.tables, parts, orphans),
+            vocabularies=marks.vocabularies,
+            label_notes=marks.notes,
         )
 
     def _describe(self, manifest: Manifest) -> None:
         report = self._report
         report.version, report.sources = manifest.version, manifest.counts
         report.frames, report.faces = manifest.rows("frames"), manifest.rows("faces")
+        report.tables = {table: manifest.rows(table) for table in layout.TABLES if manifest.shards(table)}
+        report.label_notes = manifest.label_notes
+        report.findings = read_findings(self._store, manifest)

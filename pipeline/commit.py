@@ -1,26 +1,32 @@
 """Making a version the dataset's latest, and showing it to plain Parquet readers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from posixpath import basename
 
 import pyarrow as pa
 
 from faceshard import layout
 from faceshard.manifest import Manifest, Part
-from schemas.shape import Shape
 from workers.store.base import Store, StoreError
 from workers.store.integrity import marked_as_damaged
-from workers.store.shards import PartWriter
+from workers.tasks import Job
 
 
-def with_every_table(store: Store, version: int, shape: Shape, parts: Sequence[Part]) -> tuple[Part, ...]:
-    """A table without rows gets an empty shard, so that readers still find it and its columns."""
-    missing = set(shape.tables) - {shard.table for part in parts for shard in part.shards}
-    if not missing:
+def with_every_table(
+    job: Job, tables: Iterable[str], parts: Sequence[Part], orphans: pa.Table | None = None
+) -> tuple[Part, ...]:
+    """Adds a part for the labels without a source, and for tables without rows.
+
+    Those get an empty shard, so that readers still find them and their columns.
+    """
+    missing = set(tables) - {shard.table for part in parts for shard in part.shards}
+    if not missing and not orphans:
         return tuple(parts)
-    with PartWriter(store, version, {}, shape) as writer:
+    with job.writer() as writer:
         for table in sorted(missing):
-            writer.add_batch(table, pa.RecordBatch.from_pylist([], shape.schemas[table]))
+            writer.add_batch(table, job.shape.schemas[table].empty_table())
+        if orphans:
+            writer.add_batch("labels", orphans)
         return (*parts, writer.finish())
 
 

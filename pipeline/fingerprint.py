@@ -4,9 +4,10 @@ import hashlib
 import json
 from typing import Any, get_args
 
-from faceshard.manifest import Manifest
+from faceshard.manifest import FORMAT_VERSION, Manifest
 from schemas.recipe import Recipe, settings
-from schemas.sections.base import Stage
+from schemas.sections.base import MOVING, Stage
+from schemas.shape import Shape
 
 # Raise by hand when the same recipe and source would give other rows, as after a new default.
 ALGORITHM = 1
@@ -17,20 +18,27 @@ def flat(recipe: dict[str, Any]) -> dict[str, Any]:
     return {f"{section}.{key}": value for section, keys in recipe.items() for key, value in keys.items()}
 
 
-def made_with(recipe: Recipe, model_sha256: str) -> dict[str, str]:
+def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]:
     """A digest for each stage. Defaults are left out, so that a new key rebuilds nothing."""
     values = flat(recipe.stored())
     defaults = flat(Recipe().stored())
+    crops_are_redone = recipe.clips.mode == "faces" and not recipe.faces.enabled  # no landmarks are stored
     digests = {}
     for stage in get_args(Stage):
-        keys = [setting.key for setting in settings() if stage in setting.redoes]
+        stages = {stage, "crop"} if crops_are_redone and stage in MOVING else {stage}
+        keys = [setting.key for setting in settings() if stages.intersection(setting.redoes)]
         used = {key: values[key] for key in keys if values[key] != defaults[key]}
         if "detector.model" in keys:
             used["detector.model"] = model_sha256  # it counts by content, wherever its file is
+        if stage == "crop":
+            used = {} if recipe.faces.ready_made else used | {"quality": True}  # format 1 has no such columns
         digests[stage] = hashlib.sha256(json.dumps([ALGORITHM, used], sort_keys=True).encode()).hexdigest()[
             :16
         ]
-    return digests
+    columns = [
+        (table, field.name, str(field.type)) for table in shape.tables for field in shape.schemas[table]
+    ]
+    return digests | {"columns": hashlib.sha256(repr(columns).encode()).hexdigest()[:16]}
 
 
 def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
@@ -45,4 +53,6 @@ def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
         reasons.append("the weights changed")
     if head.built_by["algorithm"] != str(ALGORITHM):
         reasons.append("this release of faceshard finds or crops faces differently")
+    if head.format < FORMAT_VERSION:
+        reasons.append(f"format {FORMAT_VERSION} adds columns")
     return reasons

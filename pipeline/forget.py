@@ -4,9 +4,11 @@ It is the one command that rewrites history. If it is interrupted, running it ag
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from faceshard import layout
 from faceshard.errors import UsageError
@@ -17,21 +19,30 @@ from pipeline.report import count_sources, read_problems
 from pipeline.state import Known, existing_versions, read_ledger, read_manifest
 from pipeline.vacuum import unused_shards
 from schemas.recipe import Recipe
-from schemas.shape import Shape
 from workers.source import Source
 from workers.store.base import Store
 from workers.store.repack import repack
+from workers.store.shards import read_rows, read_schema
 from workers.tasks import Job, Keep, Repack
 
 
+@dataclass(frozen=True)
+class _AsStored:
+    """An old version keeps the columns that it has, whatever today's would be."""
+
+    schemas: dict[str, pa.Schema]
+
+
 def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
-    """The names erased: those given, and any other under which the same content is or was stored."""
+    """The names erased: those given, and any other that is or was a copy or duplicate of them."""
     existing_versions(store)
     with nullcontext() if dry_run else store.lock():
         manifests = [read_manifest(store, number) for number in existing_versions(store)]
         parts = {part.id: part for manifest in manifests for part in manifest.parts}
         forgotten = Forgotten.read(store)
-        named = [row for part in parts.values() for row in read_ledger(store, part) if row.source in names]
+        ledgers = {part.id: read_ledger(store, part) for part in parts.values()}
+        group = _with_duplicates(store, parts.values(), names)
+        named = [row for rows in ledgers.values() for row in rows if row.source in group]
         for unknown in set(names) - {row.source for row in named} - set(forgotten.among(names)):
             raise UsageError(
                 f"No version of {store.location} has a source {unknown!r}. Use its name in `sources`."
@@ -41,8 +52,8 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
 
         erased, survivors = set(names), {}
         for part in parts.values():
-            rows = read_ledger(store, part)
-            gone = {row.source for row in rows if row.source in names or row.sha256 in forgotten.contents}
+            rows = ledgers[part.id]
+            gone = {row.source for row in rows if row.source in group or row.sha256 in forgotten.contents}
             erased |= gone
             if gone:
                 survivors[part.id] = [row for row in rows if row.source not in gone]
@@ -52,6 +63,15 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
         return sorted(erased)
 
 
+def _with_duplicates(store: Store, parts: Iterable[Part], names: Collection[str]) -> set[str]:
+    """Or the next build would keep a re-encoded copy in place of the erased video."""
+    shards = (shard for part in parts for shard in part.of("sources"))
+    rows = read_rows(store, shards, ["source", "duplicate_of"])
+    links = {(row["source"], row["duplicate_of"]) for row in rows if row["duplicate_of"]}
+    group = {*names, *(kept for copy, kept in links if copy in names)}
+    return group | {copy for copy, kept in links if kept in group}
+
+
 def _erase(
     store: Store, manifests: list[Manifest], survivors: dict[str, list[Known]], names: set[str]
 ) -> None:
@@ -59,17 +79,21 @@ def _erase(
     for position, manifest in enumerate(manifests):
         if not any(part.id in survivors for part in manifest.parts):
             continue
+        shards = {shard.table: shard for part in manifest.parts for shard in part.shards}
+        job = Job(
+            store,
+            manifest.version,
+            Recipe(),
+            {},
+            _AsStored({t: read_schema(store, s) for t, s in shards.items()}),
+        )
         for part in manifest.parts:
             if survivors.get(part.id) and part.id not in replacements:
-                replacements[part.id] = _copy(store, manifest.version, part, survivors[part.id])
-        parts = [
-            replacements.get(part.id, part)
-            for part in manifest.parts
-            if part.of("ledger") and survivors.get(part.id) != []
-        ]
+                replacements[part.id] = _copy(job, part, survivors[part.id])
+        parts = [replacements.get(part.id, part) for part in manifest.parts if survivors.get(part.id) != []]
         counts = count_sources(parts, read_problems(store, parts))
         manifests[position] = replace(
-            manifest, counts=counts, parts=with_every_table(store, manifest.version, Shape(), parts)
+            manifest, counts=counts, parts=with_every_table(job, shards.keys() & layout.TABLES, parts)
         )
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 
@@ -80,8 +104,6 @@ def _erase(
     store.delete(key for key in store.list(layout.REPORTS) if any(map(store.read(key).__contains__, quoted)))
 
 
-def _copy(store: Store, version: int, part: Part, rows: list[Known]) -> Part:
+def _copy(job: Job, part: Part, rows: list[Known]) -> Part:
     sources = {row.source: Source(row.source, "", row.kind, row.size, row.stamp) for row in rows}
-    return repack(
-        Repack((Keep(part, sources),)), Job(store, version, Recipe(), part.made_with, Shape()), lambda: None
-    )
+    return repack(Repack((Keep(part, sources),)), replace(job, made_with=part.made_with), lambda: None)

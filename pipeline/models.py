@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.dedup.model import embedding_model
 from pipeline.weights import Weights
 from schemas.recipe import Recipe
 
@@ -23,4 +24,7 @@ class JobModels:
     def fetch(self) -> "ModelFiles":
         from workers.models import ModelFiles
 
-        return ModelFiles(self._weights.load() if self._weights else None)
+        return ModelFiles(
+            self._weights.load() if self._weights else None,
+            embedding_model(self._folder) if self._recipe.dedup.enabled else None,
+        )

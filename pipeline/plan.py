@@ -68,17 +68,20 @@ class Planner:
         return [source for source in self._unmatched.values() if source.size in sizes]
 
     def match_by_content(self, hashes: dict[str, str]) -> None:
-        free: defaultdict[tuple[str, str | None], list[_Held]] = defaultdict(list)
+        free: defaultdict[tuple[str, bytes, str | None], list[_Held]] = defaultdict(list)
         for held in self._free:
-            source = self._unmatched.get(held.row.source)
-            if source and (source.kind, hashes.get(source.name)) == (held.row.kind, held.row.sha256):
+            source, content = (
+                self._unmatched.get(held.row.source),
+                (held.row.kind, held.row.given or b"", held.row.sha256),
+            )
+            if source and (source.kind, source.given, hashes.get(source.name)) == content:
                 self._match(source, held)
             else:
-                free[held.row.kind, held.row.sha256].append(held)
+                free[content].append(held)
         for name, sha256 in hashes.items():
             source = self._unmatched.get(name)
-            if source and free[source.kind, sha256]:
-                self._match(source, free[source.kind, sha256].pop(0))
+            if source and free[source.kind, source.given, sha256]:
+                self._match(source, free[source.kind, source.given, sha256].pop(0))
 
     def leave_out(self, names: Iterable[str]) -> None:
         for name in names:
@@ -160,9 +163,10 @@ class Planner:
 
 
 def _listed_alike(source: Source, row: Known) -> bool:
-    return (source.name, source.kind, source.size, source.stamp) == (
+    return (source.name, source.kind, source.size, source.stamp, source.given) == (
         row.source,
         row.kind,
         row.size,
         row.stamp,
+        row.given or b"",
     )

@@ -43,6 +43,7 @@ class Report:
     sources: dict[str, int] = field(default_factory=dict)
     frames: int = 0
     faces: int = 0
+    tables: dict[str, int] = field(default_factory=dict)
     skipped_files: int = 0
     forgotten_files: int = 0
     changes: dict[str, int] = field(default_factory=dict)
@@ -53,9 +54,19 @@ class Report:
     stage_seconds: dict[str, float] = field(default_factory=dict)
     unlisted_folders: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    labels_without_source: int = 0
+    sources_without_labels: int = 0
+    unreadable_references: list[str] = field(default_factory=list)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    label_notes: list[str] = field(default_factory=list)
+    findings: list[Problem] = field(default_factory=list)
 
     def save(self, store: Store) -> None:
-        fields = asdict(replace(self, problems=self.problems[:_PROBLEMS_STORED]))
+        fields = asdict(
+            replace(
+                self, problems=self.problems[:_PROBLEMS_STORED], findings=self.findings[:_PROBLEMS_STORED]
+            )
+        )
         data = json.dumps(fields, indent=1).encode()
         store.write(f"{layout.REPORTS}/{self.started[:26].replace(':', '')}.json", data)
         store.write(layout.LATEST_REPORT, data)

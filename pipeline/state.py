@@ -26,6 +26,9 @@ class Known(NamedTuple):
     status: str
     faces: int
     may_pass: bool
+    given: bytes | None = None
+    marks: str | None = None
+    identity: str | None = None
 
 
 @dataclass
@@ -69,7 +72,9 @@ def read_ledger(store: Store, part: Part) -> list[Known]:
     return [
         Known(*row)
         for batch in read_batches(store, part.of("ledger"))
-        for row in zip(*(batch[name].to_pylist() for name in Known._fields), strict=True)
+        for row in zip(
+            *(batch[name].to_pylist() for name in Known._fields if name in batch.schema.names), strict=True
+        )
     ]
 
 

@@ -1,13 +1,26 @@
 """What the commands print. Plain text, so that a log reads the same as a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 
 from pipeline.plan import Plan
 from pipeline.report import Problem, Report
 
 _LINES_SHOWN = 20
-_STAGES = ("decode", "detect", "track", "crop", "write", "hash")
+_STAGES = (
+    "scan",
+    "decode",
+    "detect",
+    "track",
+    "crop",
+    "resize",
+    "encode",
+    "flow",
+    "audio",
+    "embed",
+    "write",
+    "hash",
+)
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -28,8 +41,7 @@ def build_summary(report: Report) -> Iterator[str]:
     state = "is up to date at" if report.outcome == "unchanged" else "now has"
     yield f"{report.dataset} {state} version {report.version}"
     yield f"  sources  {sum(report.sources.values()):,} ({counted(report.sources) or 'none'})"
-    yield f"  frames   {report.frames:,}"
-    yield f"  faces    {report.faces:,}"
+    yield from (f"  {table:8} {rows:,}" for table, rows in report.tables.items() if table != "sources")
     if skipped := counted({"not media": report.skipped_files, "forgotten": report.forgotten_files}):
         yield f"  skipped  {skipped}"
     actors = f", {report.actors} actor{'s' * (report.actors > 1)}" if report.actors else ""
@@ -42,9 +54,14 @@ def build_summary(report: Report) -> Iterator[str]:
         )
     yield f"  time     {seconds['total']:.1f} s" + (f" ({'; '.join(details)})" if details else "")
     if report.frames_processed:
-        stages = (f"{name} {report.stage_seconds.get(name, 0):.1f} s" for name in _STAGES)
+        shown = [name for name in _STAGES if name in report.stage_seconds]
+        stages = (f"{name} {report.stage_seconds[name]:.1f} s" for name in shown)
         yield f"  stages   {', '.join(stages)}" + (" (summed over actors)" if report.actors > 1 else "")
     yield from problem_lines(report.problems)
+    if unreadable := report.unreadable_references:
+        yield f"  Unreadable references, whose copies stay in: {len(unreadable):,}, such as {unreadable[0]}"
+    yield from finding_lines(report.findings)
+    yield from _label_lines(report, examples=3)
     for folder, cause in report.unlisted_folders.items():
         yield f"  unlisted {folder}: {cause}"
 
@@ -54,6 +71,27 @@ def problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
         yield f"  {problem.status:8} {problem.source}: {problem.error}"
     if len(problems) > _LINES_SHOWN:
         yield f"  and {len(problems) - _LINES_SHOWN:,} more: `faceshard info --json` lists all"
+
+
+def finding_lines(findings: Sequence[Problem]) -> Iterator[str]:
+    for status, group in groupby(findings, lambda each: each.status):
+        found = list(group)
+        shown = _LINES_SHOWN if status in ("mismatch", "doubtful") else 3
+        yield from (f"  {status:8} {each.source}: {each.error}" for each in found[:shown])
+        if len(found) > shown:
+            yield f"  {status:8} and {len(found) - shown:,} more: `faceshard info --json` lists all"
+
+
+def _label_lines(report: Report, examples: int) -> Iterator[str]:
+    for count, what, kind in (
+        (report.labels_without_source, "Labels without a source", "no source"),
+        (report.sources_without_labels, "Sources without labels", "no labels"),
+    ):
+        if count:
+            yield f"  {what}: {count:,}, such as {', '.join(report.examples[kind][:examples])}"
+    yield from (f"  note     {note}" for note in report.label_notes[:_LINES_SHOWN])
+    if len(report.label_notes) > _LINES_SHOWN:
+        yield f"  note     and {len(report.label_notes) - _LINES_SHOWN:,} more: `faceshard info` lists all"
 
 
 def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
@@ -68,8 +106,9 @@ def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
     recropped = sum(len(keep.sources or ()) for keep in plan.recrops)
     read, copied = sum(each.size for each in plan.extract), sum(keep.part.bytes for keep in plan.copies)
     yield (
-        f"Would detect in {len(plan.extract):,} sources ({size(read)}), "
+        f"Would process {len(plan.extract):,} sources ({size(read)}), "
         f"crop {recropped:,} again, and copy from {size(copied)} of shards."
     )
+    yield from _label_lines(report, examples=_LINES_SHOWN)
     if report.skipped_files:
         yield f"{report.skipped_files:,} files are not media."

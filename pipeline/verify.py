@@ -16,6 +16,8 @@ from workers.store.base import Entry, Store
 from workers.store.integrity import has_checksum, mark_as_damaged
 from workers.store.shards import read_batches, read_rows
 
+_KEYS = {"frames": ["frame"], "faces": ["frame", "track"], "clips": []}
+
 
 class Damage(NamedTuple):
     key: str
@@ -39,7 +41,7 @@ def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]
     for part in manifest.parts:
         causes = ((shard, _file_problem(store, shard, shard.key, files)) for shard in part.shards)
         broken = [Damage(shard.key, cause + _holding(store, part, shard)) for shard, cause in causes if cause]
-        damage += broken or _key_problems(store, part, seen)
+        damage += broken or _key_problems(store, part, seen, [t for t in _KEYS if manifest.shards(t)])
     if version == latest:
         damage += _view_problems(store, manifest)
     if damage:
@@ -70,21 +72,22 @@ def _holding(store: Store, part: Part, broken: Shard) -> str:
     return ""
 
 
-def _key_problems(store: Store, part: Part, seen: set[str]) -> list[Damage]:
-    """Each source is listed once, and has the frames and faces that it claims, once each."""
-    rows = list(read_rows(store, part.of("sources"), ["source", "frames", "faces"]))
+def _key_problems(store: Store, part: Part, seen: set[str], tables: list[str]) -> list[Damage]:
+    """Each source is listed once, and has the frames, faces and clips that it claims."""
+    rows = list(read_rows(store, part.of("sources"), ["source", *_KEYS]))
     names = Counter(row["source"] for row in rows)
     repeated = [name for name, count in names.items() if count > 1 or name in seen]
     seen.update(names)
     if repeated:
         return [Damage(part.of("sources")[0].key, f"lists {repeated[0]} a second time")]
 
-    for table, columns in (("frames", ["source", "frame"]), ("faces", ["source", "frame", "track"])):
+    for table in tables:
+        columns = ["source", *_KEYS[table]]
         counts: Counter[str] = Counter()
         last: dict[str, tuple[int, ...]] = {}
         for shard in part.of(table):
             for name, *position in _tuples(store, shard, columns):
-                if tuple(position) <= last.get(name, ()):
+                if position and tuple(position) <= last.get(name, ()):
                     return [Damage(shard.key, f"has frame {position[0]} of {name} twice or out of order")]
                 last[name] = tuple(position)
                 counts[name] += 1

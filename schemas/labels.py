@@ -38,7 +38,7 @@ LABELS = (
 
 FINDINGS = (
     Column("labels", pa.int64(), "How many frames its label files speak of"),
-    Column("label_status", pa.string(), "`joined`, `surplus`, `mismatch` or `unlabelled`"),
+    Column("label_status", pa.string(), "`joined`, `surplus`, `short`, `mismatch` or `unlabelled`"),
     Column("doubt", pa.string(), "Why the choice of person may be wrong. Else null"),
 )
 

@@ -46,7 +46,9 @@ def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Re
         key = ".".join(map(str, first["loc"]))
         origin = next((where for name, where in origins.items() if key.startswith(name)), path)
         problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        raise UsageError(f"{origin}: {key} {problem}.") from None
+        raise UsageError(
+            f"{origin}: {key} {problem}." if key else f"The recipe does not fit together: {problem}."
+        ) from None
 
 
 def recipe_keys() -> list[str]:

@@ -1,9 +1,9 @@
 """The recipe: every setting that changes the output."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from schemas.sections.base import Paths, Section, Stage, setting
 from schemas.sections.clips import AudioRecipe, ClipRecipe
@@ -33,9 +33,38 @@ class Recipe(Section):
     join: JoinRecipe = JoinRecipe()
     splits: SplitRecipe = SplitRecipe()
 
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        clips, faces, audio = self.clips.mode != "none", self.faces, self.audio.mode
+        for clash, cause in (
+            (
+                not (faces.enabled or clips or audio == "source"),
+                "faces.enabled is false and clips.mode is none, so there is nothing to build",
+            ),
+            (
+                audio == "clips" and not clips,
+                "audio.mode is clips, but clips.mode is none. Set that, or audio.mode=source",
+            ),
+            (self.dedup.enabled and not clips, "dedup.enabled only withholds clips, and clips.mode is none"),
+            (
+                faces.ready_made and (clips or audio != "none" or not faces.enabled),
+                "faces.ready_made only fills `faces`. For clips, set it and faces.enabled to false",
+            ),
+            (
+                self.splits.protocol == "drawn" and not self.splits.of(""),
+                "splits.protocol is drawn, which needs shares, such as splits.train=80",
+            ),
+        ):
+            if clash:
+                raise ValueError(cause)
+        return self
+
     @property
     def needs_detector(self) -> bool:
         return (self.faces.enabled or self.clips.mode == "faces") and not self.faces.ready_made
+
+    def with_labels(self, path: str) -> "Recipe":
+        return self.model_copy(update={"labels": self.labels.model_copy(update={"path": path})})
 
     def stored(self) -> dict[str, Any]:
         """As kept with the dataset: without the keys that only say where the input and output are."""

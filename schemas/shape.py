@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import pyarrow as pa
 
 from schemas import labels, tables
 from schemas.recipe import Recipe
 from schemas.tables import Column, schema_of
+
+
+class Schemas(Protocol):
+    @property
+    def schemas(self) -> dict[str, pa.Schema]: ...
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Shape:
     clips: bool = False
     audio: bool = False
     folds: bool = False
+    ready_made: bool = False
     tags: bool = False
     action_units: tuple[int, ...] | None = None
     intensities: tuple[int, ...] = ()
@@ -32,6 +39,7 @@ class Shape:
             recipe.clips.mode != "none",
             recipe.audio.mode == "source",
             recipe.splits.folds > 0,
+            recipe.faces.ready_made,
         )
 
     @property
@@ -50,11 +58,19 @@ class Shape:
             findings, identity = labels.FINDINGS, labels.IDENTITY
             values = labels.value_columns(self.action_units, self.intensities)
         by_frame = tuple(column._replace(type=pa.list_(column.type)) for column in values)
+        faces: tuple[Column, ...] = tables.FACES
+        if self.ready_made:  # these are then null, which Parquet readers mishandle in lists of a fixed size
+            faces = tuple(
+                each._replace(type=pa.list_(each.type.value_type))
+                if pa.types.is_fixed_size_list(each.type)
+                else each
+                for each in faces
+            )
         clips = (*tables.CLIPS, *fold, *tags, *identity[1:], *by_frame)
         return {
             "sources": (*tables.SOURCES, *fold, *tags, *findings),
             "frames": tables.FRAMES,
-            "faces": (*tables.FACES, *fold, *identity, *values),
+            "faces": (*faces, *fold, *identity, *values),
             "clips": clips,
             "audio": (*tables.AUDIO, *fold),
             "labels": (*labels.IDENTITY[:1], *labels.LABELS, *fold, *identity[1:], *values),

@@ -66,7 +66,7 @@ FACES = (
     _FRAME,
     _TIME,
     Column("track", pa.int32(), "With `source` and `frame`, the key. See [tracks](faces.md#tracks)"),
-    Column("score", pa.float32(), "The detector's, from 0 to 1"),
+    Column("score", pa.float32(), "The detector's, from 0 to 1. 1 for a dataset's own landmarks"),
     Column("box", pa.list_(pa.float32(), 4), "x1, y1, x2, y2. It may reach beyond the frame"),
     Column(
         "landmarks",
@@ -118,13 +118,15 @@ LEDGER = (
     Column("status", pa.string()),
     Column("faces", pa.int64()),
     Column("may_pass", pa.bool_(), "A failure that is worth trying again"),
+    Column("given", pa.binary(), "The faces that its labels gave"),
     Column("marks", pa.string(), "A digest of the labels, split and `duplicate_of` that the driver gave it"),
+    Column("identity", pa.string(), "What its split was drawn from, if it has marks"),
 )
 
 EMBEDDINGS = (
     _SOURCE,
     Column("sha256", pa.string()),
-    Column("features", pa.list_(pa.float32(), FEATURES), "Of unit length"),
+    Column("features", pa.list_(pa.float32(), FEATURES), "Of unit length, or zero for a blank video"),
 )
 
 SEGMENT = (  # a stretch of a long video, before its tracks are linked

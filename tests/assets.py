@@ -12,6 +12,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from pipeline.dedup import model as resnet
+
 CACHE = Path(__file__).parents[1] / ".cache"
 MODELS = CACHE / "test-models"
 MEDIA = CACHE / "test-media"
@@ -38,12 +40,17 @@ _WHEELS = {
         {
             "insightface/data/images/t1.jpg": MEDIA / "six_faces.jpg",
             "insightface/utils/face_align.py": ORACLE,
+            **{
+                f"insightface/model_zoo/{name}.py": ORACLE.parent / f"model_zoo/{name}.py"
+                for name in ("scrfd", "coreml_cache", "onnxruntime_utils")
+            },
         },
     ),
 }
 
 
 def fetch():
+    resnet.fetch(MODELS)
     for requirement, (sha256, members) in _WHEELS.items():
         if all(path.exists() for path in members.values()):
             continue

@@ -13,6 +13,7 @@ from workers.detect.runtime import Provider
 class Models:
     detector: Detector | None = None
     embedder: Embedder | None = None
+    on_device: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,4 +28,5 @@ class ModelFiles:
         return Models(
             load_detector(self.detector, provider) if self.detector else None,
             Embedder(self.embedder, provider) if self.embedder else None,
+            provider.is_device,
         )

@@ -19,6 +19,7 @@ class Source:
     name: the path below the source folder, as the tables show it.
     stamp: from the listing; it changes when the content may have.
     members: of a sequence, each picture's frame number and file name, in order.
+    given: of a photo, the box and landmarks of each face that its labels give, as float32.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Source:
     size: int
     stamp: str
     members: tuple[tuple[int, str], ...] = ()
+    given: bytes = b""
 
     def open(self, member: str | None = None) -> BinaryIO:
         location = self.location if member is None else f"{self.location}/{member}"

@@ -1,10 +1,15 @@
 """What the driver asks of an actor, and what comes back. Pixels are never among it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from faceshard.manifest import Part
 from schemas.recipe import Recipe
-from schemas.shape import Shape
+from schemas.shape import Schemas
 from workers.source import Source
 from workers.store.base import Store
 from workers.store.shards import PartWriter
@@ -18,7 +23,7 @@ class Job:
     version: int
     recipe: Recipe
     made_with: dict[str, str]
-    shape: Shape
+    shape: Schemas
 
     def writer(self) -> PartWriter:
         return PartWriter(self.store, self.version, self.made_with, self.shape)
@@ -41,6 +46,13 @@ class Hash:
     @property
     def bytes(self) -> int:
         return sum(source.size for source in self.sources)
+
+
+@dataclass(frozen=True)
+class Embed:
+    """Compute the features of videos that the sources are only compared with."""
+
+    sources: tuple[Source, ...]
 
 
 @dataclass(frozen=True)
@@ -100,7 +112,38 @@ class Repack:
         return sum(keep.part.bytes for keep in self.keeps)
 
 
-Task = Hash | Extract | Segment | Join | Repack
+class Marks(NamedTuple):
+    """What the driver has decided for a source.
+
+    Attributes:
+        identity: what its split and fold are drawn from.
+        lines: the fewest and the most lines in its label files, if those have one for every frame.
+        people: the user's choices, by labelled person.
+        digest: of all this and its labels. None if there is nothing that an actor does not write itself.
+    """
+
+    identity: str | None
+    duplicate_of: str | None = None
+    tags: tuple[tuple[str, list[str] | None], ...] = ()
+    lines: tuple[int, int] | None = None
+    people: tuple[tuple[str | None, str | tuple[int, ...]], ...] = ()
+    digest: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """Copy a part with new marks for each of its sources, and with their `labels`."""
+
+    part: Part
+    marks: dict[str, Marks]
+    labels: pa.Table | None
+
+    @property
+    def bytes(self) -> int:
+        return self.part.bytes
+
+
+Task = Hash | Embed | Extract | Segment | Join | Repack | Mark
 
 
 @dataclass
@@ -109,6 +152,7 @@ class Outcome:
     more: list[Task] = field(default_factory=list)
     segment: SegmentResult | None = None
     hashes: dict[str, str] = field(default_factory=dict)
+    features: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     memory_bytes: int = 0  # the actor's peak so far

@@ -12,17 +12,34 @@ import pyarrow as pa
 
 from faceshard.errors import FaceshardError
 from workers.detect.detector import Detector
-from workers.extract import open_media, write_source
+from workers.extract import source_features, write_source
 from workers.limits import BadSource
+from workers.media import open_media
 from workers.meter import Meter, peak_memory_bytes
 from workers.models import Models
 from workers.recrop import StoredFaces
 from workers.segments import join_segments, run_segment, segment_count
 from workers.source import Source
+from workers.store.mark import mark
 from workers.store.repack import repack
 from workers.store.shards import PartWriter, write_receipt
 from workers.store.status import SourceStatus
-from workers.tasks import Extract, Hash, Job, Join, Keep, Outcome, Pulse, Repack, Segment, SegmentResult, Task
+from workers.tasks import (
+    Embed,
+    Extract,
+    Hash,
+    Job,
+    Join,
+    Keep,
+    Mark,
+    Outcome,
+    Pulse,
+    Repack,
+    Segment,
+    SegmentResult,
+    Task,
+)
+from workers.undetected import write_given, write_ready_made
 
 
 class Worker:
@@ -53,8 +70,14 @@ class Worker:
                 for source in task.sources:
                     with suppress(OSError):  # extracting it will record the cause
                         outcome.hashes[source.name] = source.sha256(meter.tick)
+            case Embed():
+                assert self._models.embedder
+                for source in task.sources:
+                    with suppress(BadSource, OSError):  # the driver lists those that are missing
+                        features = source_features(source, self._job.recipe, self._models.embedder, meter)
+                        outcome.features[source.location] = features
             case Extract():
-                stored = StoredFaces(self._job.store, task.landmarks) if task.landmarks else None
+                stored = StoredFaces(self._job.store, task.landmarks, meter.tick) if task.landmarks else None
                 self._write_part(
                     task.sources, partial(self._extract, task=task, stored=stored, outcome=outcome), outcome
                 )
@@ -64,6 +87,8 @@ class Worker:
                 outcome.segment = self._segment(task)
             case Repack():
                 outcome.part = repack(task, self._job, meter.tick)
+            case Mark():
+                outcome.part = mark(task, self._job, meter.tick)
         if outcome.part:
             write_receipt(self._job.store, self._job.version, outcome.part)
         meter.switch("idle")
@@ -111,6 +136,10 @@ class Worker:
     ) -> bool:
         recipe, meter, source = self._job.recipe, self._meter, status.source
         try:
+            if recipe.faces.ready_made or source.given:
+                self._identify(status)
+                (write_ready_made if recipe.faces.ready_made else write_given)(writer, status, recipe, meter)
+                return True
             with meter.stage("decode"), open_media(source, recipe) as media:
                 count = segment_count(media, self._job) if task.may_split and not stored else 1
                 if count > 1:

@@ -31,6 +31,10 @@ def build(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as faces.size=96."),
     ] = None,
+    labels: Annotated[
+        str | None,
+        Option(metavar="PATH", help="An annotation folder or file, in the recipe's labels.format."),
+    ] = None,
     models: ModelsOption = None,
     workers: Annotated[
         int | None,
@@ -44,7 +48,8 @@ def build(
     ] = None,
     dry_run: DryRunOption = False,
     strict: Annotated[
-        bool, Option("--strict", help="Exit with 1 if any source is partial or failed.")
+        bool,
+        Option("--strict", help="Exit with 1 if any source is partial, failed or mismatches its labels."),
     ] = False,
     force: Annotated[bool, Option("--force", help="Commit even if most sources are gone or fail.")] = False,
     retry_failed: Annotated[
@@ -62,6 +67,8 @@ def build(
 ) -> None:
     """Create a dataset, or bring one up to date with its sources."""
     loaded = load_recipe(recipe, settings or ())
+    if labels is not None:
+        loaded = loaded.with_labels(labels)
     sources, out = sources or list(loaded.sources), out or loaded.out
     if not sources or not out:
         raise UsageError(
@@ -80,7 +87,11 @@ def build(
         return
     report = building.build(request)
     print_lines(build_summary(report))
-    if report.problems and not report.frames:
+    if report.problems and not (report.sources["ok"] or report.sources["partial"]):
         raise FaceshardError("No source could be read.")
-    if strict and (bad := len(report.problems) + len(report.unlisted_folders)):
+    if strict and (
+        bad := len(report.problems) + len(report.unlisted_folders) + len(report.unreadable_references)
+    ):
         raise FaceshardError(f"--strict: {bad:,} of the sources could not be read whole.")
+    if strict and (bad := sum(each.status == "mismatch" for each in report.findings)):
+        raise FaceshardError(f"--strict: the labels of {bad:,} of the sources do not match their frames.")

@@ -5,13 +5,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
+from faceshard import layout
 from faceshard.errors import FaceshardError
 from faceshard.manifest import Part
 from pipeline.execute.packing import task_cost
 from workers.source import Source
 from workers.store.shards import write_receipt
 from workers.store.status import SourceStatus
-from workers.tasks import Extract, Hash, Job, Join, Outcome, Repack, Segment, SegmentResult, Task
+from workers.tasks import Embed, Extract, Hash, Job, Join, Mark, Outcome, Repack, Segment, SegmentResult, Task
 
 
 class Backlog:
@@ -28,6 +32,7 @@ class Backlog:
         self._given_up: set[str] = set()
         self.parts: list[Part] = []
         self.hashes: dict[str, str] = {}
+        self.features: dict[str, NDArray[np.float32]] = {}
         self.frames = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.total_cost = self.waiting_cost = sum(map(task_cost, self._waiting))
@@ -47,10 +52,16 @@ class Backlog:
         self._running -= 1
         self.frames += outcome.frames
         self.hashes |= outcome.hashes
+        self.features |= outcome.features
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
         if outcome.part:
             self.parts.append(outcome.part)
+        if isinstance(task, Mark) and outcome.part:  # or a first build would need twice its size
+            replaced = {shard.key for shard in {*task.part.shards} - {*outcome.part.shards}}
+            self._job.store.delete(
+                key for key in replaced if key.startswith(f"{layout.SHARDS}/{self._job.version}/")
+            )
         self._next(outcome.more)
         if isinstance(task, Segment) and outcome.segment:
             self._collect(task, outcome.segment)
@@ -60,6 +71,9 @@ class Backlog:
         self._running -= 1
         if isinstance(task, Hash):
             return  # without a hash they are extracted, where the culprit is found
+        if isinstance(task, Embed):  # one that kills its actor alone is left without features
+            self._next([Embed((source,)) for source in task.sources] if len(task.sources) > 1 else [])
+            return
         if isinstance(task, Extract) and len(task.sources) > 1:
             sources = task.sources
             middle = (position + 1 + len(sources)) // 2
@@ -67,7 +81,7 @@ class Backlog:
             self._next([replace(task, sources=sources[a:b]) for a, b in pairwise(bounds) if a < b])
             return
         key: object
-        if isinstance(task, Repack):
+        if isinstance(task, Repack | Mark):
             source, key = None, id(task)
         else:
             source = task.sources[0] if isinstance(task, Extract) else task.source

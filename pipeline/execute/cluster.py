@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from faceshard import layout
 from faceshard.errors import FaceshardError
 from pipeline.progress import say
-from workers.device import why_not_cuda
+from workers import device
 from workers.models import ModelFiles
 from workers.node import NodeCheck, code_mark
 from workers.store.base import Store
@@ -77,6 +77,11 @@ def _sizes() -> list[tuple[int, int]]:
     ]
 
 
+def actors_per_gpu() -> int:
+    """As many as the memory of one of the cluster's GPUs has room for."""
+    return ray.get(ray.remote(num_cpus=0, num_gpus=0.01)(device.actors_per_gpu).remote())
+
+
 def cores_per_gpu() -> int:
     """Ray fills one GPU before the next, so smaller shares than this allows would leave some idle."""
     return min((max(cpus // gpus, 1) for cpus, gpus in _sizes() if gpus), default=1)
@@ -103,7 +108,7 @@ def usable_gpus(files: ModelFiles, *, required: bool, seconds: float) -> tuple[i
         if not required:
             return 0, None
         say(f"The cluster has no GPU. Waiting up to {seconds:g} s for its autoscaler to add one.")
-    probe = ray.remote(num_cpus=0, num_gpus=0.01)(why_not_cuda).remote(files)
+    probe = ray.remote(num_cpus=0, num_gpus=0.01)(device.why_not_cuda).remote(files)
     try:
         cause = ray.get(probe, timeout=seconds)
     except GetTimeoutError:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -14,15 +14,18 @@ from faceshard.errors import FaceshardError
 from pipeline.execute.backlog import Backlog
 from pipeline.execute.connect import cluster_address, connect
 from pipeline.progress import Progress, say
-from workers.tasks import Extract, Hash, Job, Repack, Task
+from workers.tasks import Embed, Extract, Hash, Job, Mark, Repack, Task
 
 if TYPE_CHECKING:
     from pipeline.execute.pool import Pool
     from workers.models import ModelFiles
+    from workers.node import NodeCheck
 
 Device = Literal["auto", "cpu", "cuda"]
-_ACTORS_PER_GPU = 8  # each holds a CUDA context of its own
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
+
+_Connection = tuple[dict[str, str], "NodeCheck | None", Callable[[], int]]
+"""The actors' environment, the check of their nodes, and how many of them there should be."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +106,13 @@ class Executor:
         if not tasks:
             return backlog
         light = (
-            sum(task.bytes if isinstance(task, Hash | Repack) else math.inf for task in tasks) < _LIGHT_BYTES
+            sum(task.bytes if isinstance(task, Hash | Repack | Mark) else math.inf for task in tasks)
+            < _LIGHT_BYTES
         )
         if self._options.workers == 0 or (light and self._pool is None):
-            self._run_here(job, backlog, label, needs_models=any(isinstance(task, Extract) for task in tasks))
+            self._run_here(
+                job, backlog, label, needs_models=any(isinstance(task, Extract | Embed) for task in tasks)
+            )
         else:
             pool = self._started_pool(job)
             began = time.monotonic()
@@ -148,39 +154,49 @@ class Executor:
     def _started_pool(self, job: Job) -> "Pool":
         if self._pool:
             return self._pool
-        model, options = self.prepare(), self._options
+        files, options = self.prepare(), self._options
         began = time.monotonic()
-        actors = options.workers or min(_cores(), self._gpus * _ACTORS_PER_GPU or _cores())
-        say(
-            f"Attaching to Ray at {self._address}"
-            if self._address
-            else f"Starting Ray for {actors} actor{'s' * (actors > 1)}"
-        )
-        environment = self._exits.enter_context(connect(self._address, actors, self._gpus))
+        environment, check, size = self._attach(job, files) if self._address else self._start_private()
 
-        from pipeline.execute import cluster
         from pipeline.execute.pool import Limits, Pool
         from workers.detect.runtime import CPU, CUDA
 
-        check, self._per_gpu = None, math.ceil(actors / max(self._gpus, 1))
-        if self._address:
-            check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples()))
-            if options.device != "cpu" and model:
-                required = options.device == "cuda"
-                self._use(*cluster.usable_gpus(model, required=required, seconds=options.stall_seconds))
-            asked = math.ceil(options.workers / max(self._gpus, 1)) if options.workers else _ACTORS_PER_GPU
-            self._per_gpu = min(asked, cluster.cores_per_gpu())
         self._pool = Pool(
-            (job, model, CUDA if self._gpus else CPU, environment, check),
-            (lambda: options.workers or cluster.wanted_actors(self._capacity()))
-            if self._address
-            else lambda: actors,
+            (job, files, replace(CUDA, actors=self._per_gpu) if self._gpus else CPU, environment, check),
+            size,
             math.floor(10_000 / self._per_gpu) / 10_000 if self._gpus else 0,  # Ray counts in ten-thousandths
             Limits(options.stall_seconds, int(options.actor_memory_gib * 2**30)),
         )
         self._exits.callback(self._pool.close)
         self.startup_seconds += time.monotonic() - began
         return self._pool
+
+    def _start_private(self) -> _Connection:
+        from workers.device import actors_per_gpu
+
+        actors = self._options.workers or min(
+            _cores(), self._gpus * actors_per_gpu() if self._gpus else _cores()
+        )
+        say(f"Starting Ray for {actors} actor{'s' * (actors > 1)}")
+        self._per_gpu = math.ceil(actors / max(self._gpus, 1))
+        return self._exits.enter_context(connect(None, actors, self._gpus)), None, lambda: actors
+
+    def _attach(self, job: Job, files: "ModelFiles") -> _Connection:
+        options = self._options
+        say(f"Attaching to Ray at {self._address}")
+        environment = self._exits.enter_context(connect(self._address, 0, 0))
+
+        from pipeline.execute import cluster
+
+        check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples()))
+        if options.device != "cpu" and files:
+            self._use(
+                *cluster.usable_gpus(files, required=options.device == "cuda", seconds=options.stall_seconds)
+            )
+        if self._gpus:
+            asked = math.ceil(options.workers / self._gpus) if options.workers else cluster.actors_per_gpu()
+            self._per_gpu = min(asked, cluster.cores_per_gpu())
+        return environment, check, lambda: options.workers or cluster.wanted_actors(self._capacity())
 
     def _capacity(self) -> int:
         from pipeline.execute import cluster

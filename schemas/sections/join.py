@@ -10,9 +10,7 @@ class JoinRecipe(Section):
     people: str | None = setting(
         None, "A file that says [whose labels they are](joining.md#the-right-person)", path=True
     )
-    own_landmarks: bool = setting(
-        False, "Align a photo on the dataset's own landmarks, where it has them", redoes=("photo",)
-    )
+    own_landmarks: bool = setting(False, "Align a photo on the dataset's own landmarks, where it has them")
     max_surplus: Int = setting(2, "How many more labels than frames a video may have", ge=0, le=1000)
 
 
@@ -29,6 +27,9 @@ class SplitRecipe(Section):
     def draw(self, identity: str) -> float:
         """From 0 up to 1, and the same for ever, so that new sources move no old one."""
         return int(hashlib.sha256(f"{self.seed} {identity}".encode()).hexdigest()[:12], 16) / 16**12
+
+    def fold_of(self, identity: str | None) -> int | None:
+        return int(self.draw(f"fold {identity}") * self.folds) if self.folds and identity else None
 
     def of(self, identity: str | None) -> str | None:
         """`identity` is a subject, or a file's SHA-256 so that its copies fall on one side."""

@@ -115,7 +115,7 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(archive, out, tmp_path):
         "moved z.mp4",
         "removed c.jpg",
         "faces.size changed from 112 to 96",
-        "in 0 sources",
+        "process 0 sources",
         "crop 3 again",
     ):
         assert words in shown

@@ -10,6 +10,7 @@ from pipeline.fingerprint import made_with
 from schemas.load import load_recipe
 from schemas.recipe import Recipe, settings
 from schemas.sections.join import SplitRecipe
+from schemas.shape import Shape
 
 
 @pytest.mark.parametrize(
@@ -79,8 +80,8 @@ def test_every_key_that_shapes_what_an_actor_writes_redoes_something():
 
 def test_a_setting_changes_only_the_stages_that_it_names():
     before, after = (
-        made_with(Recipe(), "x"),
-        made_with(load_recipe("faces", ["tracks.max_gap_seconds=1"]), "x"),
+        made_with(Recipe(), "x", Shape()),
+        made_with(load_recipe("faces", ["tracks.max_gap_seconds=1"]), "x", Shape()),
     )
     assert {stage for stage in before if before[stage] != after[stage]} == {"video", "sequence"}
 

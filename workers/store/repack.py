@@ -25,11 +25,12 @@ def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[
 
 def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *, all_listed: bool) -> None:
     """`all_listed` says that the part's ledger names every source that has rows in it."""
-    check_sound(job.store, keep.part.shards, tick)
     part, sources = keep.part, keep.sources
     names, columns = None, {}
     tables = list(job.shape.schemas)
+    same_columns = part.made_with.get("columns") == job.made_with.get("columns")
     if sources is not None:
+        check_sound(job.store, part.of("ledger"), tick)
         hashes = {row["source"]: row["sha256"] for row in read_rows(job.store, part.of("ledger"))}
         names = pa.array(list(sources), pa.string())
         values: dict[str, list[Any]] = {
@@ -38,11 +39,14 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *,
         }
         if part.made_with.get("split") != job.made_with.get("split"):
             values["split"] = [job.recipe.splits.of(hashes[name]) for name in sources]
-        elif all_listed and len(sources) == len(hashes) and values["source"] == list(sources):
+        elif (
+            all_listed and same_columns and len(sources) == len(hashes) and values["source"] == list(sources)
+        ):
             tables = ["ledger"]  # files were touched, and nothing that a reader sees has changed
             writer.keep(shard for shard in part.shards if shard.table != "ledger")
         columns = {column: pa.array(new, pa.string()) for column, new in values.items()}
 
+    check_sound(job.store, (shard for shard in part.shards if shard.table in tables), tick)
     for table in tables:
         for batch in read_batches(job.store, part.of(table)):
             tick()

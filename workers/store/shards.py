@@ -4,7 +4,8 @@ import hashlib
 import json
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,10 +16,11 @@ import pyarrow.parquet as pq
 
 from faceshard import layout
 from faceshard.manifest import Part, Shard
-from schemas.shape import Shape
+from schemas.shape import Schemas
 from workers.store.base import Store, StoreError
 
 SHARD_BYTES = 256 * 2**20
+# The training reader takes pictures by byte range, so their tables are not compressed.
 # Small groups of pictures shuffle well and are still a sensible size for one S3 request.
 _GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
 _PLAIN_GROUP_ROWS = 8192
@@ -28,7 +30,7 @@ _SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "spl
 class PartWriter:
     """Collects the rows of one part. Nothing counts until `finish` has returned."""
 
-    def __init__(self, store: Store, version: int, made_with: dict[str, str], shape: Shape) -> None:
+    def __init__(self, store: Store, version: int, made_with: dict[str, str], shape: Schemas) -> None:
         self._store, self._version, self._made_with, self._shape = store, version, made_with, shape
         # Unique to the attempt, since an actor that was given up on may still be writing.
         self._id = f"{time.time_ns():016x}{secrets.token_hex(4)}"
@@ -47,7 +49,7 @@ class PartWriter:
         self.rows_added += 1
         self._table(table).add(row)
 
-    def add_batch(self, table: str, batch: pa.RecordBatch) -> None:
+    def add_batch(self, table: str, batch: pa.RecordBatch | pa.Table) -> None:
         """An empty batch still makes a shard, which carries the schema."""
         self._table(table).add_batch(batch)
 
@@ -83,7 +85,7 @@ class _TableWriter:
         if len(self._rows) >= self._group_rows:
             self._take_rows()
 
-    def add_batch(self, batch: pa.RecordBatch) -> None:
+    def add_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
         self._take_rows()
         self._pending = pa.concat_tables([self._pending, conformed(pa.table(batch), self._schema)])
         while len(self._pending) >= self._group_rows:
@@ -146,10 +148,17 @@ class _TableWriter:
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """With the schema's columns: others are dropped, and missing ones are null."""
     has = set(table.column_names)
+    if has == set(schema.names) and (ordered := table.select(schema.names)).schema.equals(schema):
+        return ordered
     columns = [
         table[field.name] if field.name in has else pa.nulls(len(table), field.type) for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def with_columns(rows: pa.RecordBatch | pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """With these columns replaced or added."""
+    return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **columns})
 
 
 @contextmanager
@@ -171,16 +180,54 @@ def read_batches(
     store: Store, shards: Iterable[Shard], columns: Sequence[str] | None = None
 ) -> Iterator[pa.RecordBatch]:
     for shard in shards:
-        try:
-            with store.open(shard.key) as file:
-                parquet = pq.ParquetFile(file)
-                for group in range(parquet.num_row_groups):
-                    yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
-        except (OSError, pa.ArrowException) as error:
-            raise StoreError(
-                f"Cannot read {store.location}/{shard.key}: {error}. "
-                "Run `faceshard verify` on the dataset, then build again."
-            ) from error
+        with _reading(store, shard) as parquet:
+            for group in range(parquet.num_row_groups):
+                yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
+
+
+def read_table(store: Store, shards: Iterable[Shard], schema: pa.Schema, columns: Sequence[str]) -> pa.Table:
+    """Some small columns, whole."""
+    wanted = pa.schema(schema.field(name) for name in columns)
+    tables = [wanted.empty_table()]
+    for shard in shards:
+        with _reading(store, shard) as parquet:
+            tables.append(conformed(parquet.read(columns, use_threads=False), wanted))
+    return pa.concat_tables(tables).combine_chunks()
+
+
+def read_cells(store: Store, shards: Iterable[Shard], column: str, positions: Sequence[int]) -> list[Any]:
+    """A column's values at some rising row positions, reading only their row groups."""
+    cells: list[Any] = []
+    start = 0
+    for shard in shards:
+        if len(cells) == len(positions) or positions[len(cells)] >= start + shard.rows:
+            start += shard.rows
+            continue
+        with _reading(store, shard) as parquet:
+            for group in range(parquet.num_row_groups):
+                end = start + parquet.metadata.row_group(group).num_rows
+                if inside := positions[len(cells) : bisect_left(positions, end)]:
+                    values = parquet.read_row_group(group, [column], use_threads=False)[column]
+                    cells += [values[position - start].as_py() for position in inside]
+                start = end
+    return cells
+
+
+def read_schema(store: Store, shard: Shard) -> pa.Schema:
+    with _reading(store, shard) as parquet:
+        return parquet.schema_arrow
+
+
+@contextmanager
+def _reading(store: Store, shard: Shard) -> Iterator[pq.ParquetFile]:
+    try:
+        with store.open(shard.key) as file:
+            yield pq.ParquetFile(file)
+    except (OSError, pa.ArrowException) as error:
+        raise StoreError(
+            f"Cannot read {store.location}/{shard.key}: {error}. "
+            "Run `faceshard verify` on the dataset, then build again."
+        ) from error
 
 
 def read_rows(

@@ -35,4 +35,4 @@ class SourceStatus:
         counts |= {"header_frames": self.header_frames, "clips": self.clips}
         writer.add("sources", both | counts | {"error": error, "split": self.split})
         listed = {"kind": self.source.kind, "size": self.source.size, "stamp": self.source.stamp}
-        writer.add("ledger", both | listed | {"may_pass": self.may_pass})
+        writer.add("ledger", both | listed | {"may_pass": self.may_pass, "given": self.source.given or None})

@@ -1,0 +1,1 @@
+"""Giving labels to the right frame and the right face."""

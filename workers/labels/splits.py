@@ -1,0 +1,41 @@
+"""The split of each label, from the dataset's own and the recipe's protocol."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from schemas.labels import TASK_SPLITS
+from schemas.sections.join import SplitRecipe
+
+SPLITS = (None, "train", "val", "test")
+"""By code. Each is more held out than the one before."""
+
+_TRAIN, _VAL, _TEST = 1, 2, 3
+_FACEBEHAVIORNET_TRAIN = 0.85
+
+Codes = NDArray[np.int8]
+
+
+def official_codes(labels: pa.Table) -> Codes:
+    """[labels, tasks]."""
+    names = pa.array(SPLITS, pa.string())
+    return np.stack([pc.index_in(labels[task], names).to_numpy() for task in TASK_SPLITS], 1).astype(np.int8)
+
+
+def final_codes(official: Codes, identity: str | None, recipe: SplitRecipe) -> Codes:
+    """For the labels of one source. Without an `identity`, what would be drawn stays unknown."""
+    drawn = SPLITS.index(recipe.of(identity))
+    if recipe.protocol == "drawn":
+        return np.full_like(official, drawn)
+    codes = official
+    if recipe.protocol == "facebehaviornet":
+        train = identity and (_TRAIN if recipe.draw(identity) < _FACEBEHAVIORNET_TRAIN else _VAL)
+        codes = np.array([0, train or 0, _TEST, _TEST], np.int8)[official]
+    return np.where(official.any(axis=1, keepdims=True), codes, np.int8(drawn))
+
+
+def split_columns(codes: Codes) -> dict[str, pa.Array]:
+    names = pa.array(SPLITS, pa.string())
+    columns = {task: names.take(codes[:, number].copy()) for number, task in enumerate(TASK_SPLITS)}
+    return columns | {"split": names.take(codes.max(axis=1))}
