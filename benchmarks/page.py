@@ -1,0 +1,133 @@
+"""`faceshard report` on a million labelled faces, beside reading their aligned pictures once.
+
+The datasets are written directly, with pictures of the usual size in `aligned` and none in
+`cropped`, which the page never reads. Each takes 6 GB of the temporary folder while it is measured.
+"""
+
+import argparse
+import hashlib
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+import faceshard
+from benchmarks.runs import hardware, run_measured
+from faceshard.manifest import Manifest, Part
+from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
+from pipeline.commit import commit
+from pipeline.demo import read_portrait
+from pipeline.report import now
+from schemas.recipe import Recipe
+from schemas.shape import Shape
+from schemas.tables import FILE, QUALITY
+from workers.store.locate import open_store
+from workers.store.shards import PartWriter
+
+_PART_FACES = 20_000
+_SHAPE = Shape(action_units=USUAL_ACTION_UNITS)
+_TRACK_FRAMES = 100
+
+
+def make_dataset(out: Path, sources: int, faces: int, name: str = "archive/video_{:07d}.mp4") -> None:
+    """Two people in every frame, one of them labelled. One source in 50 is doubtful, and one partial."""
+    random, store, pictures = np.random.default_rng(0), open_store(out), _pictures()
+    frames, step = faces // sources // 2, max(_PART_FACES * sources // faces, 1)
+    parts: list[Part] = []
+    with store.lock():
+        for start in range(0, sources, step):
+            numbers = np.arange(start, min(start + step, sources))
+            with PartWriter(store, 1, {}, _SHAPE) as writer:
+                for table, columns in _tables(numbers, frames, name, pictures, random).items():
+                    writer.add_batch(table, pa.RecordBatch.from_pydict(columns))
+                parts.append(writer.finish())
+        partial = len(range(1, sources, 50))
+        counts = {"ok": sources - partial, "partial": partial, "failed": 0}
+        vocabularies = {"action_units": list(ABAW_ACTION_UNITS), "intensities": []}
+        recipe, built_by = Recipe().stored(), {"faceshard": faceshard.__version__}
+        commit(store, Manifest(1, now(), recipe, built_by, [], counts, {}, [], tuple(parts), vocabularies))
+
+
+def _pictures() -> pa.Array:
+    random, portrait, cells = np.random.default_rng(0), read_portrait(), []
+    for x, y in random.integers(-12, 12, (64, 2)):
+        crop = cv2.resize(
+            portrait[90 + y : 330 + y, 145 + x : 385 + x], (112, 112), None, 0, 0, cv2.INTER_AREA
+        )
+        cells.append({"bytes": cv2.imencode(".jpg", crop, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes()})
+    return pa.array(cells, FILE)
+
+
+def _tables(
+    numbers: np.ndarray, frames: int, name: str, pictures: pa.Array, random: np.random.Generator
+) -> dict[str, dict[str, object]]:
+    names = pa.array([name.format(number) for number in numbers])
+    splits = pa.array(np.array(["train", "train", "train", "val", "test"])[numbers % 5].tolist())
+    each = np.full(len(numbers), frames)
+    sources = {
+        "source": names,
+        "status": np.where(numbers % 50 == 1, "partial", "ok").tolist(),
+        "error": [f"the file ends after frame {frames}" if number % 50 == 1 else None for number in numbers],
+        "sha256": [hashlib.sha256(bytes(number)).hexdigest() for number in numbers[:, None]],
+        "doubt": ["two people are in view equally long" if number % 50 == 7 else None for number in numbers],
+        "header_frames": each + (numbers % 50 == 1),
+        "fps": np.full(len(numbers), 30.0),
+        "label_status": ["joined"] * len(numbers),
+    } | {"frames": each, "labels": each, "faces": 2 * each, "split": splits}
+
+    video, frame = np.divmod(np.arange(len(numbers) * frames), frames)
+    count = len(frame)
+    place = {"source": names.take(video), "frame": frame, "split": splits.take(video)}
+    values = {
+        "key": pa.array(
+            [f"{number}/{at + 1:05d}.jpg" for number, at in zip(numbers[video], frame, strict=True)]
+        ),
+        "expression": pa.array(ABAW_EXPRESSIONS).take(random.geometric(0.3, count) % 8),
+        **{axis: random.normal(0.2, 0.3, count).clip(-1, 1) for axis in ("valence", "arousal")},
+        **{f"au{unit}": random.random(count) < 3 / (unit + 5) for unit in ABAW_ACTION_UNITS},
+    }
+    twice, person = np.divmod(np.arange(2 * count), 2)
+    first_only = pa.array(twice, mask=person == 1)
+    faces = {
+        **{column: pa.array(cells).take(twice) for column, cells in place.items()},
+        **{column: pa.array(cells).take(first_only) for column, cells in values.items()},
+        **{column: random.random(2 * count) / 5 for column in ("score", *(each.name for each in QUALITY))},
+        "size": random.uniform(30, 300, 2 * count),
+        "track": frame[twice] // _TRACK_FRAMES * 2 + person,
+        "aligned": pictures.take(random.integers(0, len(pictures), 2 * count)),
+    }
+    found = dict.fromkeys(("face_found", "joined"), np.ones(count, bool))
+    return {"sources": sources, "frames": place, "faces": faces, "labels": place | values | found}
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--faces", type=int, default=1_000_000)
+    arguments.add_argument("--sources", type=int, nargs="+", default=[500, 500_000])
+    given = arguments.parse_args()
+    print(hardware())
+    for sources in given.sources:
+        with tempfile.TemporaryDirectory() as scratch:
+            dataset, page = Path(scratch, "dataset"), Path(scratch, "report.html")
+            make_dataset(dataset, sources, given.faces)
+            command = "import sys; from pipeline.entry import main; sys.exit(main())"
+            seconds, memory = run_measured(
+                [sys.executable, "-c", command, "report", str(dataset), "--out", str(page)]
+            )
+            began = time.perf_counter()
+            rows = sum(map(len, faceshard.open(dataset).faces.to_batches(columns=["aligned"])))
+            reading = time.perf_counter() - began
+            print(
+                f"{rows:,} faces of {sources:,} sources: {page.stat().st_size / 1e6:.1f} MB in {seconds:.1f} s "
+                f"and {memory / 1e6:,.0f} MB of memory; reading the pictures took {reading:.1f} s "
+                f"({seconds / reading:.1f}x)",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
