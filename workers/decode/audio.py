@@ -234,7 +234,7 @@ def _resampled(sounds: Iterator[tuple[_Sound, _Sound]]) -> Iterator[_Block]:
                 layout = first.frame.layout.name
                 raise BadSource(f"its sound ({layout}) cannot be mixed to mono ({error.strerror})") from error
             for result in results:
-                samples = np.frombuffer(result.planes[0], np.int16, result.samples)
+                samples = result.to_ndarray()[0].astype(np.int16)
                 low = round(max(first.recording.start * RATE - position, 0))
                 high = round(min(first.recording.end * RATE - position, len(samples)))
                 if low < high:

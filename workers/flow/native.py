@@ -1,0 +1,106 @@
+"""Turns `kernel.py` into machine code for this CPU, keeps it on disk, and loads it.
+
+numba's own cache is not used. It numbers its files, so two kinds of CPU that share a folder can
+get each other's code, and reading it means importing numba, which takes longer than most clips.
+"""
+
+import ctypes
+import hashlib
+import os
+import uuid
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+from platformdirs import user_cache_path
+
+_HERE = Path(__file__).parent
+_SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii"}  # pointer, integer, float
+_C_TYPES = {"p": ctypes.c_void_p, "i": ctypes.c_ssize_t, "f": ctypes.c_float}
+
+
+class Kernel:
+    """The functions of `kernel.py`, which take addresses for arrays."""
+
+    def __init__(self, code: bytes) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine(*host()))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self.expand, self.refine = (
+            ctypes.CFUNCTYPE(None, *(_C_TYPES[letter] for letter in letters))(
+                self._engine.get_function_address(name)
+            )
+            for name, letters in _SIGNATURES.items()
+        )
+
+
+@cache
+def load_kernel() -> Kernel:
+    sources = [(_HERE / name).read_bytes() for name in ("kernel.py", "lanes.py", "native.py")]
+    key = repr((sources, llvmlite.__version__, llvm.get_process_triple(), host()))
+    name = f"farneback-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
+    paths = [folder / name for folder in cache_folders()]
+    for path in paths:
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+                return Kernel(stored[32:])
+    code = machine(*host()).emit_object(compiled())
+    for path in paths:
+        if _saved(path, hashlib.sha256(code).digest() + code):
+            break
+    return Kernel(code)
+
+
+def cache_folders() -> list[Path]:
+    return [_HERE / "__pycache__", Path(os.environ.get("FACESHARD_CACHE") or user_cache_path("faceshard"))]
+
+
+def _saved(path: Path, data: bytes) -> bool:
+    """Whole or not at all, since other actors read and write the same file meanwhile."""
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+        return False
+    return True
+
+
+def host() -> tuple[str, str]:
+    """This CPU's name and features."""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def machine(cpu: str, features: str) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(cpu, features, opt=3, codemodel="jitdefault", jit=True)
+
+
+@cache
+def compiled() -> llvm.ModuleRef:
+    """The kernel as optimised LLVM code, which calls neither Python nor numba."""
+    import numba
+
+    from workers.flow import kernel, lanes
+
+    kinds = {"p": lanes.ARRAY, "i": numba.intp, "f": numba.float32}
+    module = llvm.parse_assembly("")
+    for name, letters in _SIGNATURES.items():
+        signature = numba.void(*(kinds[letter] for letter in letters))
+        function = numba.cfunc(signature, **kernel.OPTIONS)(getattr(kernel, name))
+        part = llvm.parse_assembly(function.inspect_llvm())
+        for defined in part.functions:
+            if defined.name == function.native_name:
+                defined.name = name
+            elif not defined.is_declaration:
+                defined.linkage = "internal"
+        module.link_in(part)
+    return module
