@@ -68,8 +68,9 @@ class Sheet:
     def named(self, names: Sequence[str]) -> "Sheet":
         return replace(self, names=tuple(names))
 
-    def take(self, rows: NDArray[np.intp]) -> "Sheet":
-        columns = tuple(column.take(rows) for column in self.columns)
+    def slice(self, start: int, count: int) -> "Sheet":
+        rows = slice(start, start + count)
+        columns = tuple(column[rows] for column in self.columns)
         return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
 
     def find(self, *names: str) -> str | None:
@@ -131,6 +132,21 @@ class Sheet:
             self.refuse(grouped, column, "which can be read in two ways. Write it without a thousands mark.")
         cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
         return cells.cast(pa.float64()).to_numpy()
+
+    def points(self, column: str, count: int) -> NDArray[np.float64]:
+        """Rows of `count` coordinates, from cells such as `61.5;140.2` or `[61.5, 140.2]`. NaN if empty."""
+        cells = pc.utf8_trim(self.text(column), "[]();, ")
+        cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(("", *NOTHING))), None, cells)
+        lists = pc.split_pattern(cells, ";")
+        if not pc.all(pc.match_substring(cells, ";")).as_py():
+            lists = pc.if_else(pc.match_substring(cells, ";"), lists, pc.split_pattern_regex(cells, "[, ]+"))
+        counts = pc.list_value_length(lists).fill_null(0).to_numpy()
+        self.refuse((counts != count) & (counts > 0), column, f"but it should hold {count} numbers.")
+        flat = pc.ascii_trim_whitespace(pc.list_flatten(lists))
+        each = replace(self, names=(column,), columns=(flat,), lines=self.lines.repeat(counts), separator="")
+        found = np.full((len(self), count), np.nan)
+        found[counts > 0] = each.numbers(column).reshape(-1, count)
+        return found
 
     def choices(self, column: int | str, meanings: Mapping[str, T]) -> pa.ChunkedArray:
         """What each cell means, by its `word`. Null for an empty one."""

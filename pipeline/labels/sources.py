@@ -1,5 +1,6 @@
 """Finding the source that a name in a label file means."""
 
+import functools
 import os
 import unicodedata
 from collections import defaultdict
@@ -38,6 +39,8 @@ class Matcher:
 
     def all(self, name: str) -> list[Source]:
         """Every source whose location ends in `name`, or whose own name `name` ends in."""
+        if "#" in name and name in self.sources:  # one of a folder's several sequences
+            return [self.sources[name]]
         *folders, file = parts_of(name) or [""]
         stem = stem_of(file)
         found = self._by_end.get(stem, [])
@@ -63,6 +66,22 @@ class Matcher:
                     near.setdefault("", []).append(source)
         return self._by_folder[stem]
 
+    def photo_in(self, folder: str) -> Source | None:
+        """Any photo that lies in a folder of this name."""
+        *above, last = parts_of(folder) or [""]
+        found = self._photo_folders.get(last, [])
+        return next((each for each in found if parts_of(each.location)[-len(above) - 2 : -2] == above), None)
+
+    @functools.cached_property
+    def _photo_folders(self) -> dict[str, list[Source]]:
+        photos = {
+            each.location.rpartition("/")[0]: each for each in self.sources.values() if each.kind == "photo"
+        }
+        folders: dict[str, list[Source]] = {}
+        for folder, photo in photos.items():
+            folders.setdefault(["", *parts_of(folder)][-1], []).append(photo)
+        return folders
+
     def one(self, name: str) -> Source | None:
         """The only source that `name` can mean, or None. Several are an error."""
         return only(name, self.all(name))
@@ -79,8 +98,9 @@ def only(name: str, found: list[Source]) -> Source | None:
         ):
             found = [source for source in found if closer(source)] or found
     if len(found) > 1:
+        shown = [each.name if found[0].location == found[1].location else each.location for each in found[:2]]
         raise UsageError(
-            f"{name!r} may mean {found[0].location} or {found[1].location}. "
+            f"{name!r} may mean {shown[0]} or {shown[1]}. "
             "Give a source folder that holds only one of them, or more of the path in the label file."
         )
     return found[0] if found else None

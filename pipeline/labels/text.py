@@ -2,11 +2,10 @@
 
 import csv
 import itertools
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,24 +14,15 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.labels.sheet import NOTHING, NUMBER, Sheet, word
+from pipeline.labels.dialect import SPACE, Dialect, dialect_of, split_cells
+from pipeline.labels.sheet import Sheet, word
 
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1000
 MAX_CELLS = 200_000_000
 
-_SEPARATORS = "\t;|, "  # on equal evidence the first wins, since commas and spaces also occur inside cells
-_HEAD_ROWS = 40
 _BLOCK_CHARACTERS = 2**22
-_SPACE = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
-
-
-class _Layout(NamedTuple):
-    evidence: tuple[float, ...]
-    separator: str
-    header: list[str]
-    skipped: int  # lines above the first row
 
 
 def read_sheet(
@@ -63,9 +53,9 @@ def read_sheet(
         if magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
             raise UsageError(f"{path} is a workbook or an archive. Save it as CSV, or unpack it.")
         with path.open(encoding="utf-8-sig") as file:
-            layout = _layout(path, file, known, first_cell, width)
+            dialect = dialect_of(path, file, known, first_cell, width)
             file.seek(0)
-            sheet = _sheet(path, layout, _blocks(path, file, layout))
+            sheet = _sheet(path, dialect, _blocks(path, file, dialect))
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in the UTF-8 encoding.") from None
     except (OSError, pa.ArrowException) as error:
@@ -80,89 +70,16 @@ def _limit(path: Path, count: int, most: int, what: str) -> None:
         raise UsageError(f"{path} has more than {most:,} {what}, which is the limit.")
 
 
-def _reader(lines: Iterable[str], separator: str, *, strict: bool) -> "csv._reader":
-    if separator == " ":
-        lines = (line.strip().replace("\t", " ") for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _layout(
-    path: Path, file: TextIO, known: Collection[str], first_cell: str | None, width: int | None
-) -> _Layout:
-    head: list[tuple[int, str]] = []
-    for number, line in enumerate(iter(lambda: file.readline(csv.field_size_limit()), "")):
-        _limit(path, len(line), csv.field_size_limit() - 1, "characters in a line")
-        _limit(path, number, 10_000, "blank lines at its start")
-        if "\0" in line:
-            raise UnicodeError
-        if line.strip(_SPACE + _SEPARATORS + '"'):
-            head.append((number, line))
-        if len(head) == _HEAD_ROWS:
-            break
-    if not head:
-        raise UsageError(f"{path} is empty.")
-    separators = [each for each in _SEPARATORS if each == ";" or any(each in line for _, line in head)]
-    layouts = [found for each in separators if (found := _tried(head, each, known, first_cell, width))]
-    if not layouts:
-        wanted = f"a header with names such as {', '.join(list(known)[:6])}" if known else ""
-        wanted += " or " * bool(known and first_cell) + "a row of this format" * bool(first_cell)
-        raise UsageError(f"{path}, line {head[0][0] + 1}: expected {wanted}, but found {head[0][1][:80]!r}.")
-    return max(layouts, key=lambda layout: layout.evidence)
-
-
-def _tried(
-    head: list[tuple[int, str]],
-    separator: str,
-    known: Collection[str],
-    pattern: str | None,
-    width: int | None,
-) -> _Layout | None:
-    rows = [
-        [cell.strip(_SPACE) for cell in next(_reader([line], separator, strict=False))] for _, line in head
-    ]
-    filled = [[cell for cell in row if cell] or [""] for row in rows]
-    fits = [bool(pattern and re.fullmatch(pattern, row[0], re.IGNORECASE)) for row in filled]
-    hits = [
-        len({word(cell) for cell in row}.intersection(known)) for row in rows[: (*fits, True).index(True) + 1]
-    ]
-    if any(fits) and hits[-1] < len(filled[len(hits) - 1]):
-        hits[-1] = 0
-    # A title such as "Valence and arousal" has known words too, but among others.
-    scores = [hit * hit / len(row) for hit, row in zip(hits, filled, strict=False)]
-    top = max(range(len(scores)), key=lambda row: (scores[row], row))
-    if hits[top] and not (separator == " " and (len(rows[top]) == 1 or 2 * hits[top] < len(rows[top]))):
-        header, start, skipped = rows[top], top + 1, head[top][0] + 1
-    elif any(fits):
-        start = fits.index(True)
-        while start and _may_be_data(filled[start - 1], len(filled[start])):
-            start -= 1
-        header, skipped = [], head[start][0]
-    else:
-        return None
-    body = rows[start:] or [header]
-    evidence = (
-        2 * sum(fits[start:]) >= len(rows[start:]),
-        2 * sum(len(row) == width for row in filled[start:]) > len(body),
-        scores[top] if header else 0,
-        sum(len(row) > 1 for row in body),
-    )
-    return _Layout(evidence, separator, header, skipped)
-
-
-def _may_be_data(cells: list[str], width: int) -> bool:
-    """A damaged first row must be refused later, not dropped as a title."""
-    valued = [bool(re.fullmatch(NUMBER, cell)) or cell.lower() in NOTHING for cell in cells]
-    return len(cells) == width and (any(valued) or len(cells[0]) < 3 or bool(re.match(r"[-+.]?\d", cells[0])))
-
-
-def _blocks(path: Path, file: TextIO, layout: _Layout) -> Iterator[tuple[pa.ListArray, NDArray[np.int64]]]:
+def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.ListArray, NDArray[np.int64]]]:
     """Rows of cells, and their lines."""
-    done = sum(1 for _ in itertools.islice(iter(file.readline, ""), layout.skipped))
+    done = sum(1 for _ in itertools.islice(iter(file.readline, ""), dialect.skipped))
     while lines := file.readlines(_BLOCK_CHARACTERS):
         block = pa.array(lines, pa.string())
         if pc.any(pc.match_substring(block, '"')).as_py():
             # A quoted cell may hold line ends, and so reach beyond this block.
-            reader = _reader(itertools.chain(lines, iter(file.readline, "")), layout.separator, strict=True)
+            reader = split_cells(
+                itertools.chain(lines, iter(file.readline, "")), dialect.separator, strict=True
+            )
             rows, starts = [], []
             while reader.line_num < len(lines):
                 starts.append(done + reader.line_num + 1)
@@ -175,26 +92,26 @@ def _blocks(path: Path, file: TextIO, layout: _Layout) -> Iterator[tuple[pa.List
             yield pa.array(rows, pa.list_(pa.string())), np.array(starts)
             done += reader.line_num
         else:
-            if layout.separator == " ":
-                cells = pc.ascii_split_whitespace(pc.utf8_trim(block, _SPACE))
+            if dialect.separator == " ":
+                cells = pc.ascii_split_whitespace(pc.utf8_trim(block, SPACE))
             else:
-                cells = pc.split_pattern(block, layout.separator)
+                cells = pc.split_pattern(block, dialect.separator)
             yield cells, np.arange(done + 1, done + 1 + len(lines))
             done += len(lines)
 
 
-def _sheet(path: Path, layout: _Layout, blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]]) -> Sheet:
+def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]]) -> Sheet:
     parts: list[list[pa.Array]] = []
     lines, widths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for rows, numbers in blocks:
-        cells, offsets = pc.utf8_trim(rows.values, _SPACE), rows.offsets.to_numpy()
+        cells, offsets = pc.utf8_trim(rows.values, SPACE), rows.offsets.to_numpy()
         filled = np.append(pc.binary_length(cells).to_numpy() > 0, False)
         counts = np.diff(offsets)
         kept = np.logical_or.reduceat(filled, offsets[:-1]) & (counts > 0)
-        if any(layout.header[:1]):  # files that were joined end to end repeat it
+        if any(dialect.header[:1]):  # files that were joined end to end repeat it
             firsts = cells.take(np.minimum(offsets[:-1], len(cells) - 1))
-            for row in np.flatnonzero(pc.equal(firsts, layout.header[0]).to_numpy(zero_copy_only=False)):
-                kept[row] &= cells[offsets[row] : offsets[row + 1]].to_pylist() != layout.header
+            for row in np.flatnonzero(pc.equal(firsts, dialect.header[0]).to_numpy(zero_copy_only=False)):
+                kept[row] &= cells[offsets[row] : offsets[row + 1]].to_pylist() != dialect.header
         starts, counts = offsets[:-1][kept], counts[kept]
         lines.append(numbers[kept])
         widths.append(counts)
@@ -210,8 +127,10 @@ def _sheet(path: Path, layout: _Layout, blocks: Iterable[tuple[pa.ListArray, NDA
         )
         for index in range(max(map(len, parts), default=0))
     ]
-    header = layout.header
-    sheet = Sheet(path, (), (), (), np.concatenate(lines), np.concatenate(widths), separator=layout.separator)
+    header = dialect.header
+    sheet = Sheet(
+        path, (), (), (), np.concatenate(lines), np.concatenate(widths), separator=dialect.separator
+    )
     margin = 0
     while margin < len(columns) and _is_margin(columns[margin], header[margin : margin + 1]):
         margin += 1
@@ -225,7 +144,7 @@ def _sheet(path: Path, layout: _Layout, blocks: Iterable[tuple[pa.ListArray, NDA
         header=tuple(header[margin:]),
         columns=tuple(columns[margin:]),
         widths=sheet.widths - margin,
-        header_line=layout.skipped if header else 0,
+        header_line=dialect.skipped if header else 0,
     )
 
 
@@ -253,7 +172,7 @@ def _parquet(path: Path) -> Sheet:
                 column = pc.divide(
                     column.cast(pa.duration("ns")).cast(pa.int64()).cast("double", safe=False), 1e9
                 )
-            column = pc.utf8_trim(column.cast(pa.string()), _SPACE)
+            column = pc.utf8_trim(column.cast(pa.string()), SPACE)
         except pa.ArrowException:
             continue  # such as pictures: they are no labels
         names.append(name)

@@ -1,0 +1,84 @@
+"""Finding label files in a download, and what their paths say."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from faceshard.errors import UsageError
+from pipeline.labels.sheet import word
+
+MAX_DEPTH = 8
+MAX_ENTRIES = 10_000_000
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def walk(path: Path, most: int = MAX_ENTRIES) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder and its files' names, shallow ones first. A file stands for a folder of itself alone."""
+    if path.is_file():
+        yield path.parent, [path.name]
+        return
+    pending, seen, count = [(path, 0)], set(), 0
+    for folder, depth in pending:
+        if (real := folder.resolve()) in seen:
+            continue
+        seen.add(real)
+        files = []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if (count := count + 1) > most:
+                        raise UsageError(
+                            f"{path} holds more than {most:,} files. Give a folder further down."
+                        )
+                    if entry.name.startswith((".", "~$")) or entry.name in ("__MACOSX", "__store", "@eaDir"):
+                        continue
+                    if not entry.is_dir():
+                        files.append(entry.name)
+                    elif depth < MAX_DEPTH:
+                        pending.append((folder / entry.name, depth + 1))
+        except OSError as error:
+            raise UsageError(f"{folder} cannot be listed: {error.strerror}.") from error
+        yield folder, sorted(files)
+
+
+def find(path: Path, pattern: str, example: str, *, any_name: bool = False) -> list[Path]:
+    """The files whose names fit. With `any_name`, a file that the user gave need not."""
+    if any_name and path.is_file():
+        return [path]
+    fits = re.compile(pattern, re.IGNORECASE).fullmatch
+    if found := sorted(folder / name for folder, names in walk(path) for name in names if fits(name)):
+        return found
+    raise missing(path, example)
+
+
+def missing(path: Path, example: str) -> UsageError:
+    return UsageError(f"{path}: it holds no label file such as {example}.")
+
+
+def split_of_folder(name: str) -> str | None:
+    """`Train_Set` and `val_afew` are splits, and `test_run` is not."""
+    words = [each for each in word(name).split("_") if each not in ("set", "afew", "data")]
+    return SPLITS.get(words[0]) if len(words) == 1 else None
+
+
+def split_of_file(path: Path) -> str | None:
+    named = {SPLITS[each] for each in word(path.stem).split("_") if each in SPLITS}
+    return named.pop() if len(named) == 1 else split_of_folder(path.parent.name)
+
+
+def small_file(path: Path) -> bytes:
+    """For the files of a few numbers that some datasets have for each picture."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(2**14 + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    if len(content) > 2**14:
+        raise UsageError(f"{path} has more than {2**14:,} bytes, which is the limit for one picture's file.")
+    return content

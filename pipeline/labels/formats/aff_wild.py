@@ -1,0 +1,35 @@
+"""Aff-Wild: `<split>/<valence or arousal>/<video>.txt`, with a value for each frame."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.labels.collect import Labels
+from pipeline.labels.files import find, missing, split_of_folder
+from pipeline.labels.merge import Part
+from pipeline.labels.places import add_track
+from pipeline.labels.sheet import NUMBER, word
+from pipeline.labels.text import read_sheet
+from pipeline.labels.values import affect, laid_out, with_split
+
+_EXAMPLE = "train/valence/105.txt"
+
+
+def read(path: Path, labels: Labels) -> None:
+    videos: dict[str, list[Path]] = {}
+    for file in find(path, r".*\.(txt|csv)", _EXAMPLE):
+        if word(file.parent.name) in ("valence", "arousal"):
+            videos.setdefault(file.stem.lower(), []).append(file)
+    if not videos:
+        raise missing(path, _EXAMPLE)
+    for files in videos.values():
+        parts = [_part(file) for file in files]
+        labels.count_lines(add_track(labels, files[0].stem, parts, ()), [len(part.ids) for part in parts])
+
+
+def _part(file: Path) -> Part:
+    names = [word(file.parent.name)]
+    sheet = laid_out(read_sheet(file, names, first_cell=NUMBER, width=1), names)
+    sheet.check_unbroken()
+    values = with_split(affect(sheet, [-5], names), split_of_folder(file.parent.parent.name))
+    return Part(file, sheet.lines, np.arange(1, len(sheet) + 1), values)

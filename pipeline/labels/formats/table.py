@@ -1,0 +1,128 @@
+"""The user's own table: a row for a whole source, a frame or a span of time."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faceshard.errors import UsageError
+from pipeline.labels.collect import Labels
+from pipeline.labels.formats.table_columns import KNOWN, Columns
+from pipeline.labels.sheet import Sheet
+from pipeline.labels.text import read_sheet
+from pipeline.labels.values import Floats, Values
+from workers.source import Source
+
+_RUN_FROM_ONE = 5
+
+
+def read(path: Path, labels: Labels) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder, but a table of labels is one CSV or Parquet file.")
+    sheet = read_sheet(path, KNOWN)
+    columns = Columns(sheet)
+    names = columns.names().combine_chunks().dictionary_encode()
+    at, written = names.indices.to_numpy(), names.dictionary.to_pylist()
+    found = [_located(labels, name) for name in written]
+    kinds = np.array([source.kind if source else "" for source, _ in found], "U8")[at]
+    own_frames = np.array([frame for _, frame in found], float)[at]
+    frames, (starts, ends) = columns.frames(), columns.spans()
+    people, subjects, boxes, landmarks = columns.people(), columns.subjects(), *columns.faces()
+    values = columns.values(labels)
+    labels.notes += columns.unused()
+    if (both := ~np.isnan(frames) & ~np.isnan(starts)).any():
+        sheet.fail(int(both.argmax()), "it has both a frame and a span of time. Give one of them.")
+    numbered = np.where(np.isnan(own_frames), frames, np.nan)
+    first = _first_frame(labels, sheet, at, np.where(kinds == "video", frames, np.nan))
+    frames = np.fmin(own_frames, numbered - first * (kinds != "sequence") + labels.recipe.frame_offset)
+    if (early := (kinds != "sequence") & (numbered < first)).any():
+        sheet.fail(int(early.argmax()), "it has a frame 0, but labels.first_frame is 1.")
+    starts[kinds == "photo"] = ends[kinds == "photo"] = np.nan
+    if not np.isnan(boxes[kinds == "video"]).all():
+        labels.notes.append(f"{path} has boxes for videos, but only those of photos choose a face.")
+    boxes[kinds != "photo"] = landmarks[kinds != "photo"] = np.nan
+
+    # `A.MP4` and `a` may be one source, and their rows then repeat each other.
+    spellings: dict[object, str] = {}
+    same = [
+        spellings.setdefault((source.name, str(frame)), name) if source else name
+        for name, (source, frame) in zip(written, found, strict=True)
+    ]
+    whose = _joined(pa.array(same, pa.string()).take(at), ("_", people))
+    corners = [("," if side else "#", boxes[:, side].round()) for side in range(4)]
+    keys = _joined(whose, ("/", numbered), ("@", starts), ("-", ends), *corners)
+    _refuse_overlaps(sheet, whose, starts, ends, values)
+    unique, rows, values = labels.by_key([(sheet, pa.chunked_array([keys]), values)])
+    if subjects.null_count < len(sheet):
+        others = pc.not_equal(subjects, subjects.take(rows).take(pc.index_in(keys, unique)))
+        if (wrong := others.fill_null(False).to_numpy()).any():
+            sheet.fail(int(wrong.argmax()), "it repeats an earlier row, but with another subject.")
+    labels.add(
+        unique,
+        values,
+        source=pa.array([source and source.name for source, _ in found], pa.string()).take(at[rows]),
+        frame=frames[rows],
+        start_time=starts[rows],
+        end_time=ends[rows],
+        person=people.take(rows),
+        subject=subjects.take(rows),
+        box=boxes[rows],
+        landmarks=landmarks[rows],
+    )
+
+
+def _located(labels: Labels, name: str) -> tuple[Source | None, float]:
+    """The source and, if the name is one picture's, its frame."""
+    if source := labels.matcher.one(name):
+        return source, 0 if source.kind == "photo" else np.nan
+    if picture := re.fullmatch(r"(.+)[/\\]([^/\\]*?(\d{1,15})\D*\.[A-Za-z]{3,4})", name):
+        sequences = [each for each in labels.matcher.all(picture[1]) if each.members]
+        if len(sequences) == 1 or (sequences and labels.matcher.one(picture[1])):
+            return sequences[0], int(picture[3])
+    return None, np.nan
+
+
+def _first_frame(labels: Labels, sheet: Sheet, videos: NDArray[np.int32], frames: Floats) -> int:
+    if labels.recipe.first_frame is not None:
+        return labels.recipe.first_frame
+    if not (frames == 0).any() and (early := frames <= _RUN_FROM_ONE).any():
+        distinct = np.unique(np.column_stack([videos[early], frames[early]]), axis=0)
+        if np.bincount(distinct[:, 0].astype(int)).max() == _RUN_FROM_ONE:
+            sheet.fail(
+                int((frames == 1).argmax()),
+                "its frames run 1, 2, 3 and no video has a frame 0. Set labels.first_frame=1 if frame 1 is "
+                "a video's first, or else labels.first_frame=0.",
+            )
+    return 0
+
+
+def _joined(start: pa.Array, *pieces: tuple[str, Floats | pa.ChunkedArray]) -> pa.Array:
+    """Adds each piece after its mark, in the rows that have it."""
+    for mark, piece in pieces:
+        cells = pa.array(piece, from_pandas=True) if isinstance(piece, np.ndarray) else piece.combine_chunks()
+        if cells.null_count < len(cells):
+            start = pc.binary_join_element_wise(start, cells.cast(pa.string()), mark, null_handling="skip")
+    return start
+
+
+def _refuse_overlaps(sheet: Sheet, whose: pa.Array, starts: Floats, ends: Floats, values: Values) -> None:
+    owners = whose.dictionary_encode().indices.to_numpy()
+    spans = np.flatnonzero(~np.isnan(starts))
+    spans = spans[np.lexsort((starts[spans], owners[spans]))]
+    for name, column in values.items():
+        longest = None  # of the spans so far, the one that ends last
+        for row in spans[~np.isnan(column[spans])].tolist():
+            if longest is not None and owners[longest] == owners[row]:
+                is_repeat = (starts[row], ends[row]) == (starts[longest], ends[longest])
+                if starts[row] < ends[longest] and column[row] != column[longest] and not is_repeat:
+                    sheet.fail(
+                        row,
+                        f"its span overlaps that of {sheet.unit} {sheet.lines[longest]}, "
+                        f"but its {name.removesuffix('_id')} differs.",
+                    )
+                if ends[row] <= ends[longest]:
+                    continue
+            longest = row

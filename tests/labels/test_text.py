@@ -1,0 +1,140 @@
+"""Tables as people save them, and names as people write them."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from faceshard.errors import UsageError
+from pipeline.labels import text
+from pipeline.labels.sheet import NUMBER
+from pipeline.labels.sources import Matcher
+from pipeline.labels.text import read_sheet
+from workers.source import Source
+
+KNOWN = ("video", "valence", "arousal")
+NAMES = st.from_regex(r'[a-zé][a-z ,;|"]{0,6}\.mp4', fullmatch=True)
+VALUES = st.integers(-1000, 1000).map(lambda number: number / 1000)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    return tmp_path_factory.mktemp("text") / "labels.csv"
+
+
+@settings(max_examples=150)
+@given(
+    rows=st.lists(st.tuples(NAMES, VALUES, VALUES), min_size=1, max_size=5),
+    separator=st.sampled_from(",;\t| "),
+    end=st.sampled_from(["\n", "\r\n", "\r"]),
+    title=st.sampled_from([None, ["Valence and arousal by video"], ["Valence"], ["Exported", "2024-05-01"]]),
+    point=st.sampled_from(".,"),
+    case=st.sampled_from([str.lower, str.upper, str.title]),
+    mark=st.sampled_from(["", "\ufeff"]),
+    blank=st.sampled_from([None, [], ["", "", ""]]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_every_way_of_saving_gives_the_same_cells(
+    file, rows, separator, end, title, point, case, mark, blank, quoting
+):
+    written = [title, blank, [case(name) for name in KNOWN]]
+    for name, *values in rows:
+        written += [[name, *(str(value).replace(".", point) for value in values)], blank]
+    written = [row for row in written if row is not None]
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=separator, lineterminator=end, quoting=quoting).writerows(written)
+    file.write_bytes((mark + buffer.getvalue()).encode())
+    sheet = read_sheet(file, KNOWN)
+    columns = sheet.text("video").to_pylist(), sheet.numbers("valence"), sheet.numbers("arousal")
+    assert list(zip(*columns, strict=True)) == rows
+    assert [written[line - 1][0] for line in sheet.lines] == [name for name, *_ in rows]
+
+
+@settings(max_examples=200)
+@given(st.text('video,; \t"\n\r0.1-é', max_size=30), st.sampled_from(["", "video\n", "video,valence\n"]))
+def test_any_text_is_read_or_refused(file, body, header):
+    file.write_text(header + body)
+    try:
+        sheet = read_sheet(file, KNOWN, first_cell=NUMBER)
+    except UsageError as error:
+        assert str(error).startswith(str(file))
+    else:
+        assert all(len(column) == len(sheet) for column in sheet.columns)
+
+
+def test_blocks_may_end_inside_a_quoted_cell(file, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1)
+    file.write_text('video,valence\na\n"b\nc",1\n\nvideo,valence\nd,2\n')
+    sheet = read_sheet(file, KNOWN)
+    assert [column.to_pylist() for column in sheet.columns] == [["a", "b\nc", "d"], [None, "1", "2"]]
+    assert sheet.lines.tolist() == [2, 3, 7]
+
+
+@pytest.mark.parametrize(
+    ("content", "width", "values"),
+    [
+        ("0,083\n\N{MINUS SIGN}0,5\n0\n", 1, [0.083, -0.5, 0]),
+        ("Ratings of clip 7\n0,5;0,25\n", 2, [0.5]),
+        ("1,0\n2,3\n", 2, [1, 2]),
+        (",valence,arousal\n0,0.5,0\n1,0.25,0\n", 2, [0.5, 0.25]),
+        ("# valence arousal\n5.0e-01   0\n", 2, [0.5]),
+        ("0.5\r\r\n0.25\r\r\n0\r\r\n1\r\r\n", 1, [0.5, 0.25, 0, 1]),
+    ],
+)
+def test_files_with_a_row_for_each_frame(file, content, width, values):
+    file.write_bytes(content.encode())
+    sheet = read_sheet(file, KNOWN, first_cell=NUMBER, width=width)
+    sheet.check_unbroken()
+    sheet.check_width(width)
+    assert (sheet.numbers(0).tolist(), len(sheet.names) in (0, width)) == (values, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("video\na".encode("utf-16"), "not UTF-8"),
+        (b"PK\3\4", "workbook"),
+        (b"PAR1 and no more", "cannot be read"),
+        (b'video\na\n"b\nc\n', "line 3: a quote"),
+        (b"video," * 30_000, "characters in a line"),
+        (b"video\n" + b"a," * 2000, "1,000 columns"),
+    ],
+    ids=range(6),
+)
+def test_refusals(file, content, message):
+    file.write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        read_sheet(file, KNOWN)
+
+
+def matcher(*names):
+    return Matcher({name: Source(name, f"/data/set/{name}", "video", 1, "") for name in names})
+
+
+@pytest.mark.parametrize("crowd", [0, 20])
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("ONE/A.AVI", "one/a.mp4"),
+        (r".\set\two\a", "two/a.mp4"),
+        (r"D:\old\one\a.mp4", "one/a.mp4"),
+        ("three/a.mp4", None),
+        ("take.2", "take.2.mov"),
+        ("take", None),
+        ("b.avi", "b.avi"),
+        ("b.mp4", "b.mp4"),
+        ("cafe\N{COMBINING ACUTE ACCENT}", "Café.mp4"),
+    ],
+)
+def test_names_find_their_source(name, meant, crowd):
+    others = [f"{number}/a.mp4" for number in range(crowd)]
+    names = "one/a.mp4", "two/a.mp4", "take.2.mov", "b.avi", "b.mp4", "sub/b.mp4", "Café.mp4"
+    source = matcher(*names, *others).one(name)
+    assert (source and source.name) == meant
+
+
+def test_an_ambiguous_name_is_refused():
+    with pytest.raises(UsageError, match=r"/data/set/one/a\.mp4 or /data/set/two/a\.mp4"):
+        matcher("one/a.mp4", "two/a.mp4").one("a.mp4")
