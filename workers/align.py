@@ -1,7 +1,7 @@
 """The two pictures of a face: its box, and its landmarks aligned to a template."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +13,7 @@ from schemas.sections.faces import FaceRecipe
 from workers.decode.picture import Affine, Frame, Picture, Pixels
 from workers.detect.faces import BOX, LANDMARKS, Face
 from workers.quality import Quality, pose, share_outside, sharpness
+from workers.similarity import Similarity, as_complex
 from workers.track.find import Sighting
 
 Landmarks = NDArray[np.float64]
@@ -89,12 +90,13 @@ class Aligner:
         self._template = [complex(*point) for point in recipe.template_points]
 
     def aligned(self, picture: Picture, landmarks: Landmarks) -> Pixels:
-        return picture.warp(_matrix(*_fit(_complex(landmarks), self._template)), self._size, smooth=True)
+        transform = Similarity.fit(as_complex(landmarks), self._template).matrix
+        return picture.warp(transform, self._size, smooth=True)
 
     def crop(self, picture: Picture, face: Face) -> Crop:
-        size, points = self._size, _complex(face[LANDMARKS])
-        factor, shift = _fit(points, self._template)
-        transform = _matrix(factor, shift)
+        size, points = self._size, as_complex(face[LANDMARKS])
+        fit = Similarity.fit(points, self._template)
+        transform = fit.matrix
         aligned = picture.warp(transform, size, smooth=True)
 
         x1, y1, x2, y2 = face[BOX].tolist()
@@ -103,13 +105,13 @@ class Aligner:
         to_box = [[x_scale, 0, (0.5 - x1) * x_scale - 0.5], [0, y_scale, (0.5 - y1) * y_scale - 0.5]]
         cropped = picture.warp(np.array(to_box), size, smooth=True)
 
-        misses = [abs(factor * z + shift - w) for z, w in zip(points, self._template, strict=True)]
+        misses = [abs(fit(z) - w) for z, w in zip(points, self._template, strict=True)]
         quality = Quality(
             max(x2 - x1, y2 - y1),
             *pose(points),
             sharpness(aligned),
             math.hypot(*misses) / math.sqrt(len(misses)) / size,
-            share_outside(factor, shift, size, picture.size),
+            share_outside(fit, size, picture.size),
         )
         pictures = encode(aligned, self._recipe), encode(cropped, self._recipe)
         return Crop(face, transform, *pictures, quality=quality)
@@ -117,23 +119,7 @@ class Aligner:
 
 def similarity_transform(points: NDArray[np.float64], template: NDArray[np.float64]) -> Affine:
     """The rotation, scale and shift that take [n, 2] `points` closest to `template`."""
-    return _matrix(*_fit(_complex(points), _complex(template)))
-
-
-def _complex(points: NDArray[np.float64]) -> list[complex]:
-    return np.ascontiguousarray(points, np.float64).view(np.complex128).ravel().tolist()
-
-
-def _fit(points: Sequence[complex], template: Sequence[complex]) -> tuple[complex, complex]:
-    """As complex numbers a similarity is a straight line, which can never mirror a face."""
-    mean, target = sum(points) / len(points), sum(template) / len(template)
-    shared = sum((z - mean).conjugate() * (w - target) for z, w in zip(points, template, strict=True))
-    factor = shared / sum(abs(z - mean) ** 2 for z in points)
-    return factor, target - factor * mean
-
-
-def _matrix(factor: complex, shift: complex) -> Affine:
-    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
+    return Similarity.fit(as_complex(points), as_complex(template)).matrix
 
 
 def encode(pixels: Pixels, recipe: FaceRecipe | ClipRecipe) -> bytes:

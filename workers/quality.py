@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from workers.decode.picture import Pixels
+from workers.similarity import Similarity
 
 # How far the tip of the nose stands out from the eyes and mouth corners, over the distance between the eyes.
 _NOSE_DEPTH = 0.5
@@ -42,14 +43,15 @@ def sharpness(aligned: Pixels) -> float:
     return float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item() ** 2)
 
 
-def share_outside(factor: complex, shift: complex, side: int, size: tuple[int, int]) -> float:
-    """Of a square view of a picture of `size`, whose point z it shows at `factor * z + shift`."""
+def share_outside(to_view: Similarity, side: int, size: tuple[int, int]) -> float:
+    """Of a square view of a picture of `size`."""
+    to_picture = to_view.inverse
     edges = (0, side, side + side * 1j, side * 1j)  # the half pixel leads from edges to centres and back
-    corners = [(edge - (0.5 + 0.5j) - shift) / factor + (0.5 + 0.5j) for edge in edges]
+    corners = [to_picture(edge - (0.5 + 0.5j)) + (0.5 + 0.5j) for edge in edges]
     width, height = size
     if all(0 <= corner.real <= width and 0 <= corner.imag <= height for corner in corners):
         return 0.0
     view = np.array([(corner.real, corner.imag) for corner in corners], np.float32)
     picture = np.array([(0, 0), (width, 0), (width, height), (0, height)], np.float32)
-    inside = cv2.intersectConvexConvex(view, picture)[0] * abs(factor) ** 2 / side**2
+    inside = cv2.intersectConvexConvex(view, picture)[0] * abs(to_view.factor) ** 2 / side**2
     return 1 - min(max(inside, 0), 1)

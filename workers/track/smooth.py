@@ -1,29 +1,48 @@
 """Smoothing landmarks along a track.
 
-Each face gets the value of a weighted parabola through its neighbours in time. That looks both ways,
-so it does not lag, and it leaves steady and evenly accelerating motion as it is.
+Averaging positions would also average away real shakes and nods, which would then show in the crops.
+So the head's motion from frame to frame is measured in the pixels, and each face gets the mean of its
+neighbours' landmarks as that motion carries them to its own frame. Looking both ways leaves no lag.
 """
+
+from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import lru_cache
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from schemas.sections.faces import ARCFACE_112
 from workers.align import Landmarks, TrackedFrame
+from workers.decode.picture import Picture, Pixels
 from workers.detect.faces import LANDMARKS, Face
+from workers.similarity import Similarity, as_complex
 
 _MOST_NEIGHBOURS = 16  # on each side; the later ones wait with their pixels
+_SIDE = 64  # of the aligned patch in which motion is measured
+_TEMPLATE = [complex(x, y) * _SIDE / 112 for x, y in ARCFACE_112]
+_GRID = np.array([(x, y) for x in (20, 28, 36, 44) for y in (24, 33, 42, 51)], np.float32)  # brow to mouth
+_LARGEST_SLIP = 6.0  # patch pixels. A detector is never that far out, so the pixels followed something else
 
 
-class _Seen(NamedTuple):
-    number: int
-    time: float
-    faces: dict[int, Face]
+@dataclass(frozen=True)
+class _Seen:
+    """A face in one frame.
+
+    Attributes:
+        motion: from the frame before to this one, or None at the start of an unbroken run.
+    """
+
+    points: list[complex]
+    to_patch: Similarity
+    patch: Pixels
+    motion: Similarity | None
+
+
+_Moment = tuple[float, dict[int, _Seen]]
+"""A frame's time, and its faces by track."""
 
 
 def smooth_tracks(frames: Iterable[TrackedFrame], seconds: float) -> Iterator[TrackedFrame]:
@@ -31,45 +50,69 @@ def smooth_tracks(frames: Iterable[TrackedFrame], seconds: float) -> Iterator[Tr
 
     A track ends at a cut, and neighbours end at the first frame that lacks the face.
     """
-    past: deque[_Seen] = deque(maxlen=_MOST_NEIGHBOURS)
-    held: deque[TrackedFrame] = deque()
+    past: deque[_Moment] = deque(maxlen=_MOST_NEIGHBOURS)  # latest first
+    held: deque[tuple[TrackedFrame, _Moment]] = deque()
 
     def release() -> TrackedFrame:
-        tracked = held.popleft()
-        now, future = _seen(tracked), [_seen(each) for each in islice(held, _MOST_NEIGHBOURS)]
-        steadied = {track: _smoothed(track, now, past, future, seconds) for track in tracked.faces}
+        tracked, now = held.popleft()
+        future = [moment for _, moment in held]
+        steadied = {track: _mean(track, now, past, future, seconds) for track in tracked.faces}
         past.appendleft(now)
         return replace(tracked, steadied=steadied)
 
+    seen: dict[int, _Seen] = {}
+    due = 0
     for tracked in frames:
-        held.append(tracked)
-        while len(held) > _MOST_NEIGHBOURS or tracked.frame.time - held[0].frame.time >= seconds:
+        frame = tracked.frame
+        before, due = seen if frame.index == due else {}, frame.index + 1
+        seen = {track: _see(frame.picture, face, before.get(track)) for track, face in tracked.faces.items()}
+        held.append((tracked, (frame.time, seen)))
+        while len(held) > _MOST_NEIGHBOURS or frame.time - held[0][0].frame.time >= seconds:
             yield release()
     while held:
         yield release()
 
 
-def _seen(tracked: TrackedFrame) -> _Seen:
-    return _Seen(tracked.frame.index, tracked.frame.time, tracked.faces)
+def _see(picture: Picture, face: Face, before: _Seen | None) -> _Seen:
+    points = as_complex(face[LANDMARKS])
+    to_patch = Similarity.fit(points, _TEMPLATE)
+    patch = cv2.cvtColor(picture.warp(to_patch.matrix, _SIDE, smooth=True), cv2.COLOR_BGR2GRAY)
+    motion = before and before.to_patch.then(_slip(before.patch, patch)).then(to_patch.inverse)
+    return _Seen(points, to_patch, patch, motion)
 
 
-def _smoothed(
-    track: int, now: _Seen, past: Iterable[_Seen], future: Iterable[_Seen], seconds: float
+def _slip(before: Pixels, after: Pixels) -> Similarity:
+    """How the face moves between two aligned patches, which is the detector's jitter. Zero if unclear."""
+    found, status, _ = cv2.calcOpticalFlowPyrLK(
+        before, after, _GRID, _GRID.copy(), winSize=(16, 16), maxLevel=1
+    )
+    pairs = [
+        (start, end)
+        for start, end, followed in zip(as_complex(_GRID), as_complex(found), status.ravel(), strict=True)
+        if followed and abs(end - start) < _LARGEST_SLIP
+    ]
+    if len(pairs) <= len(_GRID) // 2:
+        return Similarity(1, 0)
+    # Lips, eyelids and hands move on their own, so the points that agree least are left out.
+    rough = Similarity.fit(*zip(*pairs, strict=True))
+    pairs.sort(key=lambda pair: abs(rough(pair[0]) - pair[1]))
+    return Similarity.fit(*zip(*pairs[: len(pairs) * 3 // 4], strict=True))
+
+
+def _mean(
+    track: int, now: _Moment, past: Iterable[_Moment], future: Iterable[_Moment], seconds: float
 ) -> Landmarks:
-    near = [now]
-    for side in (past, future):
-        for step, other in enumerate(side, 1):
-            unbroken = track in other.faces and abs(other.number - now.number) == step
-            if not unbroken or abs(other.time - now.time) >= seconds:
+    time, own = now[0], now[1][track]
+    weights, points = [1.0], [own.points]
+    for moments, backwards in ((past, True), (future, False)):
+        nearer, to_now = own, Similarity(1, 0)
+        for then, faces in moments:
+            other = faces.get(track)
+            motion = other and (nearer if backwards else other).motion
+            if other is None or motion is None or abs(then - time) >= seconds:
                 break
-            near.append(other)
-    weights = _weights(tuple(round((other.time - now.time) / seconds, 4) for other in near))
-    points = weights @ np.array([other.faces[track][LANDMARKS] for other in near])
-    return points.astype(np.float32).astype(np.float64)  # as in the table, so that it gives `transform`
-
-
-@lru_cache(maxsize=256)
-def _weights(offsets: tuple[float, ...]) -> NDArray[np.float64]:
-    """What each neighbour adds to the parabola's value at 0. `offsets` lie between -1 and 1."""
-    root = 1 - np.square(offsets)  # of the weight in the fit, which fades to nothing at both ends
-    return np.linalg.pinv(np.vander(offsets, 3) * root[:, None])[-1] * root
+            nearer, to_now = other, (motion if backwards else motion.inverse).then(to_now)
+            weights.append(1 - ((then - time) / seconds) ** 2)
+            points.append([to_now(point) for point in other.points])
+    mean = np.dot(weights, points) / sum(weights)
+    return mean.view(np.float64).astype(np.float32).astype(np.float64)  # as stored, so it gives `transform`

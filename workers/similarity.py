@@ -1,0 +1,44 @@
+"""Rotation, scale and shift. With points as x + iy that is a straight line, which can never mirror a face."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workers.decode.picture import Affine
+
+
+class Similarity(NamedTuple):
+    factor: complex
+    shift: complex
+
+    @classmethod
+    def fit(cls, points: Sequence[complex], targets: Sequence[complex]) -> Similarity:
+        """By least squares. For a handful of points, plain Python is several times quicker than arrays."""
+        mean, target = sum(points) / len(points), sum(targets) / len(targets)
+        shared = sum((z - mean).conjugate() * (w - target) for z, w in zip(points, targets, strict=True))
+        factor = shared / sum(abs(z - mean) ** 2 for z in points)
+        return cls(factor, target - factor * mean)
+
+    def __call__(self, point: complex) -> complex:
+        return self.factor * point + self.shift
+
+    def then(self, other: Similarity) -> Similarity:
+        return Similarity(other.factor * self.factor, other(self.shift))
+
+    @property
+    def inverse(self) -> Similarity:
+        return Similarity(1 / self.factor, -self.shift / self.factor)
+
+    @property
+    def matrix(self) -> Affine:
+        factor, shift = self
+        return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
+
+
+def as_complex(points: NDArray[Any]) -> list[complex]:
+    """From x then y of each point, in any shape."""
+    return np.ascontiguousarray(points, np.float64).view(np.complex128).ravel().tolist()
