@@ -94,7 +94,10 @@ def report(dataset):
 
 
 def _ordered(rows):
-    return sorted(rows, key=lambda row: (row["source"], row.get("frame", 0), row.get("track", 0)))
+    keys = ("frame", "track", "start_frame", "start_time")
+    return sorted(
+        rows, key=lambda row: (row["source"] or "", *(row.get(k) or 0 for k in keys), row.get("key") or "")
+    )
 
 
 def rows(dataset, version=None):

@@ -132,8 +132,8 @@ class LabelJoin:
 
     def _check_counts(self, source: dict[str, Any], marks: Marks, rows: slice) -> None:
         frames, count = self._labels.frames[rows], source["frames"]
-        fewest, most = marks.lines or (None, int(frames.max()) + 1)
-        stated, usable = most, (frames != WHOLE) | (self._breadth[rows] == _WHOLE_SOURCE)
+        fewest, most = marks.lines or (None, int(frames.max(initial=-1)) + 1)
+        stated, usable = most, (frames >= 0) | (self._breadth[rows] == _WHOLE_SOURCE)
         if source["kind"] == "video":
             usable &= frames < count
             if fewest is not None and count - fewest > most - count:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Rows = NDArray[np.int64]
-WHOLE = -1  # the frame of a label on a whole source
+WHOLE = -(2**62)  # the frame of a label on a whole source; an offset can make real ones negative
 
 
 class Pairs(NamedTuple):

@@ -1,0 +1,56 @@
+"""Datasets that earlier releases wrote. Each archive holds one, and its sources: a drawn face, and a bad file."""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import faceshard
+from tests.helpers import build, cli, globbed, report, rows
+
+RECIPE = ("--set", "faces.size=32", "--set", "splits.train=1")
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(Path(__file__).with_name("1.tar.gz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "dataset"
+
+
+def test_format_1_opens_whole(old):
+    tables = rows(old)
+    assert tables == globbed(old)
+    assert [(row["source"], row["frame"]) for row in tables["faces"]] == [
+        ("drawn.jpg", 0),
+        *(("drawn.mp4", frame) for frame in range(4)),
+    ]
+    assert all(row["aligned"]["bytes"].startswith(b"\xff\xd8") for row in tables["faces"])
+    assert [row["status"] for row in tables["sources"]] == ["failed", "ok", "ok"]
+    assert faceshard.open(old, version=1).faces.count_rows() == 4
+    assert cli("verify", old).status == 0
+    assert "broken.mp4" in cli("info", old).out
+
+
+def test_the_next_build_adds_columns_without_detecting(old, detections):
+    before = rows(old)
+    build(old.parent / "sources", old, *RECIPE)
+    after = rows(old)
+    assert not detections
+    assert report(old)["reasons"] == ["format 2 adds columns"]
+    for table, old_rows in before.items():
+        for old_row, row in zip(old_rows, after[table], strict=True):
+            for name, value in old_row.items():
+                assert row[name] == (pytest.approx(value) if name == "transform" else value), name
+    assert all(row["sharpness"] > 0 for row in after["faces"])
+    assert after == globbed(old)
+    assert rows(old, version=2) == before
+    assert "up to date" in build(old.parent / "sources", old, *RECIPE).out
+
+
+def test_forgetting_leaves_an_old_version_its_own_columns(old):
+    before = rows(old)
+    build(old.parent / "sources", old, *RECIPE)
+    assert cli("forget", old, "drawn.mp4").status == 0
+    assert rows(old, version=2)["faces"] == before["faces"][:1]
+    assert [cli("verify", old, "--version", version).status for version in (1, 2, 3)] == [0, 0, 0]

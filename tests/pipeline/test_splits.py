@@ -1,0 +1,85 @@
+import itertools
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.marks.digest import row_hashes
+from pipeline.marks.identities import identities
+from schemas.sections.join import SplitRecipe
+from tests import media
+from tests.helpers import cli, rows
+from workers.labels.splits import SPLITS, final_codes
+
+_FILE = st.tuples(st.sampled_from("abcdef"), st.sets(st.sampled_from("PQRS"), max_size=2))
+
+
+@given(st.lists(_FILE, max_size=8))
+def test_a_subject_or_a_copy_has_one_identity_in_any_order(files):
+    hashes, subjects = (
+        dict(enumerate(sha for sha, _ in files)),
+        {n: own for n, (_, own) in enumerate(files) if own},
+    )
+    found = identities(hashes, subjects, {})
+    assert found == identities(dict(reversed(hashes.items())), subjects, {})
+    for (a, first), (b, second) in itertools.combinations(enumerate(files), 2):
+        assert found[a] == found[b] or not (first[0] == second[0] or first[1] & second[1])
+    grown = identities(
+        hashes | {"new": "0", "copy": "1"}, subjects | {"new": ["A"]}, {"copy": 0} if files else {}
+    )
+    assert found.items() <= grown.items()
+    assert not files or grown["copy"] == found[0]
+
+
+def test_facebehaviornets_protocol():
+    recipe = SplitRecipe(protocol="facebehaviornet")
+    official = np.array([[1, 2, 0]], np.int8)
+    splits = [[SPLITS[code] for code in final_codes(official, str(n), recipe)[0]] for n in range(2000)]
+    assert {tuple(row[1:]) for row in splits} == {("test", None)}
+    assert [[row[0] for row in splits].count(name) for name in ("train", "val")] == pytest.approx(
+        [1700, 300], abs=50
+    )
+
+
+def test_generated_splits_and_folds_go_by_subject_and_stay(tmp_path, out):
+    def run(count):
+        for number in range(count):
+            media.face_photo(tmp_path / f"photos/{number}.png", shift=number)
+        lines = "".join(f"{number}.png,S{number // 2},0.5\n" for number in range(count))
+        (tmp_path / "labels.csv").write_text(f"source,subject,valence\n{lines}")
+        settings = ("faces.ready_made=true", "splits.train=1", "splits.test=1", "splits.folds=3")
+        options = (
+            "--labels",
+            tmp_path / "labels.csv",
+            "--workers",
+            0,
+            *(f"--set={each}" for each in settings),
+        )
+        assert cli("build", tmp_path / "photos", "--out", out, *options).status == 0
+        tables = rows(out)
+        sides = [
+            {row["source"]: (row["split"], row["fold"]) for row in tables[t]}
+            for t in ("sources", "faces", "labels")
+        ]
+        assert sides[0] == sides[1] == sides[2]
+        return sides[0]
+
+    few, many = run(8), run(24)
+    assert few.items() <= many.items()
+    assert all(many[f"{number}.png"] == many[f"{number + 1}.png"] for number in range(0, 24, 2))
+    assert [set(column) for column in zip(*many.values(), strict=True)] == [{"train", "test"}, {0, 1, 2}]
+
+
+_ROW = st.tuples(st.none() | st.text(max_size=2), *[st.none() | st.integers(0, 1)] * 2)
+
+
+@given(st.lists(_ROW, min_size=1, max_size=12))
+def test_a_rows_hash_tells_its_cells_whatever_is_beside_it(drawn):
+    def hashes(some):
+        schema = pa.schema([("key", pa.string()), ("au1", pa.int8()), ("au2", pa.int8())])
+        return row_hashes(pa.table(list(map(list, zip(*some, strict=True))), schema=schema)).tolist()
+
+    assert hashes(drawn) == [hashes([row])[0] for row in drawn]
+    assert len(set(hashes(drawn))) == len(set(drawn))
