@@ -1,9 +1,7 @@
 """Finding the source that a name in a label file means."""
 
 import functools
-import os
 import unicodedata
-from collections import defaultdict
 from collections.abc import Mapping
 
 from faceshard.errors import UsageError
@@ -11,10 +9,13 @@ from pipeline.listing import KINDS
 from workers.source import Source
 
 
+def _folded(name: str) -> str:
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
 def parts_of(name: str) -> list[str]:
     """A path's folders and file, whichever system wrote it, in one letter case."""
-    text = name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
-    return [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
+    return [part for part in _folded(name).replace("\\", "/").split("/") if part not in ("", ".")]
 
 
 def stem_of(file: str) -> str:
@@ -31,11 +32,14 @@ class Matcher:
 
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self.sources = sources
-        # Sources in many folders may share a file name, so the folder above it is a key too.
-        self._by_end: defaultdict[str, list[Source]] = defaultdict(list)
         self._by_folder: dict[str, dict[str, list[Source]]] = {}
-        for source in sources.values():
-            self._by_end[stem_of(parts_of(os.path.basename(source.location) or "_")[-1])].append(source)
+
+    @functools.cached_property
+    def _by_end(self) -> dict[str, list[Source]]:
+        ends: dict[str, list[Source]] = {}
+        for source in self.sources.values():
+            ends.setdefault(stem_of(_folded(source.location.rpartition("/")[2])), []).append(source)
+        return ends
 
     def all(self, name: str) -> list[Source]:
         """Every source whose location ends in `name`, or whose own name `name` ends in."""
@@ -46,7 +50,7 @@ class Matcher:
         found = self._by_end.get(stem, [])
         if not folders or not found:
             return found
-        if len(found) > 8:
+        if len(found) > 8:  # such as every folder's 00001.jpg
             near = self._folders_of(stem)
             found = near.get(folders[-1], []) + near.get("", [])
         below = [each for each in found if parts_of(each.location)[-len(folders) - 1 : -1] == folders]
@@ -84,7 +88,7 @@ class Matcher:
 
     def one(self, name: str) -> Source | None:
         """The only source that `name` can mean, or None. Several are an error."""
-        return only(name, self.all(name))
+        return self.sources.get(name) or only(name, self.all(name))
 
 
 def only(name: str, found: list[Source]) -> Source | None:

@@ -16,7 +16,7 @@ from pipeline.labels.values import affect, five_points, laid_out, with_split
 _NAMES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
 _BOX = ("face_x", "face_y", "face_width", "face_height")
 _COLUMNS = ("subdirectory_filepath", *_BOX, "facial_landmarks", "expression", "valence", "arousal")
-_ROWS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 2000
 
 
 def read(path: Path, labels: Labels) -> None:
