@@ -28,8 +28,6 @@ from workers.track.find import Sighting, find_faces
 from workers.track.link import link_sightings, link_tracks, number_faces
 from workers.track.smooth import smooth_tracks
 
-__all__ = ["Media", "cropped_frames", "face_frames", "open_media", "source_features", "write_source"]
-
 
 def write_source(
     writer: PartWriter,
@@ -53,7 +51,7 @@ def write_source(
 
     with Reading(source, media, recipe, [pick for pick in (random, features) if pick], meter) as reading:
         clips = ClipWriter(writer, status, reading, recipe, meter)
-        frames = reading.frames()
+        frames = reading.frames(ahead=moves and models.on_device)
         if mode == "windows":
             frames = cut_windows(frames, recipe, clips.write, meter)
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 import numpy as np
 
 from schemas.recipe import Recipe
+from workers.ahead import read_ahead
 from workers.clips.picks import Pick
 from workers.decode.audio import Soundtrack
 from workers.decode.photo import ImageSequence, Photo
@@ -59,11 +60,12 @@ class Reading(ExitStack):
             assert self._index
             pick.choose(self._index.timeline)
 
-    def frames(self) -> Iterator[Frame]:
-        """Every frame."""
+    def frames(self, *, ahead: bool = False) -> Iterator[Frame]:
+        """Every frame. With `ahead`, they are decoded on a second thread."""
+        decoded = self.enter_context(read_ahead(self.media.frames(), enabled=ahead))
         numbers, times = array("q"), array("d")
         before = -1 / (self.media.fps or 1)
-        for frame in self._meter.timed("decode", self.media.frames()):
+        for frame in self._meter.timed("decode", decoded):
             self.count, self.seconds, before = self.count + 1, 2 * frame.time - before, frame.time
             self._meter.count_frame()
             if self._picks:

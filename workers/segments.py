@@ -16,6 +16,7 @@ import numpy as np
 
 from faceshard import layout
 from faceshard.manifest import Part
+from workers.ahead import read_ahead
 from workers.align import Crop, CroppedFrame
 from workers.decode.picture import Frame
 from workers.decode.video import Video
@@ -50,12 +51,14 @@ def segment_count(media: Media, job: Job) -> int:
     return 1
 
 
-def run_segment(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
+def run_segment(
+    task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool = False
+) -> SegmentResult:
     identity = json.dumps([task.source.name, task.source.size, task.source.stamp, task.number, job.made_with])
     receipt = f"{layout.RECEIPTS}/{job.version}/{hashlib.sha256(identity.encode()).hexdigest()}.segment"
     if result := _adopted(job.store, receipt, meter):
         return result
-    result = _run(task, job, detector, meter)
+    result = _run(task, job, detector, meter, on_device)
     if result.part:
         with writing(job.store):
             job.store.write(receipt, json.dumps(asdict(result)).encode())
@@ -74,7 +77,7 @@ def _adopted(store: Store, receipt: str, meter: Meter) -> SegmentResult | None:
     return result if all(has_checksum(store, shard.key, shard.sha256) for shard in shards) else None
 
 
-def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentResult:
+def _run(task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool) -> SegmentResult:
     seconds = job.recipe.decode.segment_seconds
     bounds = _Bounds(
         task.number * seconds, (task.number + 1) * seconds if task.number + 1 < task.of else math.inf
@@ -85,11 +88,12 @@ def _run(task: Segment, job: Job, detector: Detector, meter: Meter) -> SegmentRe
     ):
         assert isinstance(video, Video)
         meter.frames_left = round(seconds * video.fps)
-        frames = bounds.cover(video.frames(from_seconds=bounds.start - _SEEK_EARLY_SECONDS), meter)
-        for frame in cropped_frames(meter.timed("decode", frames), detector, job.recipe, meter):
-            if bounds.start <= frame.time < bounds.end:
-                writer.add("segment", _to_row(frame))
-                meter.count_frame()
+        with read_ahead(video.frames(bounds.start - _SEEK_EARLY_SECONDS), enabled=on_device) as decoded:
+            frames = meter.timed("decode", bounds.cover(decoded, meter))
+            for frame in cropped_frames(frames, detector, job.recipe, meter):
+                if bounds.start <= frame.time < bounds.end:
+                    writer.add("segment", _to_row(frame))
+                    meter.count_frame()
         if video.damage or not video.times_are_true:
             return SegmentResult(None)
         return SegmentResult(

@@ -1,0 +1,66 @@
+"""The `soa` recipe without de-duplication beside the usual script, on any folder of videos."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import faceshard
+from benchmarks.runs import ROOT, Run, hardware, latest_report
+
+
+def run_faceshard(videos: Path, out: Path) -> Run:
+    flags = ["--out", str(out), "--recipe", "soa", "--set", "dedup.enabled=false"]
+    began = time.perf_counter()
+    subprocess.run([sys.executable, ROOT / "pipeline/run.py", videos, *flags], check=True, stdout=sys.stderr)
+    total, report = time.perf_counter() - began, latest_report(out)
+    frames = sum(faceshard.open(out).table("clips", ["length"])["length"].to_pylist())
+    work, busy = report["seconds"]["work"], sum(report["stage_seconds"].values())
+    return Run(frames, total - work, work, busy, 0, {}, report)
+
+
+def run_peer(paths: list[Path], out: Path) -> Run:
+    command = [ROOT / ".venv-peer/bin/python", ROOT / "benchmarks/peer_clips.py", out, *paths]
+    began = time.perf_counter()
+    timings = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+    startup = time.perf_counter() - began - timings["work"]
+    return Run(timings["frames"], startup, timings["work"], timings["busy"], 0, {}, timings)
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("videos", type=Path)
+    arguments.add_argument("--copies", type=int, default=8, help="how often each video is given to both")
+    given = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        videos, out = Path(scratch, "videos"), Path(scratch, "dataset")
+        for copy in range(given.copies):
+            for path in filter(Path.is_file, given.videos.absolute().rglob("*")):
+                link = videos / str(copy) / path.relative_to(given.videos.absolute())
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(path)
+        ours = run_faceshard(videos, out)
+        sources = [row for row in faceshard.open(out).table("sources").to_pylist() if row["clips"]]
+        sources.sort(key=lambda row: -row["width"] * row["height"])  # slowest first, the peer's best order
+        peer = run_peer([videos / row["source"] for row in sources], Path(scratch, "peer.parquet"))
+
+    print(f"\n{len(sources)} videos on {hardware()}")
+    print(f"{'':10}{'frames':>9}{'start-up s':>12}{'work s':>9}{'frames/s':>10}{'busy ms/frame':>15}")
+    for name, run in (("peer", peer), ("faceshard", ours)):
+        speeds = f"{run.frames / run.work:10.1f}{1000 * run.busy / run.frames:15.2f}"
+        print(f"{name:10}{run.frames:9,}{run.startup:12.1f}{run.work:9.1f}{speeds}")
+    share = ours.frames / peer.frames
+    print(
+        f"Speed: {share * peer.work / ours.work:.1f}x by the clock,",
+        f"{share * peer.busy / ours.busy:.1f}x by busy time,",
+        f"{share * (peer.startup + peer.work) / (ours.startup + ours.work):.1f}x with start-up",
+    )
+    stages = ours.details["stage_seconds"].items()
+    print("Stages:", ", ".join(f"{name} {seconds / ours.busy:.0%}" for name, seconds in stages))
+
+
+if __name__ == "__main__":
+    main()
