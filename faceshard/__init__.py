@@ -1,8 +1,40 @@
-"""Read the datasets that faceshard builds. Needs neither Ray nor ONNX Runtime."""
+"""Read the datasets that faceshard builds. Needs only pyarrow, NumPy and Pillow."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from faceshard.dataset import Dataset, open
-from faceshard.errors import DatasetError, FaceshardError
+from faceshard.errors import DatasetError, FaceshardError, UsageError
 from faceshard.flow import decode_flow
 
+if TYPE_CHECKING:
+    from faceshard import metrics
+    from faceshard.samples.batches import Batches
+    from faceshard.samples.clips import Clips
+    from faceshard.samples.faces import Faces, Sequences
+
 __version__ = "0.1.0"
-__all__ = ["Dataset", "DatasetError", "FaceshardError", "__version__", "decode_flow", "open"]
+__all__ = [
+    "Batches",
+    "Clips",
+    "Dataset",
+    "DatasetError",
+    "Faces",
+    "FaceshardError",
+    "Sequences",
+    "UsageError",
+    "__version__",
+    "decode_flow",
+    "metrics",
+    "open",
+]
+_HOMES = {"Batches": "batches", "Clips": "clips", "Faces": "faces", "Sequences": "faces"}
+
+
+def __getattr__(name: str) -> Any:
+    """What only a trainer needs is loaded when it is first used."""
+    if name in ("metrics", "torch", "vocabulary"):
+        return import_module(f"faceshard.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"faceshard.samples.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'faceshard' has no attribute {name!r}")

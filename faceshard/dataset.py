@@ -11,7 +11,7 @@ from pyarrow import fs
 from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.location import filesystem, normalised
-from faceshard.manifest import Manifest
+from faceshard.manifest import Manifest, Shard
 
 
 class Dataset:
@@ -43,7 +43,7 @@ class Dataset:
         return self.__dict__ | {"_connections": {}}
 
     def __getitem__(self, table: str) -> ds.Dataset:
-        paths = [f"{self._root}/{key}" for key in self._keys(table)]
+        paths = [f"{self._root}/{shard.key}" for shard in self.shards(table)]
         return ds.dataset(paths, format="parquet", filesystem=self._filesystem)
 
     @property
@@ -95,7 +95,12 @@ class Dataset:
 
     def files(self, table: str) -> list[str]:
         """This version's Parquet files of a table, for any other reader."""
-        return [f"{self.location}/{key}" for key in self._keys(table)]
+        return [f"{self.location}/{shard.key}" for shard in self.shards(table)]
+
+    def shards(self, table: str) -> list[Shard]:
+        if table not in self.tables:
+            raise DatasetError(f"{self.location} has no table {table!r}. It has {', '.join(self.tables)}.")
+        return self.manifest.shards(table)
 
     def open_file(self, key: str) -> pa.NativeFile:
         """A file below the dataset's root, such as a shard of the manifest, for random access."""
@@ -115,11 +120,6 @@ class Dataset:
     @property
     def _root(self) -> str:
         return self._connection[1]
-
-    def _keys(self, table: str) -> list[str]:
-        if table not in self.tables:
-            raise DatasetError(f"{self.location} has no table {table!r}. It has {', '.join(self.tables)}.")
-        return [shard.key for shard in self.manifest.shards(table)]
 
 
 def open(location: str | os.PathLike[str], version: int | None = None) -> Dataset:

@@ -1,0 +1,31 @@
+"""A dataset written straight from rows, for measuring and testing the reader without a build."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import faceshard
+from faceshard import layout
+from faceshard.manifest import Manifest
+from schemas.recipe import Recipe
+from schemas.shape import Shape
+from workers.store.locate import open_store
+from workers.store.shards import PartWriter
+
+Tables = Mapping[str, Iterable[dict[str, Any]]]
+
+
+def write_dataset(
+    out: Path | str, shape: Shape, parts: Iterable[Tables], vocabularies: dict[str, Any], version: int = 1
+) -> faceshard.Dataset:
+    store, written = open_store(out), []
+    with store.lock():
+        for tables in parts:
+            with PartWriter(store, version, {}, shape) as writer:
+                for table, rows in tables.items():
+                    for row in rows:
+                        writer.add(table, row)
+                written.append(writer.finish())
+        manifest = Manifest(version, "", Recipe().stored(), {}, [], {}, {}, [], tuple(written), vocabularies)
+        store.write(layout.manifest_key(version), manifest.to_json())
+    return faceshard.open(out)

@@ -1,0 +1,82 @@
+"""Batches as tensors, made by PyTorch's loader workers. Only this module imports PyTorch."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed
+from torch.utils.data import DataLoader, Dataset
+
+from faceshard.samples.base import Batch, Samples
+from faceshard.samples.batches import Batches, Position, Reader
+
+
+class Loader(Batches):
+    """Use it in place of a `DataLoader` and its sampler. It takes the options of `faceshard.Batches`.
+
+    Args:
+        rank, world_size: by default those of `torch.distributed`, if it has been initialised.
+        transform: applied to each batch, in the worker.
+        num_workers, pin_memory, persistent_workers, prefetch_factor, multiprocessing_context: `DataLoader`'s.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        batch_size: int,
+        *,
+        transform: Callable[[Batch], Any] | None = None,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        persistent_workers: bool = False,
+        prefetch_factor: int | None = None,
+        multiprocessing_context: Any = None,
+        **options: Any,
+    ) -> None:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            options = {
+                "rank": torch.distributed.get_rank(),
+                "world_size": torch.distributed.get_world_size(),
+            } | options
+        super().__init__(samples, batch_size, **options)
+        # `DataLoader` deals its indices to the workers in turn, so each worker stays in one lane.
+        self._lanes, self._reader.reads_ahead = max(num_workers, 1), num_workers > 0
+        self._sampler = _Sampler()
+        self._loader = DataLoader(
+            _Tensors(self._reader, transform),
+            batch_size=None,
+            sampler=self._sampler,
+            collate_fn=_as_it_is,
+            num_workers=num_workers,
+            pin_memory=pin_memory,
+            persistent_workers=persistent_workers,
+            prefetch_factor=prefetch_factor,
+            multiprocessing_context=multiprocessing_context,
+        )
+
+    def _read(self, start: Position) -> Iterator[Batch]:
+        self._sampler.positions = self._positions(start)
+        return iter(self._loader)
+
+
+class _Sampler:
+    positions: Iterator[Position]
+
+    def __iter__(self) -> Iterator[Position]:
+        return self.positions
+
+
+class _Tensors(Dataset[Any]):
+    def __init__(self, reader: Reader, transform: Callable[[Batch], Any] | None) -> None:
+        self._reader, self._transform = reader, transform or _as_it_is
+
+    def __getitem__(self, position: Position) -> Any:
+        batch = self._reader[position].items()
+        return self._transform(
+            {name: torch.from_numpy(each) if isinstance(each, np.ndarray) else each for name, each in batch}
+        )
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,68 @@
+"""Small datasets for the reader's tests, in which every picture and label tells where it belongs."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.written import write_dataset
+from faceshard.flow import encode_flow
+from faceshard.vocabulary import ABAW_EXPRESSIONS
+from schemas.shape import Shape
+
+SIDE = 16
+
+
+def encoded(pixels, format="jpeg", **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, format, **options)
+    return file.getvalue()
+
+
+@cache
+def picture(number, width=SIDE, height=SIDE):
+    return encoded(np.random.default_rng(number).integers(0, 256, (height, width, 3), np.uint8), quality=95)
+
+
+def pixels(data):
+    """What the reader should give, by Pillow's ordinary way."""
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB")).transpose(2, 0, 1) / 127.5 - 1
+
+
+def same(image, data):
+    return np.abs(np.asarray(image) - pixels(data)).max() < 1e-6
+
+
+def face(source, frame, number=None, **columns):
+    row = {"source": source, "frame": frame, "time": frame / 10, "track": 0, "score": 1.0}
+    return row | {"aligned": {"bytes": picture(frame if number is None else number)}} | columns
+
+
+def labelled(out, parts, expressions=ABAW_EXPRESSIONS, units=(1, 2), version=1):
+    names = {"expressions": dict(enumerate(expressions)), "action_units": list(units)}
+    return write_dataset(out, Shape(action_units=units, intensities=units[:1]), parts, names, version)
+
+
+def numbered(out, count, parts=2, version=1):
+    """Face n has frame n, picture n and valence n/1000. One in ten is angry, and one in ten unlabelled."""
+
+    def row(n):
+        expression = {0: "anger", 1: None}.get(n % 10, "neutral")
+        return face(f"{n // 50}.mp4", n, key=f"k{n}", valence=n / 1000, expression=expression, split="train")
+
+    shares = np.array_split(np.arange(count), parts)
+    return labelled(out, [{"faces": map(row, share.tolist())} for share in shares], version=version)
+
+
+def field(step, width=24, height=20):
+    """Flow that tells its step and place."""
+    x, y = np.meshgrid(np.arange(width), np.arange(height))
+    return np.dstack([1 + x / 4 + step, y / 4]).astype(np.float32)
+
+
+def clip(source, length, **columns):
+    frames = list(range(100, 100 + length))
+    row = {"source": source, "frames": frames, "times": [frame / 10 for frame in frames], "length": length}
+    row |= {"rgb": [picture(step, 24, 20) for step in range(length)]}
+    return row | {"flow": [encode_flow(field(step)) for step in range(length - 1)]} | columns
