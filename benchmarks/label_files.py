@@ -48,7 +48,9 @@ def make_affectnet(folder: Path, photos: int = 420_000) -> list[str]:
     points = _rows(RANDOM.integers(1000, 60_000, (1000, 136)) / 100, ";")
     names = [f"{number % 1300}/{number:056x}.jpg" for number in range(photos)]
     with (folder / "training.csv").open("w") as file:
-        file.writelines(f"{name},40,40,260,260,{points[n % 1000]},1,0.71,0.12\n" for n, name in enumerate(names))
+        file.writelines(
+            f"{name},40,40,260,260,{points[n % 1000]},1,0.71,0.12\n" for n, name in enumerate(names)
+        )
     return names
 
 
@@ -79,7 +81,9 @@ def plain(name: str, folder: Path, sources: dict[str, Source]) -> int:
                 for number, row in enumerate(rows, 1):
                     labels.setdefault(f"{path.stem}/{number:05d}.jpg", []).extend(map(float, row))
             elif name == "affectnet":
-                labels.update((row[0], [*map(float, (*row[1:5], *row[6:], *row[5].split(";")[60:70]))]) for row in rows)
+                labels.update(
+                    (row[0], [*map(float, (*row[1:5], *row[6:], *row[5].split(";")[60:70]))]) for row in rows
+                )
             else:
                 labels.update((row[0], [*map(int, row[2:14])]) for row in rows)
     return len(labels)
@@ -89,7 +93,9 @@ def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
 
-def measured(read: Callable[[str, Path, dict[str, Source]], int], name: str, folder: Path, names: list[str]) -> tuple[int, float, float]:
+def measured(
+    read: Callable[[str, Path, dict[str, Source]], int], name: str, folder: Path, names: list[str]
+) -> tuple[int, float, float]:
     """Labels, seconds, and the process's peak in megabytes."""
     kind = "video" if name == "aff_wild2" else "photo"
     sources = {each: Source(each, f"/data/{each}", kind, 1, "") for each in names}
@@ -106,7 +112,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             names = MAKERS[name](Path(scratch))
             with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-                own, peer = (pool.apply(measured, (read, name, Path(scratch), names)) for read in (ours, plain))
+                own, peer = (
+                    pool.apply(measured, (read, name, Path(scratch), names)) for read in (ours, plain)
+                )
         if own[0] != peer[0]:
             raise SystemExit(f"{name}: {own[0]:,} labels found a source, of {peer[0]:,}")
         print(

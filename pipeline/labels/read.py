@@ -53,10 +53,10 @@ def read_labels(path: Path, recipe: LabelRecipe, sources: Mapping[str, Source]) 
             raise UsageError(f"{path} holds no labels.")
     except UsageError as error:
         seeming = recognise(path)
-        if seeming is None or READERS[seeming] is READERS[recipe.format]:
+        if not seeming or READERS[recipe.format] in map(READERS.get, seeming):
             raise
         raise UsageError(
             f"{error} It was read as the format {recipe.format}, but looks like another: "
-            f"add --set labels.format={seeming}."
+            f"add --set labels.format={seeming[0]}."
         ) from error
     return found

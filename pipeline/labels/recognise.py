@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from pathlib import Path
 
 from faceshard.errors import UsageError
@@ -31,22 +32,23 @@ _MOST_ENTRIES = 50_000
 _MOST_OPENED = 20
 
 
-def recognise(path: Path) -> str | None:
+def recognise(path: Path) -> list[str]:
+    """The likeliest format comes first. One download may hold files of several."""
+    found: Counter[str] = Counter()
     opened = 0
     with contextlib.suppress(UsageError, OSError):
         for folder, names in walk(path, _MOST_ENTRIES):
-            for name in names[:50]:
-                file = folder / name
-                if found := _first({n: f"/({p})$" for n, p in _PATHS.items()}, file.as_posix()):
-                    return found
-                if file.suffix.lower() in (".txt", ".csv") and file.is_file() and opened < _MOST_OPENED:
+            for file in map(folder.joinpath, names[:50]):
+                fitting = [n for n, each in _PATHS.items() if re.search(f"/({each})$", file.as_posix(), re.I)]
+                if (
+                    not fitting
+                    and file.suffix.lower() in (".txt", ".csv")
+                    and file.is_file()
+                    and opened < _MOST_OPENED
+                ):
                     opened += 1
                     with file.open(encoding="utf-8-sig", errors="replace") as text:
-                        if found := _first(_CONTENTS, text.read(4096)):
-                            return found
-    return None
-
-
-def _first(patterns: dict[str, str], text: str) -> str | None:
-    fitting = (name for name, each in patterns.items() if re.search(each, text, re.IGNORECASE | re.MULTILINE))
-    return next(fitting, None)
+                        start = text.read(4096)
+                    fitting = [n for n, each in _CONTENTS.items() if re.search(each, start, re.I | re.M)]
+                found.update(fitting[:1])
+    return [name for name, _ in found.most_common()]

@@ -170,7 +170,8 @@ class Sheet:
             row = int(wrong.argmax())
             hint = " Decimal commas need quotes, or semicolons between the cells."
             hint *= bool(self.separator == "," and self.widths[row] > most)
-            self.fail(row, f"it has {self.widths[row]} cells, but should have {most}.{hint}")
+            cells = f"{self.widths[row]} cell{'s' * bool(self.widths[row] != 1)}"
+            self.fail(row, f"it has {cells}, but should have {most}.{hint}")
 
     def check_unbroken(self) -> None:
         """For files where a row's position is its frame, so that a lost row would shift the rest."""

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.labels.dialect import SPACE, Dialect, dialect_of, split_cells
+from pipeline.labels.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
 from pipeline.labels.sheet import Sheet, word
 
 MAX_BYTES = 2 * 2**30
@@ -75,6 +75,7 @@ def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.Lis
     done = sum(1 for _ in itertools.islice(iter(file.readline, ""), dialect.skipped))
     while lines := file.readlines(_BLOCK_CHARACTERS):
         block = pa.array(lines, pa.string())
+        _limit(path, max(map(len, lines)), MAX_LINE, "characters in a line")
         if pc.any(pc.match_substring(block, '"')).as_py():
             # A quoted cell may hold line ends, and so reach beyond this block.
             reader = split_cells(

@@ -215,6 +215,11 @@ def test_emotionet(load):
     ]
 
 
+def test_emotionet_says_that_a_workbook_was_left(load):
+    found = load("emotionet", {"lists/emotions.xlsx": "PK"}, path="lists/dataFile_1001.txt")
+    assert "emotions.xlsx was not read" in found.notes[0]
+
+
 def test_disfa_labels_both_cameras(load):
     found = load("disfa")
     once = [(0, "SN001", 0, 0, 1), (1, "SN001", 1, 0, 0), (2, "SN001", 2, 1, 0), (3, "SN001", 5, 1, 0)]
@@ -252,6 +257,8 @@ def test_bp4d_plus_does_not_take_frames_for_au1(load):
         ("aff_wild2", VA, "valence,arousal\n0,5,0,25\n", "line 2: it has 4 cells.*Decimal commas"),
         ("aff_wild2", VA, "O.5,0.1\n0,0\n", "line 1: valence is 'O.5', which is not a number"),
         ("aff_wild2", VA, "", "is empty"),
+        ("aff_wild2", "AU_Set/Spare/a.txt", "", "Spare is not named after a split"),
+        ("affectnet_npy", "z/val_set/annotations/17_exp.npy", "", "label the same photos"),
         ("aff_wild2", EXPR, f"{EXPRESSIONS}\n8\n", "line 2: expression is '8'"),
         ("aff_wild2", EXPR, "Anger,Neutral\n1\n", "line 1: the header should be"),
         ("aff_wild2", AU, f"{AUS}\n0,1,0\n", "line 2: it has 3 cells, but should have 12"),
@@ -294,6 +301,11 @@ def test_the_wrong_kind_of_source_says_what_to_set(load, name):
         load(name, sequences=name not in SEQUENCES)
 
 
+def test_a_fault_in_the_right_format_suggests_no_other(load):
+    with pytest.raises(UsageError, match=r"-5 for unknown\.$"):
+        load("aff_wild2", {VA: "valence,arousal\n2,0\n"})
+
+
 @pytest.mark.parametrize("name", DOWNLOADS)
 def test_every_other_format_refuses_a_download_and_names_the_right_one(tmp_path, name):
     files = {file: content for file, content in DOWNLOADS[name].items() if "MTL" not in file}
@@ -306,4 +318,4 @@ def test_every_other_format_refuses_a_download_and_names_the_right_one(tmp_path,
                 read(tmp_path / "download", tmp_path / "none", other)
             for file in (file for file, content in files.items() if content is not MEDIA):
                 with pytest.raises(UsageError):
-                    print(other, file, read(tmp_path / "download" / file, tmp_path / "none", other))
+                    read(tmp_path / "download" / file, tmp_path / "none", other)

@@ -66,6 +66,14 @@ def test_pictures_of_a_sequence(load):
     assert cells(found, "source frame au1") == [("take", 7, 1), ("take", 9, 0)]
 
 
+def test_a_folder_of_several_sequences(load):
+    pictures = dict.fromkeys(("take/left_1.png", "take/right_1.png"), MEDIA)
+    found = load("image,au1\ntake/right_1.png,1\n", pictures, sequences=True)
+    assert cells(found, "source frame") == [("take/right_#", 1)]
+    with pytest.raises(UsageError, match=r"decode\.sequences=true"):
+        load("video,frame,au1\ntake,1,1\n")
+
+
 def test_boxes_tell_the_faces_of_a_photo_apart(load):
     found = load("image,x1,y1,x2,y2,valence\nphoto,0,0,10,10,0.1\nphoto,20,0,30,10.5,0.2\na,0,0,5,5,0.3\n")
     assert cells(found, "box valence") == [([0, 0, 10, 10], 0.1), ([20, 0, 30, 10.5], 0.2), (None, 0.3)]
@@ -113,6 +121,7 @@ def test_parquet(tmp_path):
         ("video,split,valence\na,holdout,0\n", "line 2: split is 'holdout'"),
         ("video,subject,valence\na,1,0\na,2,0\n", "line 3: .*another subject"),
         ("image,x1,y1,x2,y2,valence\nphoto,9,9,5,5,0\n", "line 2: a box is"),
+        ("video,valence\na,0\nTotal,0\n", "line 3: 'Total' is no source"),
         ("valence,arousal\n0,0\n", "line 1: no column names the video"),
         ("video,mood\na,fine\n", "line 1: no column holds labels"),
         ("a.mp4,0.5\n", "line 1: expected a header"),

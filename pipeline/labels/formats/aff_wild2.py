@@ -32,6 +32,9 @@ _TASK = re.compile(r"(va|expr|au)(_set|_\w+_challenge)?")
 
 def read(path: Path, labels: Labels) -> None:
     files = find(path, r"(?!readme|licen[cs]e).*\.(txt|csv)", _EXAMPLE, any_name=True)
+    for folder in dict.fromkeys(file.parent for file in files):
+        if _TASK.fullmatch(word(folder.parent.name)) and not split_of_folder(folder.name):
+            raise UsageError(f"{folder} is not named after a split, such as Train_Set or Validation_Set.")
     # Beside the split folders lie lists of other kinds, such as the multi-task challenge's.
     files = [file for file in files if split_of_folder(file.parent.name)] or files
     tracks: dict[str, list[Path]] = {}

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from faceshard.errors import UsageError
 from pipeline.labels.collect import Labels
 from pipeline.labels.files import missing, split_of_file, walk
 from pipeline.labels.formats import affectnet_npy
@@ -29,7 +30,10 @@ def read(path: Path, labels: Labels) -> None:
         if ids := [name[:-8] for name in names if name.lower().endswith("_exp.npy")]:
             folders.append((folder, ids))
     if folders:
+        firsts: dict[str, Path] = {}
         for folder, ids in sorted(folders):
+            if (first := firsts.setdefault(folder.parent.name, folder)) != folder:
+                raise UsageError(f"{first} and {folder} label the same photos. Give one of them.")
             affectnet_npy.read(folder, ids, labels)
     elif lists:
         _read_lists(sorted(lists), labels)

@@ -26,6 +26,8 @@ def read(path: Path, labels: Labels) -> None:
     keys, _, values = labels.by_key([_file(each, labels) for each in paths])
     sources = [source and source.name for source in map(labels.matcher.one, keys.to_pylist())]
     labels.add(keys, values, source=sources, frame=0)
+    if not labels.expressions and (book := next(paths[0].parent.glob("*.xlsx"), None)):
+        labels.notes.append(f"{book} was not read. To have its expressions, save it as CSV beside the lists.")
 
 
 def _file(path: Path, labels: Labels) -> tuple[Sheet, pa.ChunkedArray, Values]:

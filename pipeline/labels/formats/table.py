@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from faceshard.errors import UsageError
 from pipeline.labels.collect import Labels
 from pipeline.labels.formats.table_columns import KNOWN, Columns
-from pipeline.labels.sheet import Sheet
+from pipeline.labels.places import refuse_loose_pictures
+from pipeline.labels.sheet import Sheet, word
+from pipeline.labels.sources import only
 from pipeline.labels.text import read_sheet
 from pipeline.labels.values import Floats, Values
 from workers.source import Source
 
 _RUN_FROM_ONE = 5
+_FOOTERS = ("", "total", "grand_total", "sum", "mean", "average")
 
 
 def read(path: Path, labels: Labels) -> None:
@@ -28,6 +31,9 @@ def read(path: Path, labels: Labels) -> None:
     at, written = names.indices.to_numpy(), names.dictionary.to_pylist()
     found = [_located(labels, name) for name in written]
     kinds = np.array([source.kind if source else "" for source, _ in found], "U8")[at]
+    footer = [not source and word(name) in _FOOTERS for name, (source, _) in zip(written, found, strict=True)]
+    if (wrong := np.array(footer, bool)[at]).any():
+        sheet.fail(int(wrong.argmax()), f"{written[at[wrong.argmax()]]!r} is no source. Delete that row.")
     own_frames = np.array([frame for _, frame in found], float)[at]
     frames, (starts, ends) = columns.frames(), columns.spans()
     people, subjects, boxes, landmarks = columns.people(), columns.subjects(), *columns.faces()
@@ -78,10 +84,13 @@ def _located(labels: Labels, name: str) -> tuple[Source | None, float]:
     """The source and, if the name is one picture's, its frame."""
     if source := labels.matcher.one(name):
         return source, 0 if source.kind == "photo" else np.nan
-    if picture := re.fullmatch(r"(.+)[/\\]([^/\\]*?(\d{1,15})\D*\.[A-Za-z]{3,4})", name):
-        sequences = [each for each in labels.matcher.all(picture[1]) if each.members]
-        if len(sequences) == 1 or (sequences and labels.matcher.one(picture[1])):
-            return sequences[0], int(picture[3])
+    if picture := re.fullmatch(r"(.+)[/\\]([^/\\]*?)(\d{1,15})([^\d/\\]*)\.[A-Za-z]{3,4}", name):
+        folder, before, number, after = picture.groups()
+        sequences = [each for each in labels.matcher.all(folder) if each.members]
+        own = [each for each in sequences if "#" not in each.name or each.name.endswith(f"/{before}#{after}")]
+        if source := only(folder, own):
+            return source, int(number)
+    refuse_loose_pictures(labels, name)
     return None, np.nan
 
 
