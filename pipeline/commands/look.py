@@ -5,10 +5,11 @@ from posixpath import basename
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from faceshard.location import normalised
-from pipeline.commands.options import DatasetArgument, VersionOption, print_lines
+from pipeline.commands.options import DatasetArgument, DeviceOption, LabelsOption, RecipeOption, SettingsOption, ModelsOption, VersionOption, print_lines
+from schemas.load import load_recipe
 
 app = typer.Typer()
 
@@ -27,3 +28,23 @@ def report(
     out = out or Path(f"{basename(normalised(dataset))}-report.html")
     findings = write_page(dataset, out, version)
     print_lines([verdict(findings), *(f"  {each.level:6} {each.fact}" for each in findings), f"Open {out}"])
+
+
+@app.command()
+def preview(
+    video: Annotated[str, Argument(metavar="VIDEO", help="A file or an s3:// address.")],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The MP4 to write. Default: NAME.faceshard-preview.mp4, here.")
+    ] = None,
+    recipe: RecipeOption = "faces",
+    settings: SettingsOption = None,
+    labels: LabelsOption = None,
+    models: ModelsOption = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Draw on one video what a build would make of it, to check a recipe before a long run."""
+    from pipeline.preview.write import write_preview
+
+    loaded = load_recipe(recipe, settings or ())
+    loaded = loaded if labels is None else loaded.with_labels(labels)
+    print_lines(write_preview(video, out, loaded, models, device))

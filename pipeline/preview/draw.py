@@ -1,0 +1,105 @@
+"""One frame of a preview: a line of facts, the picture with its faces marked, and a strip of what is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pipeline.page.pictures import decoded
+from workers.decode.picture import Frame, Pixels
+
+Row = dict[str, Any]
+Colour = tuple[int, int, int]
+
+LABELLED: Colour = (90, 255, 60)
+_TRACKS: tuple[Colour, ...] = ((255, 200, 60), (60, 190, 255), (255, 130, 255), (255, 255, 170), (140, 140, 255))
+_WHITE, _WARNING, _GROUND = (240, 240, 240), (90, 90, 255), (28, 24, 22)
+_LEAST_SIDE, _MOST_SIDE = 720, 1280
+_LINE, _HEAD, _TILE, _GAP = 18, 26, 112, 6
+_STRIP = _TILE + _LINE + 2 * _GAP
+_FONT = cv2.FontFace("sans")
+_SUBPIXEL_BITS = 4
+
+
+@dataclass(frozen=True)
+class Tile:
+    caption: str
+    pixels: Pixels
+    colour: Colour = _WHITE
+
+
+def draw(frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, warning: str) -> Pixels:
+    """`faces` are rows of that table. `tiles` follow their aligned pictures in the strip."""
+    size = np.array(frame.picture.size)
+    longest = min(max(size.max(), _LEAST_SIDE), _MOST_SIDE)
+    width, height = (max(2 * round(length * longest / size.max() / 2), 2) for length in size.tolist())
+    canvas = np.full((_HEAD + height + _STRIP, max(width, _LEAST_SIDE), 3), _GROUND, np.uint8)
+    picture = frame.picture.resized((width, height)).copy()
+    for face in faces:
+        _mark(picture, face, np.divide((width, height), size))
+    canvas[_HEAD : _HEAD + height, :width] = picture
+
+    right = _write(canvas, f"frame {frame.index}   {frame.time:.2f} s   {facts}", (_GAP, _LINE), _WHITE)
+    _write(canvas, warning, (right + _LINE, _LINE), _WARNING)
+    labelled_first = sorted(faces, key=lambda face: (face.get("key") is None, face["track"]))
+    crops = [Tile(f"track {f['track']}", decoded(f["aligned"]["bytes"]), _colour(f)) for f in labelled_first]
+    _lay_out(canvas[-_STRIP:], [*crops, *tiles])
+    return canvas
+
+
+def label_lines(row: Row) -> list[str]:
+    """Of a row of `faces` or `labels`."""
+    affect = [f"{name} {row[name]:+.2f}" for name in ("valence", "arousal") if row.get(name) is not None]
+    coded = {name[2:]: on for name, on in row.items() if name[:2] == "au" and name[2:].isdigit() and on is not None}
+    units = "AU " + (" ".join(unit for unit, on in coded.items() if on) or "none") if coded else ""
+    who = " ".join(filter(None, (row.get("person"), row.get("expression"))))
+    return list(filter(None, (who, "  ".join(affect), units)))
+
+
+def _colour(face: Row) -> Colour:
+    return LABELLED if face.get("key") is not None else _TRACKS[face["track"] % len(_TRACKS)]
+
+
+def _mark(picture: Pixels, face: Row, scale: np.ndarray) -> None:
+    colour, lines = _colour(face), label_lines(face)
+    left, bottom = _GAP, 0
+    if face["box"] is not None:  # a ready-made crop has none
+        (left, top), (right, bottom) = np.rint(np.reshape(face["box"], (2, 2)) * scale).astype(int).tolist()
+        cv2.rectangle(picture, (left, top), (right, bottom), colour, 2)
+        centres = (np.reshape(face["landmarks"], (5, 2)) + 0.5) * scale - 0.5
+        radius = 2 if right - left < 100 else 3
+        for point in np.rint(centres * 2**_SUBPIXEL_BITS).astype(int).tolist():
+            cv2.circle(picture, point, radius << _SUBPIXEL_BITS, colour, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
+        score = "" if face["score"] is None else f"  {face['score']:.2f}"
+        _tag(picture, f"{face['track']}{score}", left, max(top - _LINE, 0), colour)
+    first = min(bottom + 2, len(picture) - _LINE * len(lines))
+    for number, line in enumerate(lines):
+        _tag(picture, line, left, first + number * _LINE, colour)
+
+
+def _tag(picture: Pixels, text: str, left: int, top: int, colour: Colour) -> None:
+    """On a dark ground, moved so as to stay in the picture."""
+    width = cv2.getTextSize((0, 0), text, (0, 0), _FONT, 14)[2] + _GAP
+    left = max(min(left, picture.shape[1] - width), 0)
+    cv2.rectangle(picture, (left, top), (left + width, top + _LINE - 1), _GROUND, -1)
+    _write(picture, text, (left + _GAP // 2, top + _LINE - 4), colour)
+
+
+def _write(picture: Pixels, text: str, origin: tuple[int, int], colour: Colour) -> int:
+    """Returns where the text ends."""
+    return cv2.putText(picture, text, origin, colour, _FONT, 14)[0][0]
+
+
+def _lay_out(strip: Pixels, tiles: Sequence[Tile]) -> None:
+    left = _GAP
+    for number, tile in enumerate(tiles):
+        width = min(max(round(_TILE * tile.pixels.shape[1] / len(tile.pixels)), 1), 2 * _TILE)
+        if left + width + 2 * _LINE > strip.shape[1]:
+            _write(strip, f"+{len(tiles) - number}", (left, _TILE // 2), _WHITE)
+            return
+        pixels = cv2.resize(tile.pixels, (width, _TILE), interpolation=cv2.INTER_AREA)
+        strip[_GAP : _GAP + _TILE, left : left + width] = pixels
+        _write(strip, tile.caption, (left, _STRIP - _GAP - 2), tile.colour)
+        left += width + _GAP

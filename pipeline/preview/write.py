@@ -1,0 +1,151 @@
+"""Builds the one video into a temporary dataset, and draws from its rows. Nothing is detected twice."""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from faceshard.dataset import Dataset
+from faceshard.errors import FaceshardError, UsageError
+from faceshard.flow import decode_flow
+from faceshard.vocabulary import TAG_TASKS
+from pipeline import build
+from pipeline.discover import discover
+from pipeline.execute.executor import Device, RunOptions
+from pipeline.page.findings import counted
+from pipeline.page.pictures import decoded, flow_colours
+from pipeline.page.read import read_cells, read_columns
+from pipeline.preview.draw import Row, Tile, draw, label_lines
+from pipeline.preview.encode import is_ours, write_video
+from pipeline.progress import printable, say
+from schemas.recipe import Recipe
+from workers.decode.picture import Frame, Pixels
+from workers.media import open_media
+from workers.source import Source
+
+_FULL_FLOW_PIXELS = 4  # one scale for the whole video, so that its moments compare
+
+
+def write_preview(video: str, out: Path | None, recipe: Recipe, models: Path | None, device: Device) -> list[str]:
+    """Returns the lines to tell the user."""
+    found = list(discover([video], sequences=recipe.decode.sequences).sources.values())
+    if len(found) != 1:
+        raise UsageError(f"{video} {'holds several sources' if found else 'is not a video'}. Name one video.")
+    (source,) = found
+    out = out or Path(f"{Path(source.name).stem}.faceshard-preview.mp4")
+    _check_out(out, source)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = out.with_name(f".faceshard-{os.getpid()}.tmp")
+    try:
+        unfinished.touch()  # before the work, in case the folder is not writable
+        with tempfile.TemporaryDirectory(prefix="faceshard-") as scratch:
+            request = build.Request([video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device))
+            report = build.build(request)
+            if report.sources["failed"]:
+                raise FaceshardError(f"{video} cannot be read: {report.problems[0].error}.")
+            dataset = Dataset(request.out)
+            say("Drawing")
+            with open_media(source, recipe) as media:
+                frames = write_video(unfinished, _drawn(dataset, media.frames()), media.fps or 1)
+            totals = _totals(dataset, frames)
+        source.check_unchanged()
+        unfinished.replace(out)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    remarks = [f"  {each.status:8} {each.error}" for each in (*report.problems, *report.findings)]
+    return [f"{source.name}: {totals}", *remarks, f"Play {out}"]
+
+
+def _check_out(out: Path, source: Source) -> None:
+    if out.suffix.lower() != ".mp4":
+        raise UsageError(f"--out {out}: give the name of a file that ends in .mp4.")
+    is_the_source = os.path.realpath(out) == os.path.realpath(source.location)
+    if is_the_source or (out.exists() and not (out.is_file() and is_ours(out))):
+        raise UsageError(f"{out} exists, and only an earlier preview is overwritten. Give another --out.")
+
+
+def _alone(recipe: Recipe) -> Recipe:
+    """Without the rules that compare a video with the rest of a dataset."""
+    return recipe.model_copy(
+        update={
+            "dedup": recipe.dedup.model_copy(update={"enabled": False}),
+            "tags": recipe.tags.model_copy(update={"min_raw_count": 1, "min_count": 1}),
+        }
+    )
+
+
+def _drawn(dataset: Dataset, frames: Iterator[Frame]) -> Iterator[tuple[float, Pixels]]:
+    (source,) = dataset.table("sources").to_pylist()
+    tags = [printable(tag) for task in TAG_TASKS for tag in source.get(task) or ()]
+    facts = "   ".join(filter(None, (source["split"], ", ".join(tags))))
+    clips, unplaced = _Clips(dataset), _labels_without_face(dataset)
+    by_frame = groupby(_faces(dataset), itemgetter("frame"))
+    number, coming = next(by_frame, (None, iter(())))
+    for frame in frames:
+        faces = []
+        if number == frame.index:
+            faces = list(coming)
+            number, coming = next(by_frame, (None, iter(())))
+        labels = unplaced.get(frame.index, "")
+        if source.get("label_status") == "mismatch":
+            shown = facts, "the labels do not match this video's length, and are left off"
+        elif "faces" in dataset.tables:
+            shown = facts, labels and f"no face for the label: {labels}"
+        else:
+            shown = f"{facts}   {labels}", ""
+        yield frame.time, draw(frame, faces, clips.tiles(frame.index), *shown)
+
+
+def _faces(dataset: Dataset) -> Iterator[Row]:
+    """A source's rows are stored in the order of its frames."""
+    if "faces" in dataset.tables:
+        for batch in dataset.faces.to_batches(batch_readahead=1, fragment_readahead=1):
+            yield from batch.to_pylist()
+
+
+def _labels_without_face(dataset: Dataset) -> dict[int, str]:
+    if "labels" not in dataset.tables:
+        return {}
+    rows = dataset.table("labels", filter=pc.field("joined") & ~pc.field("face_found")).to_pylist()
+    return {row["frame"]: ", ".join(label_lines(row)) or row["key"] for row in rows}
+
+
+class _Clips:
+    """Where windows overlap, a frame is shown from the later one."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._places: defaultdict[int, dict[int | None, tuple[int, int]]] = defaultdict(dict)
+        for row, clip in enumerate(read_columns(dataset, "clips", ["track", "frames"]).to_pylist()):
+            for position, frame in enumerate(clip["frames"]):
+                self._places[frame][clip["track"]] = row, position
+        self._read = lru_cache(16)(
+            lambda row: read_cells(dataset, "clips", [row], ["rgb", "flow"], lambda *cells: cells)[row]
+        )
+
+    def tiles(self, frame: int) -> list[Tile]:
+        tiles = []
+        for row, position in self._places.get(frame, {}).values():
+            rgb, flow = self._read(row)
+            tiles.append(Tile(f"clip {row}, {position + 1}/{len(rgb)}", decoded(rgb[position])))
+            if flow and position < len(flow):
+                tiles.append(Tile("flow", flow_colours(decode_flow(flow[position]), _FULL_FLOW_PIXELS)))
+        return tiles
+
+
+def _totals(dataset: Dataset, frames: int) -> str:
+    totals = [counted(frames, "frame")]
+    if "faces" in dataset.tables:
+        faces = read_columns(dataset, "faces", ["track", "key"])
+        tracks = pc.count_distinct(faces["track"]).as_py()
+        totals.append(f"{counted(len(faces), 'face')} in {counted(tracks, 'track')}")
+        if "labels" in dataset.tables:
+            totals.append(f"{len(faces) - faces['key'].null_count:,} labelled")
+    if "clips" in dataset.tables:
+        totals.append(counted(dataset.manifest.rows("clips"), "clip"))
+    return ", ".join(totals)
