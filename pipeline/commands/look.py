@@ -8,10 +8,15 @@ import typer
 from typer import Argument, Option
 
 from faceshard.location import normalised
-from pipeline.commands.options import DatasetArgument, DeviceOption, LabelsOption, RecipeOption, SettingsOption, ModelsOption, VersionOption, print_lines
+from pipeline.commands.options import DatasetArgument, ModelsOption, VersionOption, print_lines
+from pipeline.execute.executor import Device
 from schemas.load import load_recipe
 
 app = typer.Typer()
+RecipeOption = Annotated[str, Option(envvar="FACESHARD_RECIPE", metavar="NAME|FILE", help="As for build.")]
+SettingsOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As for build.")]
+LabelsOption = Annotated[str | None, Option(metavar="PATH", help="As for build.")]
+DeviceOption = Annotated[Device, Option(case_sensitive=False, help="As for build.")]
 
 
 @app.command()
@@ -34,7 +39,8 @@ def report(
 def preview(
     video: Annotated[str, Argument(metavar="VIDEO", help="A file or an s3:// address.")],
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The MP4 to write. Default: NAME.faceshard-preview.mp4, here.")
+        Path | None,
+        Option(metavar="FILE", help="The MP4 to write. Default: NAME.faceshard-preview.mp4, here."),
     ] = None,
     recipe: RecipeOption = "faces",
     settings: SettingsOption = None,

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.flow import decode_flow
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.page.pictures import decoded, fitted, flow_colours, inline
+from pipeline.page.pictures import decoded, fitted, flow_picture, inline
 from pipeline.page.read import Listing, read_cells, read_columns, spread
 
 _CLIPS, _MOMENTS, _SIDE = 12, 3, 176
@@ -40,7 +40,7 @@ def read_clips(dataset: Dataset, table: pa.Table) -> list[Clip]:
 def flow_key() -> str:
     """The colours of a field that points away from its middle."""
     y, x = np.mgrid[-1:1:64j, -1:1:64j].astype(np.float32)
-    return inline(flow_colours(np.dstack([x, y]), 1))
+    return inline(flow_picture(np.dstack([x, y]), 1))
 
 
 def _moments(rgb: list[bytes], flow: list[bytes] | None) -> tuple[list[tuple[str, str | None]], float]:
@@ -51,7 +51,7 @@ def _moments(rgb: list[bytes], flow: list[bytes] | None) -> tuple[list[tuple[str
     fields = np.stack([decode_flow(flow[place]) for place in places])
     # At least a pixel, or the noise of a still scene would look like a storm.
     full = max(float(np.percentile(np.linalg.norm(fields, axis=-1), 99)), 1.0)
-    colours = [inline(fitted(flow_colours(each, full), _SIDE), 80) for each in fields]
+    colours = [inline(fitted(flow_picture(each, full), _SIDE), 80) for each in fields]
     return list(zip(frames, colours, strict=True)), full
 
 

@@ -17,7 +17,7 @@ _GRAVE = 0.25  # the share of sources or labels from which a loss spoils the dat
 _NOTABLE = 0.05
 _SHRUNK = 0.9
 _IMBALANCE = 20
-_TINY_PIXELS, _CUT_OFF = 32, 0.25
+_UNSURE, _TINY_PIXELS, _CUT_OFF = 0.6, 32, 0.25
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,9 @@ def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
     if doubts := sources.count(pc.field("doubt").is_valid()):
         fact = f"The labels may be on the wrong person in {counted(doubts, 'source')}"
         yield Finding("check", fact, "Look at them, and correct any with `join.people`.", "doubts")
+    if unlabelled := sources.unlabelled.total:
+        advice = "Expected for a test set. Otherwise compare their names with those in the label files."
+        yield Finding("note", f"{counted(unlabelled, 'source')} without labels", advice, "sources")
     if shared := labels.shared_subjects.total:
         advice = "A model can score by knowing the person. Split by subject."
         yield Finding("check", f"{counted(shared, 'subject')} in more than one split", advice, "labels")
@@ -141,16 +144,17 @@ def _of_classes(labels: Labels) -> Iterator[Finding]:
         ):
             advice = "A model cannot learn what only the other splits show."
             yield Finding("check", f"No training label for {', '.join(unseen)}", advice, "labels")
-    totals = [(name, sum(row.values())) for name, row in labels.expressions.items()]
-    if totals and totals[0][1] >= _IMBALANCE * totals[-1][1]:
-        fact = f"There is {totals[0][1] // totals[-1][1]:,} times as much {totals[0][0]} as {totals[-1][0]}"
+    totals = sorted((sum(row.values()), name) for name, row in labels.expressions.items())
+    if totals and (ratio := totals[-1][0] // totals[0][0]) >= _IMBALANCE:
+        fact = f"There is {ratio:,} times as much {totals[-1][1]} as {totals[0][1]}"
         yield Finding("note", fact, "Weigh or resample the classes.", "labels")
 
 
 def _of_faces(faces: Faces) -> Iterator[Finding]:
-    table = faces.table.select(["size", "outside"])
+    table = faces.table.select(["score", "size", "outside"])
     used = table.filter(faces.labelled) if faces.labelled.any() else table
     for which, fact, column in (
+        (pc.field("score") < _UNSURE, f"score under {_UNSURE}, and may be no faces", "score"),
         (pc.field("size") < _TINY_PIXELS, f"are under {_TINY_PIXELS} pixels in the source", "size"),
         (pc.field("outside") > _CUT_OFF, "are over a quarter outside the picture", "outside"),
     ):

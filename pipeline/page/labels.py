@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.vocabulary import TAG_TASKS
+from pipeline.label_counts import label_counts
 from pipeline.page.read import Listing, flags, read_columns
 from pipeline.page.sources import READ
 from schemas.labels import TASK_SPLITS
@@ -61,22 +62,27 @@ def read_labels(dataset: Dataset) -> Labels | None:
     table = read_columns(dataset, "labels", [*facts, "valence", "arousal", "expression", *units])
     cases = {
         "on a face": table["face_found"],
-        "no face found": table["joined"],
+        "no face found" if "faces" in dataset.tables else "on a frame": table["joined"],
         "no source": pc.is_null(table["source"]),
     }
     fate = pc.case_when(pc.make_struct(*cases.values()), *cases, "no frame")
     subjects = table.select(["subject", "split"]).drop_null().group_by("subject")
     shared = subjects.aggregate([("split", "count_distinct")]).filter(pc.field("split_count_distinct") > 1)
-    active, coded = {}, {}
-    for unit in units:
-        counts = by_split(table[unit], _split(table, "split_au"))
-        active[unit.upper()] = counts.get(1, {})
-        coded[unit.upper()] = {s: counts.get(0, {}).get(s, 0) + counts.get(1, {}).get(s, 0) for s in _SPLITS}
+    expressions: Counts = {}
+    active: Counts = {}
+    coded: Counts = {}
+    for name, counts in label_counts(table).items():
+        split = NO_SPLIT if name == "none" else name
+        for expression, count in counts["expressions"].items():
+            expressions.setdefault(expression, {})[split] = count
+        for unit, each in counts["action_units"].items():
+            active.setdefault(unit.upper(), {})[split] = each["active"]
+            coded.setdefault(unit.upper(), {})[split] = each["known"]
     return Labels(
         len(table),
         by_split(fate, table["split"]),
         dict(_histograms(table)),
-        by_split(table["expression"], _split(table, "split_expression")),
+        expressions,
         active,
         coded,
         Listing.of(table.select(["key", "source"]).filter(pc.field("source").is_null()).sort_by("key"), 20),
@@ -120,12 +126,8 @@ def splits_in(rows: Iterable[BySplit]) -> list[str]:
     return [*(split for split in _SPLITS if split in used), *sorted(used.difference(_SPLITS))]
 
 
-def _split(table: pa.Table, task: str) -> pa.ChunkedArray:
-    return pc.coalesce(table[task], table["split"])
-
-
 def _histograms(table: pa.Table) -> Iterator[tuple[str, Histogram]]:
-    splits = pc.fill_null(_split(table, "split_va"), NO_SPLIT)
+    splits = pc.fill_null(table["split_va"], NO_SPLIT)
     valence, arousal = table["valence"].to_numpy(), table["arousal"].to_numpy()
     known = np.isfinite(valence + arousal)
     edges = np.linspace(-1, 1, BINS + 1).round(6)  # or a label of 0.3 would fall short of its bin

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from faceshard.flow import flow_colours
 from workers.decode.photo import read_photo
 from workers.decode.picture import Pixels
 from workers.limits import BadSource
@@ -33,10 +34,5 @@ def inline(pixels: Pixels, quality: int = 85) -> str:
     return f"data:image/webp;base64,{base64.b64encode(data.tobytes()).decode()}"
 
 
-def flow_colours(flow: NDArray[np.float32], full: float) -> Pixels:
-    """Hue is the direction. White is still, and a step of `full` pixels is the pure colour."""
-    x, y = flow[..., 0], flow[..., 1]
-    hue = np.degrees(np.arctan2(y, x)) % 360
-    strength = np.minimum(np.hypot(x, y) / full, 1)
-    shades = np.dstack([hue, strength, np.ones_like(hue)]).astype(np.float32)
-    return np.rint(cv2.cvtColor(shades, cv2.COLOR_HSV2BGR) * 255).astype(np.uint8)
+def flow_picture(flow: NDArray[np.float32], full_pixels: float) -> Pixels:
+    return cv2.cvtColor(flow_colours(flow, full_pixels), cv2.COLOR_RGB2BGR)

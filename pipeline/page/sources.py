@@ -36,6 +36,7 @@ class Sources:
     causes: Listing
     differing: Listing
     barren: Listing
+    unlabelled: Listing
     copies: Listing
     leaks: int
 
@@ -72,6 +73,7 @@ def read_sources(dataset: Dataset) -> Sources:
         _causes(problems),
         Listing.of(differing, MOST_ROWS),
         Listing.of(barren, MOST_ROWS),
+        Listing.of(table.filter(READ & (pc.field("label_status") == "unlabelled")), MOST_ROWS),
         *_copies(table),
     )
 

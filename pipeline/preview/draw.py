@@ -1,4 +1,4 @@
-"""One frame of a preview: a line of facts, the picture with its faces marked, and a strip of what is stored."""
+"""One frame of a preview: a line of facts, the marked picture, and a strip of what is stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,13 @@ Row = dict[str, Any]
 Colour = tuple[int, int, int]
 
 LABELLED: Colour = (90, 255, 60)
-_TRACKS: tuple[Colour, ...] = ((255, 200, 60), (60, 190, 255), (255, 130, 255), (255, 255, 170), (140, 140, 255))
+_TRACKS: tuple[Colour, ...] = (
+    (255, 200, 60),
+    (60, 190, 255),
+    (255, 130, 255),
+    (255, 255, 170),
+    (140, 140, 255),
+)
 _WHITE, _WARNING, _GROUND = (240, 240, 240), (90, 90, 255), (28, 24, 22)
 _LEAST_SIDE, _MOST_SIDE = 720, 1280
 _LINE, _HEAD, _TILE, _GAP = 18, 26, 112, 6
@@ -52,7 +58,9 @@ def draw(frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, 
 def label_lines(row: Row) -> list[str]:
     """Of a row of `faces` or `labels`."""
     affect = [f"{name} {row[name]:+.2f}" for name in ("valence", "arousal") if row.get(name) is not None]
-    coded = {name[2:]: on for name, on in row.items() if name[:2] == "au" and name[2:].isdigit() and on is not None}
+    coded = {
+        name[2:]: on for name, on in row.items() if name[:2] == "au" and name[2:].isdigit() and on is not None
+    }
     units = "AU " + (" ".join(unit for unit, on in coded.items() if on) or "none") if coded else ""
     who = " ".join(filter(None, (row.get("person"), row.get("expression"))))
     return list(filter(None, (who, "  ".join(affect), units)))

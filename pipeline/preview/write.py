@@ -19,7 +19,7 @@ from pipeline import build
 from pipeline.discover import discover
 from pipeline.execute.executor import Device, RunOptions
 from pipeline.page.findings import counted
-from pipeline.page.pictures import decoded, flow_colours
+from pipeline.page.pictures import decoded, flow_picture
 from pipeline.page.read import read_cells, read_columns
 from pipeline.preview.draw import Row, Tile, draw, label_lines
 from pipeline.preview.encode import is_ours, write_video
@@ -32,12 +32,11 @@ from workers.source import Source
 _FULL_FLOW_PIXELS = 4  # one scale for the whole video, so that its moments compare
 
 
-def write_preview(video: str, out: Path | None, recipe: Recipe, models: Path | None, device: Device) -> list[str]:
+def write_preview(
+    video: str, out: Path | None, recipe: Recipe, models: Path | None, device: Device
+) -> list[str]:
     """Returns the lines to tell the user."""
-    found = list(discover([video], sequences=recipe.decode.sequences).sources.values())
-    if len(found) != 1:
-        raise UsageError(f"{video} {'holds several sources' if found else 'is not a video'}. Name one video.")
-    (source,) = found
+    source = one_source(video, recipe)
     out = out or Path(f"{Path(source.name).stem}.faceshard-preview.mp4")
     _check_out(out, source)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +44,9 @@ def write_preview(video: str, out: Path | None, recipe: Recipe, models: Path | N
     try:
         unfinished.touch()  # before the work, in case the folder is not writable
         with tempfile.TemporaryDirectory(prefix="faceshard-") as scratch:
-            request = build.Request([video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device))
+            request = build.Request(
+                [video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device)
+            )
             report = build.build(request)
             if report.sources["failed"]:
                 raise FaceshardError(f"{video} cannot be read: {report.problems[0].error}.")
@@ -60,6 +61,13 @@ def write_preview(video: str, out: Path | None, recipe: Recipe, models: Path | N
         unfinished.unlink(missing_ok=True)
     remarks = [f"  {each.status:8} {each.error}" for each in (*report.problems, *report.findings)]
     return [f"{source.name}: {totals}", *remarks, f"Play {out}"]
+
+
+def one_source(video: str, recipe: Recipe) -> Source:
+    found = list(discover([video], sequences=recipe.decode.sequences).sources.values())
+    if len(found) != 1:
+        raise UsageError(f"{video} {'holds several sources' if found else 'is not a video'}. Name one video.")
+    return found[0]
 
 
 def _check_out(out: Path, source: Source) -> None:
@@ -134,7 +142,7 @@ class _Clips:
             rgb, flow = self._read(row)
             tiles.append(Tile(f"clip {row}, {position + 1}/{len(rgb)}", decoded(rgb[position])))
             if flow and position < len(flow):
-                tiles.append(Tile("flow", flow_colours(decode_flow(flow[position]), _FULL_FLOW_PIXELS)))
+                tiles.append(Tile("flow", flow_picture(decode_flow(flow[position]), _FULL_FLOW_PIXELS)))
         return tiles
 
 

@@ -1,0 +1,1 @@
+"""`faceshard doctor`: whether this machine, or a cluster, can do the job."""

@@ -1,0 +1,49 @@
+"""How closely the faces found on two providers agree."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from workers.detect.faces import LANDMARKS, SCORE, Faces, best_pairs, overlaps
+
+# Rounding may tip a weak face over a threshold, and so move a window. A broken device moves them all.
+_PAIRED_SHARE, _USUAL_PERCENT = 0.98, 95
+_MOST_PIXELS, _MOST_SCORE = 0.25, 0.01
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """`pixels` and `scores` are the differences in each pair: of its furthest landmark, and of its score."""
+
+    counts: tuple[int, int]
+    pixels: list[float]
+    scores: list[float]
+
+    @classmethod
+    def of(cls, frames: Iterable[tuple[Faces, Faces]]) -> "Agreement":
+        counts, pixels, scores = np.zeros(2, int), [], []
+        for reference, other in frames:
+            counts += len(reference), len(other)
+            for a, b in best_pairs(overlaps(reference, other), 0.5):
+                difference = np.abs(reference[a] - other[b])
+                pixels.append(difference[LANDMARKS].max())
+                scores.append(difference[SCORE])
+        return cls((int(counts[0]), int(counts[1])), pixels, scores)
+
+    @property
+    def is_close(self) -> bool:
+        pixels, score = self._differences(_USUAL_PERCENT)
+        paired = len(self.pixels) >= _PAIRED_SHARE * max(self.counts)
+        return paired and pixels <= _MOST_PIXELS and score <= _MOST_SCORE
+
+    def __str__(self) -> str:
+        (pixels, score), (worst, _) = self._differences(_USUAL_PERCENT), self._differences(100)
+        return (
+            f"{self.counts[1]:,} faces for {self.counts[0]:,}, {len(self.pixels):,} paired; "
+            f"{_USUAL_PERCENT}% within {pixels:.4f} px and {score:.4f} of score, all within {worst:.4f} px"
+        )
+
+    def _differences(self, percent: int) -> tuple[float, float]:
+        pixels, score = np.percentile([self.pixels or [0], self.scores or [0]], percent, axis=1).tolist()
+        return pixels, score

@@ -1,0 +1,103 @@
+"""Every check in turn: the weights, this machine, then Ray or the nodes of a cluster that was named."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from faceshard.errors import FaceshardError, UsageError
+from pipeline.doctor.machine import Check, attempt, check_machine
+from pipeline.execute.connect import cluster_address, connect
+from pipeline.execute.executor import RunOptions
+from pipeline.models import JobModels
+from schemas.recipe import Recipe
+from workers.models import ModelFiles
+from workers.node import code_mark
+from workers.source import Source
+
+
+def run_checks(
+    recipe: Recipe, models: Path | None, sample: Source | None, run: RunOptions
+) -> Iterator[Check]:
+    """Only `run.address` is ever contacted, whatever the environment names."""
+    files = None
+    try:
+        files = JobModels(recipe, models).fetch()
+    except FaceshardError as error:
+        yield Check("weights", "FAILED", str(error))
+    else:
+        names = [files.detector and files.detector.name, files.embedder and "ResNet-50"]
+        yield Check("weights", "ok", ", ".join(filter(None, names)) or "this recipe needs none")
+
+    # A cluster's driver runs no network on a GPU of its own.
+    yield from check_machine(files, recipe, sample, "cpu" if run.address else run.device)
+    if run.address:
+        try:
+            with connect(run.address, 0, 0):
+                yield from _check_nodes(files, recipe, sample, run)
+        except UsageError:
+            raise
+        except FaceshardError as error:
+            yield Check("cluster", "FAILED", str(error))
+        return
+    yield (
+        Check("ray", "skipped", "--no-ray") if run.workers == 0 else attempt("ray", lambda: _private_ray(run))
+    )
+    unnamed = cluster_address(None)
+    hint = f"a build here would attach to {unnamed}. Check it with --address" if unnamed else "no --address"
+    yield Check("cluster", "skipped", hint)
+
+
+def _private_ray(run: RunOptions) -> str:
+    began = time.monotonic()
+    with connect(None, 1, 0):
+        import ray
+
+        try:
+            ray.get(ray.remote(code_mark).remote(), timeout=run.stall_seconds)
+        except ray.exceptions.RayError as error:
+            raise FaceshardError(f"Ray starts, but runs no task: {_last_line(error)}") from error
+        return f"a private Ray {ray.__version__} started and ran a task in {time.monotonic() - began:.1f} s"
+
+
+def _check_nodes(
+    files: ModelFiles | None, recipe: Recipe, sample: Source | None, run: RunOptions
+) -> Iterator[Check]:
+    import ray
+
+    from pipeline.execute.cluster import on_node, working_nodes
+
+    nodes = working_nodes()
+    cpus, gpus = (sum(node["Resources"].get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
+    fit = bool(cpus) and (bool(gpus) or run.device != "cuda")
+    size = f"{len(nodes)} working node{'s' * (len(nodes) != 1)} with {cpus:g} CPUs and {gpus:g} GPUs"
+    yield Check("cluster", "ok" if fit else "FAILED", size + ", unless an autoscaler adds more" * (not fit))
+
+    calls = []
+    for node in nodes:
+        on_gpu = run.device != "cpu" and bool(node["Resources"].get("GPU"))
+        arguments = files, recipe, sample, "cuda" if on_gpu else "cpu"
+        mark = on_node(node["NodeID"], code_mark)
+        calls.append(
+            (node["NodeName"], mark, on_node(node["NodeID"], check_machine, *arguments, gpus=0.01 * on_gpu))
+        )
+    deadline = time.monotonic() + run.stall_seconds
+    for name, mark, call in calls:
+        try:
+            if (theirs := ray.get(mark, timeout=max(deadline - time.monotonic(), 1))) != code_mark():
+                checks = [
+                    Check("install", "FAILED", f"it has faceshard {theirs}, and the driver has {code_mark()}")
+                ]
+            else:
+                checks = ray.get(call, timeout=max(deadline - time.monotonic(), 1))
+        except ray.exceptions.GetTimeoutError:
+            checks = [
+                Check("node", "FAILED", f"no answer in {run.stall_seconds:g} s. Are its GPUs all taken?")
+            ]
+        except ray.exceptions.RayError as error:
+            checks = [Check("node", "FAILED", f"it cannot run this faceshard: {_last_line(error)}")]
+        yield from (replace(check, detail=f"node {name}: {check.detail}") for check in checks)
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2]

@@ -1,0 +1,81 @@
+"""The checks of one machine. Each runs the code that a build runs, on a short video."""
+
+import platform
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+import onnxruntime as ort
+
+from faceshard.errors import FaceshardError
+from pipeline.doctor.sample import Sample, made_up
+from pipeline.execute.executor import Device
+from schemas.recipe import Recipe
+from workers import device
+from workers.card import read_card
+from workers.detect.runtime import CUDA, release_device
+from workers.limits import BadSource
+from workers.models import ModelFiles
+from workers.node import code_mark
+from workers.source import Source
+
+State = Literal["ok", "FAILED", "skipped"]
+
+
+@dataclass(frozen=True)
+class Check:
+    topic: str
+    state: State
+    detail: str
+
+
+def attempt(topic: str, check: Callable[[], str]) -> Check:
+    """`check` says what it saw, or raises the cause."""
+    try:
+        return Check(topic, "ok", check())
+    except (FaceshardError, BadSource, OSError) as error:
+        return Check(topic, "FAILED", str(error))
+
+
+def check_machine(
+    files: ModelFiles | None, recipe: Recipe, given: Source | None, wanted: Device
+) -> list[Check]:
+    """`files` is None if the weights could not be had. Without a `given` video, one is made."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sample = Sample(given or made_up(Path(scratch, "sample.mp4")), recipe, has_a_face=not given)
+        checks = [attempt("install", _install), attempt("decoder", sample.decodes)]
+        if files is None or checks[-1].state != "ok":
+            return [*checks, Check("gpu", "skipped", "it needs the decoder and the weights")]
+        if not files:
+            return [*checks, Check("gpu", "skipped", "this recipe runs no network")]
+        checks.append(attempt("cpu", lambda: sample.runs_on_the_cpu(files)))
+        return [*checks, *_check_gpu(files, sample, wanted)] if checks[-1].state == "ok" else checks
+
+
+def _install() -> str:
+    wheels = [name for name in ("onnxruntime", "onnxruntime-gpu") if any(metadata.distributions(name=name))]
+    if len(wheels) > 1:
+        raise FaceshardError(
+            "onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install "
+            "faceshard[cpu] or faceshard[gpu]"
+        )
+    runtime = f"{''.join(wheels) or 'ONNX Runtime'} {ort.__version__}"
+    return f"faceshard {code_mark()}, Python {platform.python_version()}, {runtime}"
+
+
+def _check_gpu(files: ModelFiles, sample: Sample, wanted: Device) -> Iterator[Check]:
+    if wanted == "cpu" or (wanted == "auto" and not device.gpu_is_present()):
+        yield Check("gpu", "skipped", "none is to be used" if wanted == "cpu" else "no NVIDIA GPU is present")
+    elif cause := device.why_not_cuda(files):
+        yield Check("gpu", "FAILED", cause)
+    else:
+        card = read_card()
+        share = f"{card.actors} actors with {card.budget_bytes(card.actors) / 2**30:.1f} GiB each"
+        yield Check(
+            "gpu", "ok", f"{card.name}, {card.memory_bytes / 2**30:.0f} GiB, CUDA {card.cuda}: {share}"
+        )
+        yield attempt("gpu vs cpu", lambda: sample.agrees(files, replace(CUDA, actors=card.actors)))
+        release_device()
