@@ -1,0 +1,1 @@
+"""`faceshard export`: a dataset in the layouts that other training code reads."""

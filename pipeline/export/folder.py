@@ -1,0 +1,59 @@
+"""The output folder: new or empty before, and with nothing to see until the export is whole."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from faceshard import layout
+from faceshard.errors import FaceshardError, UsageError
+
+_UNFINISHED = ".faceshard-unfinished"
+_LITTER = {"lost+found", ".DS_Store"}
+_SUMMARY = "export.json"
+
+
+def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
+    """`write` fills a hidden folder inside `out`, which may be a mount, and gives the export's summary."""
+    if "://" in out:
+        raise UsageError("An export goes to a folder on this machine. Upload it afterwards.")
+    folder = Path(out).expanduser().resolve()
+    for parent in (folder, *folder.parents):
+        if parent.is_file():
+            raise UsageError(f"{parent} is not a folder. Give a new or empty folder for the export.")
+        if (parent / layout.VERSIONS).is_dir():
+            raise UsageError(f"{out} is within the dataset {parent}. Give a folder outside it.")
+    is_new = not folder.exists()
+    _check_empty(folder)
+    hidden = folder / _UNFINISHED
+    hidden.mkdir(parents=True, exist_ok=True)
+    with (hidden / "lock").open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FaceshardError(f"Another export is writing {folder}. Wait for it to end.") from None
+        files = hidden / "files"
+        try:
+            shutil.rmtree(files, ignore_errors=True)  # those of a run that was killed
+            files.mkdir()
+            summary = write(files)
+            (files / _SUMMARY).write_text(json.dumps(summary, indent=1))
+            _check_empty(folder)
+            for entry in sorted(files.iterdir(), key=lambda entry: (entry.name == _SUMMARY, entry.is_file())):
+                entry.rename(folder / entry.name)
+        finally:
+            shutil.rmtree(hidden, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):  # not empty, so the export is there
+                    folder.rmdir()
+    return summary
+
+
+def _check_empty(folder: Path) -> None:
+    ours = set() if (folder / _UNFINISHED).is_symlink() else {_UNFINISHED}
+    if folder.exists() and (others := set(os.listdir(folder)) - _LITTER - ours):
+        raise UsageError(f"{folder} is not empty: it holds {min(others)}. Give a new or empty folder.")

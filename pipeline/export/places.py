@@ -1,0 +1,201 @@
+"""Where ABAW's layout puts each face: a folder for each person, and a picture number from 1."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import partial
+from posixpath import basename, splitext
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faceshard.manifest import Part
+from pipeline.export.names import distinct, folded
+from pipeline.export.stored import Stored
+from workers.labels.faces import Placed, pair_faces
+from workers.labels.pairs import WHOLE, Rows, spans
+from workers.store.shards import read_cells
+
+Person = str | None
+Who = tuple[str, Person]
+"""A source, and `left`, `right` or None for its main subject."""
+
+_OPPOSITE = {"left": "right", "right": "left"}
+_ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
+
+
+class Places:
+    """Attributes:
+    kinds: of each source, `video`, `photo` or `sequence`.
+    folders: of the labelled people, and of the subjects of sources without labels.
+    renamed: those whose folder is not the name that would be expected.
+    doubts: by source, why the choice of its subject may be wrong. `faces` adds to them.
+    """
+
+    def __init__(self, stored: Stored, listed: Iterable[str] = ()) -> None:
+        """`listed` are a template's folders, which tell the unlabelled videos that have two subjects."""
+        self._stored, self._taken = stored, set[str]()
+        ledger = stored.table("ledger", ["source", "kind"]).to_pydict()
+        self.kinds: dict[str, str] = dict(zip(ledger["source"], ledger["kind"], strict=True))
+        # What takes a frame's number to its picture's: by source, unless ABAW's own keys say.
+        self._shifts = {source: int(kind != "sequence") for source, kind in self.kinds.items()}
+        self._keyed_shifts: dict[Who, int] = {}
+        self.doubts: dict[str, str] = {}
+        labelled: dict[Who, list[str]] = {}
+        for part in stored.manifest.parts:
+            labelled |= self._labelled_people(part)
+        if "sequence" in self.kinds.values():
+            for (
+                part
+            ) in stored.manifest.parts:  # numbered pictures keep their numbers, unless they count from 0
+                firsts = stored.table("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
+                self._shifts |= dict.fromkeys(firsts["source"].to_pylist(), 1)
+        self._labelled = {source for source, _ in labelled}
+        unlabelled = {source: self._choices(source, None) for source in self.kinds.keys() - self._labelled}
+        wanted = set(map(folded, listed))
+        own = {folded(choices[0]) for choices in (*labelled.values(), *unlabelled.values())}
+        others: dict[Who, list[str]] = {}
+        for source, choices in unlabelled.items():
+            name = folded(choices[0])
+            sides = [side for side in _OPPOSITE if f"{name}_{side}" in wanted and f"{name}_{side}" not in own]
+            if not sides or self.kinds[source] != "video":
+                others[source, None] = choices
+                continue
+            others |= {(source, side): self._choices(source, side) for side in sides}
+            if name in wanted:  # beside `video59_right`, `video59` is the person on the left
+                others[source, _OPPOSITE[sides[0]] if len(sides) == 1 else None] = choices
+        self.folders = distinct(labelled, self._taken) | distinct(others, self._taken)
+        self.renamed = sorted(
+            (who[0], self.folders[who])
+            for who, choices in (labelled | others).items()
+            if self.folders[who] != choices[0]
+        )
+        self._people: defaultdict[str, list[Person]] = defaultdict(list)
+        for source, person in sorted(self.folders, key=str):
+            self._people[source].append(person)
+
+    def faces(self, part: Part) -> pa.Table:
+        """For each of the part's faces: its `source`, `frame`, `track`, `folder` and `number`."""
+        faces = self._stored.table("faces", ["source", "frame", "track", "box", "key", "person"], part)
+        labels = self._stored.table("labels", ["source", "frame", "person"], part)
+        labels = labels.filter(pc.field("source").is_valid())
+        sources = self._stored.table("sources", ["source", "width"], part).to_pydict()
+        widths, label_rows = dict(zip(*sources.values(), strict=True)), dict(spans(labels))
+        boxes = np.full((len(faces), 4), np.nan)
+        boxes[faces["box"].is_valid().to_numpy()] = pc.list_flatten(faces["box"]).to_numpy().reshape(-1, 4)
+        seen, said = (
+            _Marked.of(faces, faces["key"].is_valid()),
+            _Marked.of(labels, labels["frame"].is_valid()),
+        )
+        tracks, numbers = faces["track"].to_numpy().astype(np.int64), seen.frames.copy()
+        folders = np.full(len(faces), "", object)
+        for source, rows in spans(faces):
+            people = self._people[source]
+            if np.isnan(boxes[rows.start, 0]):  # ready-made crops, which show one person
+                theirs = {people[0]: np.arange(rows.stop - rows.start)}
+            elif source in self._labelled:
+                known = seen.at(rows), tracks[rows], said.at(label_rows[source])
+                theirs = {person: self._labelled_faces((source, person), *known) for person in people}
+            else:
+                shown = Placed(seen.frames[rows], boxes[rows])
+                theirs = self._subjects(part, source, rows.start, shown, tracks[rows], widths[source])
+            for person, chosen in theirs.items():
+                folders[rows][chosen] = self.folders[source, person]
+                numbers[rows][chosen] += self.shift((source, person))
+            rest = np.flatnonzero(folders[rows] == "")
+            names = self._track_folders(source, np.unique(tracks[rows][rest]).tolist())
+            folders[rows][rest] = [names[track] for track in tracks[rows][rest].tolist()]
+            numbers[rows][rest] += self._shifts[source]
+        placed = faces.select(["source", "frame", "track"]).append_column("number", pa.array(numbers))
+        return placed.append_column("folder", pa.array(folders, pa.string()))
+
+    def of_labels(self, labels: pa.Table) -> tuple[pa.Array, pa.Array]:
+        """The folder and number of rows with `source`, `person` and `frame`. Null without a source."""
+        who = list(zip(labels["source"].to_pylist(), labels["person"].to_pylist(), strict=True))
+        shifts = pa.array(map(self.shift, who), pa.int64())
+        return pa.array(map(self.folders.get, who), pa.string()), pc.add(labels["frame"], shifts)
+
+    def shift(self, who: Who) -> int:
+        return self._keyed_shifts.get(who, self._shifts.get(who[0], 0))
+
+    def _choices(self, source: str, person: Person) -> list[str]:
+        stem = source if self.kinds[source] == "sequence" else splitext(source)[0]
+        side = f"_{person}" if person and not stem.endswith(f"_{person}") else ""
+        return [f"{name}{side}" for name in (basename(stem), stem, source.replace(".", "_"))]
+
+    def _labelled_people(self, part: Part) -> dict[Who, list[str]]:
+        labels = self._stored.table("labels", ["source", "person", "key", "frame"], part)
+        people = labels.filter(pc.field("source").is_valid()).group_by(
+            ["source", "person"], use_threads=False
+        )
+        found = {}
+        for row in people.aggregate([("key", "first"), ("frame", "first")]).to_pylist():
+            who = row["source"], row["person"]
+            found[who] = self._choices(*who)
+            if self._stored.label_format in _ABAW_FORMATS:  # so that the user's own label files fit
+                found[who][0], _, picture = row["key_first"].rpartition("/")
+                self._keyed_shifts[who] = int(splitext(picture)[0]) - row["frame_first"]
+        return found
+
+    def _track_folders(self, source: str, tracks: list[int]) -> dict[int, str]:
+        stem = self.folders[source, self._people[source][0]]
+        if self._people[source][0]:
+            stem = re.sub("_(left|right)$", "", stem)
+        return distinct({track: [f"{stem}_track{track}"] for track in tracks}, self._taken)
+
+    def _labelled_faces(self, who: Who, faces: "_Marked", tracks: Rows, labels: "_Marked") -> Rows:
+        """The faces that have this person's labels, and the rest of their tracks."""
+        person = who[1]
+        theirs = faces.marked & (faces.persons == person)
+        if theirs.all() and tracks.min() == tracks.max():  # the usual photo, of which there may be a million
+            return np.arange(len(tracks))
+        spoken_for = labels.frames[labels.marked & (labels.persons == person)]
+        free = ~faces.marked & ~np.isin(faces.frames, spoken_for) & (faces.frames + self.shift(who) > 0)
+        if self._stored.label_format == "aff_wild2":  # its loaders fail on a picture past the last line
+            free &= faces.frames < spoken_for.max(initial=0)
+        ranked = [track for track, _ in Counter(tracks[theirs].tolist()).most_common()]
+        chosen: dict[int, int] = {}
+        kept = []
+        for track in ranked:  # labels with boxes may be on several people in one frame
+            rows = np.flatnonzero(theirs & (tracks == track))
+            if chosen.keys().isdisjoint(frames := faces.frames[rows].tolist()):
+                chosen.update(zip(frames, rows.tolist(), strict=True))
+                kept.append(track)
+        shared = tracks[faces.marked & ~theirs]
+        for row in np.flatnonzero(free & np.isin(tracks, kept) & ~np.isin(tracks, shared)).tolist():
+            chosen.setdefault(int(faces.frames[row]), row)
+        return np.fromiter(chosen.values(), np.int64)
+
+    def _subjects(
+        self, part: Part, source: str, first: int, faces: Placed, tracks: Rows, width: int
+    ) -> dict[Person, Rows]:
+        """Chosen just as a label on the whole source would choose them."""
+        people = self._people[source]
+        whole = Placed(np.full(len(people), WHOLE), np.full((len(people), 4), np.nan))
+        pictures = partial(self._pictures, part, first)
+        pairs, doubts = pair_faces(faces, tracks, pictures, whole, np.array(people, object), {}, width)
+        if doubts:
+            self.doubts[source] = "; ".join(doubts)
+        return {person: pairs.targets[pairs.labels == at] for at, person in enumerate(people)}
+
+    def _pictures(self, part: Part, first: int, positions: list[int]) -> list[bytes]:
+        cells = read_cells(self._stored.store, part.of("faces"), "aligned", [first + at for at in positions])
+        return [cell["bytes"] for cell in cells]
+
+
+class _Marked(NamedTuple):
+    """Faces, marked if labelled; or labels, marked if they are on one frame."""
+
+    frames: Rows
+    persons: NDArray[np.object_]
+    marked: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, table: pa.Table, marked: pa.ChunkedArray) -> "_Marked":
+        return cls(table["frame"].fill_null(WHOLE).to_numpy(), table["person"].to_numpy(), marked.to_numpy())
+
+    def at(self, rows: slice) -> "_Marked":
+        return _Marked(self.frames[rows], self.persons[rows], self.marked[rows])

@@ -1,0 +1,1 @@
+"""`faceshard score` and `faceshard submission`: a file of predictions against a dataset."""

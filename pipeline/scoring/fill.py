@@ -1,0 +1,37 @@
+"""What stands in for a prediction that could not be made."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faceshard.metrics import Floats
+from workers.labels.pairs import Rows
+
+
+def people(wanted: pa.Table) -> Rows:
+    """A number for each person in each source. A row without a source or a frame is alone."""
+    names = pc.binary_join_element_wise(wanted["source"], wanted["person"].fill_null(""), "\n")
+    numbers = names.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()
+    alone = (numbers < 0) | wanted["frame"].is_null().to_numpy()
+    return np.where(alone, -1 - np.arange(len(wanted)), numbers)
+
+
+def filled(values: Floats, groups: Rows, frames: Rows, constant: float) -> tuple[Floats, NDArray[np.bool_]]:
+    """Each NaN takes the value of its group's nearest frame, the earlier of two, or else `constant`.
+
+    Also gives the rows that took the constant.
+    """
+    order = np.lexsort((frames, groups))
+    sorted_values, groups, frames = values[order], groups[order], frames[order]
+    places, has = np.arange(len(order)), ~np.isnan(sorted_values)
+    before = np.maximum.accumulate(np.where(has, places, 0))
+    after = np.minimum.accumulate(np.where(has, places, len(order) - 1)[::-1])[::-1]
+    back, on = (
+        np.where(has[near] & (groups[near] == groups), abs(frames[near] - frames), np.inf)
+        for near in (before, after)
+    )
+    lone = np.isinf(back) & np.isinf(on)
+    result = np.where(lone, constant, sorted_values[np.where(back <= on, before, after)])
+    undo = np.argsort(order)
+    return np.where(np.isnan(values), result[undo], values), lone[undo]

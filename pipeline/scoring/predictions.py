@@ -1,0 +1,104 @@
+"""A file of predictions, in a challenge's layout or with named columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from faceshard.metrics import Floats
+from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, EXPRESSIONS
+from pipeline.export.stored import Stored
+from pipeline.labels.places import PICTURE
+from pipeline.labels.sheet import NUMBER, Sheet, matches
+from pipeline.labels.text import read_sheet
+from pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, unit_of
+from pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, UNITS
+
+_NAMES = {"image": "key", "image_location": "key", "video": "source", "emotion": "expression"}
+_KNOWN = dict.fromkeys(("key", "source", "frame", *HEADER_WORDS, *_NAMES, *UNIT_NAMES)).keys()
+_LAYOUTS = {len(names): names for names in (("expression",), AFFECT, UNITS, MULTI_TASK)}
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Attributes:
+    sheet: with the columns that say what each row is for.
+    values: for `valence`, `au1` and so on, with NaN for none. `expression` is a place in `classes`.
+    """
+
+    sheet: Sheet
+    values: dict[str, Floats]
+    classes: tuple[str, ...]
+
+
+def read_table(path: Path) -> Sheet:
+    sheet = read_sheet(path, _KNOWN, first_cell=PICTURE, wider=True)
+    if not len(sheet):
+        sheet.fail(None, "it holds no predictions.")
+    renamed = (_NAMES.get(name, name) for name in sheet.names)
+    return sheet.named([f"au{unit}" if (unit := unit_of(name)) else name for name in renamed])
+
+
+def read_predictions(path: Path, stored: Stored, by_id: Sequence[str] = ()) -> Predictions:
+    """`by_id` are the classes of the challenge, where a template names them."""
+    sheet = read_table(path)
+    own = {int(number): name for number, name in stored.manifest.vocabularies.get("expressions", {}).items()}
+    classes = tuple(dict.fromkeys([*EXPRESSIONS, *own.values()]))
+    named = {name: EXPRESSION_NAMES.get(name, name) for name in sheet.names}
+    named = {column: name for column, name in named.items() if name in classes}
+    ids = dict(enumerate(by_id)) or _usual_ids(own, stored.label_format)
+    if len(named) > 1 and len(named) == len(sheet.names) - 1 and len(sheet.columns) <= 2:
+        sheet, ids, named = sheet.named(["key", "expression"]), dict(enumerate(named.values())), {}
+    elif not sheet.names or sheet.names[1:] == (*MULTI_TASK[:3], "aus"):
+        layout = MULTI_TASK if sheet.names else _LAYOUTS.get(len(sheet.columns) - 1)
+        if layout is None or len(sheet.columns) == 1:
+            sheet.fail(0, "a row should hold a picture, then 15 values, or the 1, 2 or 12 of a single task.")
+        sheet = sheet.named(["key", *layout])
+        sheet.check_width(len(sheet.names), least=len(sheet.names))
+        ids = dict(enumerate(ABAW_EXPRESSIONS)) if layout == MULTI_TASK and not by_id else ids
+    sheet.check_width(len(sheet.names), least=1)
+
+    values = {name: sheet.numbers(name, unknown=[-5]) for name in AFFECT if sheet.find(name)}
+    for name in filter(unit_of, sheet.names):
+        values[name] = sheet.numbers(name, 0, 1, unknown=[-1])
+    if sheet.find("expression"):
+        values["expression"] = _expressions(sheet, "expression", ids, classes)
+    elif sheet.find("expression_id"):
+        values["expression"] = _expressions(sheet, "expression_id", own, classes)
+    elif len(named) > 1:
+        scores = np.column_stack([sheet.numbers(column) for column in named])
+        best = np.array([classes.index(name) for name in named.values()])[scores.argmax(axis=1)]
+        values["expression"] = np.where(np.isnan(scores).any(axis=1), np.nan, best)
+    if not values:
+        sheet.fail(
+            None, "no column holds predictions. They are called valence, arousal, expression, au1 and so on."
+        )
+    return Predictions(sheet, values, classes)
+
+
+def _usual_ids(own: dict[int, str], label_format: str) -> dict[int, str]:
+    """Bare ids are ABAW's, unless the dataset's own differ, when they could be either."""
+    for names in (ABAW_COMPOUND, ABAW_EXPRESSIONS) if own else ():
+        if own.items() <= dict(enumerate(names)).items():
+            return dict(enumerate(names))
+    return dict(enumerate(ABAW_COMPOUND)) if label_format == "c_expr_db" else {}
+
+
+def _expressions(sheet: Sheet, column: str, ids: dict[int, str], classes: Sequence[str]) -> Floats:
+    cells = sheet.text(column)
+    is_id = matches(cells, NUMBER)
+    numbers = replace(sheet, names=(column,), columns=(pc.if_else(is_id, cells, None),))
+    words = replace(sheet, names=(column,), columns=(pc.if_else(is_id, None, cells),))
+    given = numbers.numbers(column, unknown=[-1], whole=True)
+    advice = "Write names such as happiness, or the dataset's own ids in a column called expression_id."
+    known = f"but the ids are {', '.join(f'{number} {name}' for number, name in ids.items())}."
+    cause = known if ids else f"but ids mean other things in each dataset. {advice}"
+    sheet.refuse(~np.isnan(given) & ~np.isin(given, list(ids)), column, cause)
+    places = {name: float(place) for place, name in enumerate(classes)}
+    meanings = places | {other: places[name] for other, name in EXPRESSION_NAMES.items()}
+    found = words.choices(column, meanings).to_numpy().copy()
+    for number, name in ids.items():
+        found[given == number] = places[name]
+    return found
