@@ -14,6 +14,7 @@ from workers.flow.farneback import FlowStream
 from workers.meter import Meter
 
 SLACK_SECONDS = 0.0015  # Matroska rounds timestamps to milliseconds
+_BATCH_BYTES = 2**20  # taking turns frame by frame, decoder and flow would drive each other from the cache
 
 View = Callable[[], Pixels]
 
@@ -45,6 +46,7 @@ class Run:
         self._counts = clips.in_frames() is not None
         self._length = (clips.in_frames() or clips.seconds) - SLACK_SECONDS
         self._hop = (clips.in_frames(clips.hop) or clips.hop or clips.seconds) - SLACK_SECONDS
+        self._waiting: list[tuple[int, float, Pixels, range]] = []  # number, time, and places in the run
         self._held: deque[ClipFrame] = deque()  # the latest window's worth
         self._start = 0.0  # of the window that is filling
         self._count = 0
@@ -60,7 +62,7 @@ class Run:
         return self._last is None or frame.index == self._last[0].index + 1
 
     def add(self, frame: Frame, view: View) -> Iterator[Clip]:
-        """The windows that this frame completes. `view` is not called for a frame that is dropped."""
+        """The windows that are ready. `view` is not called for a frame that is dropped."""
         if self._last is None:
             self._origin = frame.time
         else:
@@ -72,6 +74,7 @@ class Run:
         """The remaining windows. `end` is when the last frame stops being shown, if that is known."""
         if self._last:
             yield from self._show_until(self._last[0].time + self._step if end is None else end, last=True)
+            yield from self._encode()
             yield list(self._held)
 
     def _show_until(self, time: float, *, last: bool = False) -> Iterator[Clip]:
@@ -85,18 +88,21 @@ class Run:
             return
         with self._meter.stage("resize"):
             pixels = view()
-        with self._meter.stage("encode"):
-            rgb = encode(pixels, self._recipe)
-        for _ in range(repeats):
-            at = self._count if self._counts else frame.time - self._origin
-            self._count += 1
-            yield from self._append(ClipFrame(at, frame.index, frame.time, rgb, self._flow_to(pixels)))
+        self._waiting.append((frame.index, frame.time, pixels, range(self._count, self._count + repeats)))
+        self._count += repeats
+        if len(self._waiting) * pixels.nbytes >= _BATCH_BYTES:
+            yield from self._encode()
 
-    def _flow_to(self, pixels: Pixels) -> bytes | None:
-        if self._flow is None:
-            return None
-        with self._meter.stage("flow"):
-            return self._flow.push(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+    def _encode(self) -> Iterator[Clip]:
+        waiting, self._waiting = self._waiting, []
+        with self._meter.stage("encode"):
+            pictures = [encode(pixels, self._recipe) for _, _, pixels, _ in waiting]
+        for (number, time, pixels, places), rgb in zip(waiting, pictures, strict=True):
+            for place in places:
+                with self._meter.stage("flow"):
+                    flow = self._flow and self._flow.push(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+                at = place if self._counts else time - self._origin
+                yield from self._append(ClipFrame(at, number, time, rgb, flow))
 
     def _append(self, new: ClipFrame) -> Iterator[Clip]:
         held = self._held

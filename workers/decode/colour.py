@@ -11,11 +11,9 @@ from av.video.reformatter import VideoReformatter
 from workers.decode import hdr
 from workers.decode.picture import Orientation, Picture, Pixels
 
-_SAMPLES = {  # of the formats whose first plane is brightness
-    **dict.fromkeys(
-        ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"), np.uint8
-    ),
-    **dict.fromkeys(("yuv420p10le", "yuv422p10le"), np.uint16),
+_LUMA_FIRST = {
+    *("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"),
+    *("yuv420p10le", "yuv422p10le"),
 }
 _CROPPABLE = {"yuv420p", "yuvj420p", "yuv420p10le"}
 _WORTH_CROPPING = 600_000  # pixels; a smaller frame is converted whole, once
@@ -39,16 +37,18 @@ class PictureMaker:
             develop = partial(
                 hdr.tone_map, transfer=frame.color_trc, wide=frame.color_primaries == hdr.BT2020
             )
-        stored = _StoredFrame(frame, partial(self._convert, "bgr48le" if develop else "bgr24"))
-        has_luma = frame.format.name in _SAMPLES and frame.planes[0].line_size > 0
+        stored = _StoredFrame(frame, partial(self._convert, develop is not None))
+        has_luma = frame.format.name in _LUMA_FIRST and frame.planes[0].line_size > 0
         luma = partial(_luma, frame) if has_luma else None
         return Picture(self.size, stored, self._orientation, luma, develop)
 
-    def _convert(self, pixel_format: str, frame: av.VideoFrame, *size: int) -> Pixels:
+    def _convert(self, deep: bool, frame: av.VideoFrame, *size: int) -> Pixels:
         """At `size` if given. FFmpeg widens its bilinear filter as it shrinks, so nothing aliases."""
-        converter = self._converter(frame.width, frame.height, *size)
-        width, height = size or (None, None)
-        return converter.reformat(frame, width, height, pixel_format, threads=1).to_ndarray()
+        reformat = partial(self._converter(frame.width, frame.height, *size).reformat, frame, threads=1)
+        if not size:
+            return reformat(format="bgr48le" if deep else "bgr24").to_ndarray()
+        planar = reformat(*size, "gbrp16le" if deep else "gbrp")  # which FFmpeg scales to a third quicker
+        return cv2.merge([_samples(planar, plane) for plane in (1, 0, 2)])
 
 
 class _StoredFrame:
@@ -105,9 +105,8 @@ def _cropped(frame: av.VideoFrame, box: Box) -> av.VideoFrame:
 
 def _samples(frame: av.VideoFrame, number: int) -> Pixels:
     plane = frame.planes[number]
-    return np.frombuffer(memoryview(plane), _SAMPLES[frame.format.name]).reshape(plane.height, -1)[
-        :, : plane.width
-    ]
+    samples = np.frombuffer(memoryview(plane), np.uint16 if frame.format.name.endswith("le") else np.uint8)
+    return samples.reshape(plane.height, -1)[:, : plane.width]
 
 
 def _luma(frame: av.VideoFrame) -> Pixels:

@@ -135,32 +135,29 @@ class Picture:
 
         With `smooth`, detail too fine for the view is filtered out instead of aliased.
         """
-        matrix = matrix @ _to_upright(self._stored.size, self.size, self._orientation)
-        scale_x, scale_y = np.hypot(matrix[0, :2], matrix[1, :2]).tolist()
-        pixels = self._seen_by(matrix, side, margin=2 + math.ceil(2 / min(scale_x, scale_y)))
-        own_blur = 0.0  # variance, in pixels of the current level
-        while max(scale_x, scale_y) < _HALVE_BELOW:
-            pixels = cv2.pyrDown(pixels)
-            matrix[:, :2] *= 2
-            scale_x, scale_y, own_blur = 2 * scale_x, 2 * scale_y, (own_blur + 1) / 4
-        if smooth and min(scale_x, scale_y) < _SMOOTH_BELOW:
-            sigma_x, sigma_y = (_missing_blur(scale, own_blur) for scale in (scale_x, scale_y))
-            pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
-        return self._developed(cv2.warpAffine(pixels, matrix, (side, side)))
+        # As plain numbers, on which these few steps take a fraction of an array's time.
+        (a, b, x), (c, d, y) = matrix.dot(
+            _to_upright(self._stored.size, self.size, self._orientation)
+        ).tolist()
+        scale_x, scale_y, area = math.hypot(a, b), math.hypot(c, d), a * d - b * c
+        margin = 2 + math.ceil(2 / min(scale_x, scale_y))
+        width, height = self._stored.size
+        left, right = _seen(d * side / area, -b * side / area, (b * y - d * x) / area, margin, width)
+        top, bottom = _seen(-c * side / area, a * side / area, (c * x - a * y) / area, margin, height)
+        pixels = self._stored.region(left, top, right, bottom)
+        x, y = x + (a * left + b * top), y + (c * left + d * top)
 
-    def _seen_by(self, matrix: Affine, side: int, margin: int) -> Pixels:
-        """The stored pixels that a view can see. Moves `matrix` to their origin, in place."""
-        spans = []
-        for (a, b, origin), length in zip(
-            cv2.invertAffineTransform(matrix).tolist(), self._stored.size, strict=True
-        ):
-            first = int(origin + side * (min(a, 0) + min(b, 0))) - margin
-            last = int(origin + side * (max(a, 0) + max(b, 0))) + margin
-            first = min(max(first, 0), length - 1)
-            spans.append((first, min(max(last, first + 1), length)))
-        (left, right), (top, bottom) = spans
-        matrix[:, 2] += matrix[:, :2] @ (left, top)
-        return self._stored.region(left, top, right, bottom)
+        step, own_blur = 1, 0.0  # variance, in pixels of the current level
+        while step * max(scale_x, scale_y) < _HALVE_BELOW:
+            pixels, step, own_blur = cv2.pyrDown(pixels), 2 * step, (own_blur + 1) / 4
+        if smooth and step * min(scale_x, scale_y) < _SMOOTH_BELOW:
+            sigma_x, sigma_y = (
+                _missing_blur(step * scale_x, own_blur),
+                _missing_blur(step * scale_y, own_blur),
+            )
+            pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
+        matrix = np.array([[a * step, b * step, x], [c * step, d * step, y]])
+        return self._developed(cv2.warpAffine(pixels, matrix, (side, side)))
 
     def _developed(self, pixels: Pixels) -> Pixels:
         return self._develop(pixels) if self._develop else pixels
@@ -177,6 +174,12 @@ def _to_upright(stored: tuple[int, int], upright: tuple[int, int], turn: Orienta
         matrix[axis, axis ^ turn.transpose] = -scale if flipped else scale
         matrix[axis, 2] = upright[axis] - 1 - offset if flipped else offset
     return matrix
+
+
+def _seen(across: float, down: float, origin: float, margin: int, length: int) -> tuple[int, int]:
+    """Along one stored axis, the pixels that a view with this corner and these two sides can see."""
+    first = min(max(int(origin + min(across, 0) + min(down, 0)) - margin, 0), length - 1)
+    return first, min(max(int(origin + max(across, 0) + max(down, 0)) + margin, first + 1), length)
 
 
 def _missing_blur(scale: float, own_variance: float) -> float:
