@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from faceshard.manifest import Manifest
 from pipeline.page.crops import Faces
-from pipeline.page.labels import Labels
+from pipeline.page.labels import Counts, Labels
 from pipeline.page.sources import MISMATCHED, Change, Sources
 
 Level = Literal["fix", "check", "note"]
@@ -36,11 +36,13 @@ def find(
     faces: Faces,
     labels: Labels | None,
     change: Change | None,
+    splits: Counts,
     last_run: dict[str, Any],
 ) -> list[Finding]:
     """The gravest first."""
     found = [
         *_of_the_version(manifest, change, last_run),
+        *_of_splits(manifest, splits),
         *_of_sources(sources),
         *(_of_labels(labels, sources) if labels else ()),
         *(_of_classes(labels) if labels else ()),
@@ -73,6 +75,15 @@ def _of_the_version(manifest: Manifest, change: Change | None, last_run: dict[st
     if manifest.label_notes:
         fact = f"{counted(len(manifest.label_notes), 'remark')} on the label files"
         yield Finding("note", fact, "They say what was skipped, merged or assumed.", "remarks")
+
+
+def _of_splits(manifest: Manifest, splits: Counts) -> Iterator[Finding]:
+    shares = manifest.recipe.get("splits", {})
+    data = [splits[table] for table in ("faces", "clips") if table in splits]
+    for split in ("train", "val", "test"):
+        if data and shares.get(split) and not any(counts.get(split) for counts in data):
+            advice = "The recipe gives it a share. Add sources, or try another `splits.seed`."
+            yield Finding("check", f"The {split} split is empty", advice, "recipe")
 
 
 def _of_sources(sources: Sources) -> Iterator[Finding]:
@@ -123,12 +134,12 @@ def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
             level = "note" if frameless < _NOTABLE * total else _level(frameless, total)
             yield Finding(level, fact, "They lie past a video's end, or their source failed.", "sources")
     if faceless := labels.count("no face found"):
-        advice = "They are in `labels`, with `face_found` false. A submission must still predict them."
+        advice = "Expected where the person is out of view. Check the worst with `faceshard preview`."
         level = "note" if faceless < _NOTABLE * total else _level(faceless, total)
         yield Finding(level, f"{counted(faceless, 'label')} on frames without the face", advice, "labels")
     if doubts := sources.count(pc.field("doubt").is_valid()):
         fact = f"The labels may be on the wrong person in {counted(doubts, 'source')}"
-        yield Finding("check", fact, "Look at them, and correct any with `join.people`.", "doubts")
+        yield Finding("check", fact, "Look at them, and correct any with `join.people`.", "videos")
     if unlabelled := sources.unlabelled.total:
         advice = "Expected for a test set. Otherwise compare their names with those in the label files."
         yield Finding("note", f"{counted(unlabelled, 'source')} without labels", advice, "sources")

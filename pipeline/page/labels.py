@@ -37,6 +37,7 @@ class Labels:
     """Attributes:
     fates: what became of the labels.
     action_units: where each is active, and `coded`, where it is labelled at all.
+    faceless: the sources with most labels that found no face.
     lost: the keys of labels that have no source.
     shared_subjects: people who appear in several splits.
     """
@@ -47,6 +48,7 @@ class Labels:
     expressions: Counts
     action_units: Counts
     coded: Counts
+    faceless: Listing
     lost: Listing
     shared_subjects: Listing
 
@@ -66,6 +68,10 @@ def read_labels(dataset: Dataset) -> Labels | None:
         "no source": pc.is_null(table["source"]),
     }
     fate = pc.case_when(pc.make_struct(*cases.values()), *cases, "no frame")
+    faceless = table.select(["source"]).filter(pc.equal(fate, "no face found")).group_by("source")
+    worst = faceless.aggregate([([], "count_all")]).sort_by(
+        [("count_all", "descending"), ("source", "ascending")]
+    )
     subjects = table.select(["subject", "split"]).drop_null().group_by("subject")
     shared = subjects.aggregate([("split", "count_distinct")]).filter(pc.field("split_count_distinct") > 1)
     expressions: Counts = {}
@@ -85,6 +91,7 @@ def read_labels(dataset: Dataset) -> Labels | None:
         expressions,
         active,
         coded,
+        Listing.of(worst, 50),
         Listing.of(table.select(["key", "source"]).filter(pc.field("source").is_null()).sort_by("key"), 20),
         Listing.of(shared.sort_by("subject"), 20),
     )

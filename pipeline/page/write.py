@@ -66,6 +66,8 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
     labels = label_tables.read_labels(dataset)
     change = read_change(dataset, sources.table)
     clips = read_columns(dataset, "clips", CLIP_FACTS)
+    splits = label_tables.split_totals(sources.table, faces.table, clips)
+    doubts = sources.table.filter(pc.field("doubt").is_valid() & pc.field("fps").is_null())  # of photos
     has_tracks = "faces" in dataset.tables
     return {
         "name": basename(dataset.location),
@@ -74,11 +76,11 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
         "stored_bytes": sum(part.bytes for part in manifest.parts),
         "recipe": flat(manifest.recipe),
         "defaults": flat(Recipe().stored()),
-        "findings": find(manifest, sources, faces, labels, change, _last_run(dataset)),
+        "findings": find(manifest, sources, faces, labels, change, splits, _last_run(dataset)),
         "change": change,
         "sources": sources,
-        "splits": label_tables.split_totals(sources.table, faces.table, clips),
-        "doubts": Listing.of(sources.table.filter(pc.field("doubt").is_valid()), MOST_ROWS),
+        "splits": splits,
+        "doubts": Listing.of(doubts, MOST_ROWS),
         "crops": read_crops(faces),
         "timelines": read_timelines(faces, sources.table) if has_tracks else Listing([], 0),
         "labels": labels,

@@ -18,14 +18,14 @@ _TRACKS: tuple[Colour, ...] = (
     (255, 200, 60),
     (60, 190, 255),
     (255, 130, 255),
-    (255, 255, 170),
+    (235, 235, 235),
     (140, 140, 255),
 )
 _WHITE, _WARNING, _GROUND = (240, 240, 240), (90, 90, 255), (28, 24, 22)
 _LEAST_SIDE, _MOST_SIDE = 720, 1280
 _LINE, _HEAD, _TILE, _GAP = 18, 26, 112, 6
 _STRIP = _TILE + _LINE + 2 * _GAP
-_FONT = cv2.FontFace("sans")
+_FONT, _SIZE_AND_WEIGHT = cv2.FontFace("sans"), (14, 500)
 _SUBPIXEL_BITS = 4
 
 
@@ -89,7 +89,7 @@ def _mark(picture: Pixels, face: Row, scale: np.ndarray) -> None:
 
 def _tag(picture: Pixels, text: str, left: int, top: int, colour: Colour) -> None:
     """On a dark ground, moved so as to stay in the picture."""
-    width = cv2.getTextSize((0, 0), text, (0, 0), _FONT, 14)[2] + _GAP
+    width = cv2.getTextSize((0, 0), text, (0, 0), _FONT, *_SIZE_AND_WEIGHT)[2] + _GAP
     left = max(min(left, picture.shape[1] - width), 0)
     cv2.rectangle(picture, (left, top), (left + width, top + _LINE - 1), _GROUND, -1)
     _write(picture, text, (left + _GAP // 2, top + _LINE - 4), colour)
@@ -97,7 +97,7 @@ def _tag(picture: Pixels, text: str, left: int, top: int, colour: Colour) -> Non
 
 def _write(picture: Pixels, text: str, origin: tuple[int, int], colour: Colour) -> int:
     """Returns where the text ends."""
-    return cv2.putText(picture, text, origin, colour, _FONT, 14)[0][0]
+    return cv2.putText(picture, text, origin, colour, _FONT, *_SIZE_AND_WEIGHT)[0][0]
 
 
 def _lay_out(strip: Pixels, tiles: Sequence[Tile]) -> None:
