@@ -20,7 +20,7 @@ FAMILY_OF = {name: family for family, names in _NAMES.items() for name in names}
 _DEFAULTS: dict[Family, dict[str, Any]] = {
     "retinaface": {},
     "scrfd": {"model": "buffalo_l", "search": "every_frame", "min_face": None},
-    "ssh": {"model": "ssh", "search": "every_frame", "min_face": None},
+    "ssh": {"model": "ssh", "search": "every_frame", "min_face": None, "close_ups": "if_empty"},
 }
 
 
@@ -53,6 +53,11 @@ class DetectorRecipe(Section):
         "With `null`, the default of `ssh` and `scrfd`, there is no tiled search",
         redoes=EVERYTHING,
         ge=8,
+    )
+    close_ups: Annotated[Literal["always", "if_empty"], Word] = setting(
+        "always",
+        "When to [look from afar](detectors.md#searching) too. Or `if_empty`, the default of `ssh`",
+        redoes=EVERYTHING,
     )
     min_score: Float = setting(0.5, "Weaker detections are not faces", redoes=EVERYTHING, ge=0.1, lt=1)
     mean: tuple[Float, Float, Float] | None = setting(

@@ -40,13 +40,16 @@ def search(
     picture = picture.converted()
     fixed = detector.input_size
     scale = float(min(*np.divide(fixed or (recipe.search_side,) * 2, picture.size), _MOST_ENLARGED))
+    # A fixed input makes the view from afar as dear as the search.
+    always_afar = recipe.close_ups == "always" and not fixed
     if squares:
-        faces = search_squares(picture, detector, math.ceil(recipe.search_side / _GRID) * _GRID)
+        side = math.ceil(recipe.search_side / _GRID) * _GRID
+        sides = sorted({side, _CLOSE_UP_SIDE}) if always_afar else [side]
+        faces = search_squares(picture, detector, [fixed] if fixed else [(each, each) for each in sides])
     else:
         canvas = _fitted(picture, scale) if fixed else _canvas(picture, scale)
         faces = _rescaled(detector.detect([canvas], small_faces=True)[0], scale)
-    # A fixed input makes the view from afar as dear as the search, so it waits for an empty picture.
-    if close_ups and (not (faces[:, SCORE] >= recipe.min_score).any() if fixed else not squares):
+    if close_ups and (not squares if always_afar else not (faces[:, SCORE] >= recipe.min_score).any()):
         faces = _add_new(faces, _close_ups(picture, detector))
     if fine and recipe.min_face:
         closer = min(_SMALLEST_SURE_FACE / recipe.min_face, _LARGEST_FINE_SIDE / max(picture.size))

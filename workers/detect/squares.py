@@ -7,13 +7,10 @@ from workers.decode.picture import Picture, Pixels
 from workers.detect.detector import Detector, padded
 from workers.detect.faces import BOX, POINTS, SAME_FACE_IOU, SCORE, Faces, overlaps
 
-_FROM_AFAR = 128
 
-
-def search_squares(picture: Picture, detector: Detector, side: int) -> Faces:
-    """The best anchor of each face, over squares of 128 and `side` pixels, or over a fixed input."""
+def search_squares(picture: Picture, detector: Detector, sizes: list[tuple[int, int]]) -> Faces:
+    """The best anchor of each face, over canvases of each of `sizes` (width, height)."""
     pixels = picture.resized(picture.size)
-    sizes = [detector.input_size] if detector.input_size else sorted({(_FROM_AFAR,) * 2, (side, side)})
     return _best_anchors(np.vstack([_anchors(pixels, detector, size) for size in sizes]))
 
 
