@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-assets
+.PHONY: demo test lint docs test-assets
 
 demo: .venv/.job
 	$(BIN)/faceshard demo $(if $(MODELS),--models "$(MODELS)")
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.job
+	$(BIN)/python -m schemas.reference docs
 
 test-assets: .venv/.dev
 	$(BIN)/python tests/assets.py

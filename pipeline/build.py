@@ -217,6 +217,7 @@ class _Run:
 
     def _count_marks(self, plan: Plan, marks: MarkPlan) -> None:
         plan.fates = dict.fromkeys(marks.changed, "relabelled") | plan.fates
+        plan.marked_bytes = sum(task.bytes for task in marks.tasks)
         self._report.changes = plan.changes
         self._report.label_notes = marks.notes
 

@@ -6,14 +6,17 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import pyarrow.compute as pc
 from matplotlib import cbook
 
 import faceshard
 from faceshard.errors import UsageError
+from faceshard.flow import flow_colours
 from workers.decode.picture import Pixels
 
 _MARK = ".faceshard-demo"
 _WIDTH, _HEIGHT, _FPS, _FRAMES = 640, 360, 25, 75
+_SHOWN_FRAME = 68
 _FACE_CENTRE = (265, 205)  # in the portrait
 
 
@@ -38,17 +41,16 @@ def read_portrait() -> Pixels:
 
 
 def write_sheet(dataset: Path, path: Path) -> None:
-    """For each track, a row with six aligned faces and the same six cropped."""
-    tracks: dict[tuple[str, int], list[dict[str, dict[str, bytes]]]] = {}
-    for row in faceshard.open(dataset).table("faces", ["source", "track", "aligned", "cropped"]).to_pylist():
-        tracks.setdefault((row["source"], row["track"]), []).append(row)
-    lines = [
-        np.hstack([_decoded(rows[int(at)][column]["bytes"]) for at in np.linspace(0, len(rows) - 1, 6)])
-        for _, rows in sorted(tracks.items())
-        for column in ("aligned", "cropped")
-    ]
-    pairs = [np.hstack(lines[start : start + 2]) for start in range(0, len(lines), 2)]
-    path.write_bytes(cv2.imencode(".png", np.vstack(pairs))[1].tobytes())
+    """A row for each video: a frame of its clip, the flow there, and six aligned faces from along it."""
+    opened, rows = faceshard.open(dataset), []
+    for clip in opened.table("clips").sort_by([("source", "descending")]).to_pylist():
+        faces = opened.table("faces", ["track", "frame", "aligned"], pc.field("source") == clip["source"])
+        aligned = faces.sort_by([("track", "ascending"), ("frame", "ascending")])["aligned"].to_pylist()
+        flow = flow_colours(faceshard.decode_flow(clip["flow"][_SHOWN_FRAME]))[..., ::-1]
+        tiles = [cv2.resize(pixels, (200, 112)) for pixels in (_decoded(clip["rgb"][_SHOWN_FRAME]), flow)]
+        tiles += [_decoded(aligned[int(at)]["bytes"]) for at in np.linspace(0, len(aligned) - 1, 6)]
+        rows.append(np.hstack(tiles))
+    path.write_bytes(cv2.imencode(".png", np.vstack(rows))[1].tobytes())
 
 
 def _decoded(data: bytes) -> Pixels:

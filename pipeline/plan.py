@@ -21,6 +21,7 @@ class Plan:
     removed: sources of the latest version that are gone.
     fates: for each source that is not unchanged, what happens to it.
     resumed: how many sources an unfinished run has already done.
+    marked_bytes: of the parts that are copied to give them new labels or splits.
     """
 
     kept: list[Part] = field(default_factory=list)
@@ -30,6 +31,7 @@ class Plan:
     removed: list[Known] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)
     resumed: int = 0
+    marked_bytes: int = 0
 
     @property
     def changes(self) -> dict[str, int]:
@@ -98,7 +100,7 @@ class Planner:
         for part, rows in self._state.parts:
             taken = copied[part.id]
             as_they_are = len(taken) == len(rows) and all(_listed_alike(taken[r.source], r) for r in rows)
-            if rows and as_they_are and not self._differs(part, "split"):
+            if rows and as_they_are:
                 plan.kept.append(part)
             elif taken:
                 plan.copies.append(Keep(part, taken))

@@ -15,6 +15,7 @@ from pipeline.execute.packing import task_cost
 from workers.tasks import Extract, Pulse, Task
 
 _LINE_SECONDS = 10
+_UPDATE_SECONDS = 0.4
 
 
 def say(message: str) -> None:
@@ -45,7 +46,8 @@ class Progress:
     def __init__(self, label: str) -> None:
         self._label = label
         self.began: float | None = None
-        self._next_line = 0.0
+        self._next_line = self._next_update = 0.0
+        self._tasks = 0
         columns = (TextColumn(label), BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"))
         self._bar = Bar(*columns, console=Console(stderr=True), transient=True, disable=not is_watched())
         self._row = self._bar.add_task("starting", total=None)
@@ -63,6 +65,9 @@ class Progress:
         now = monotonic()
         if self.began is None:
             self.began, self._next_line = now, now + _LINE_SECONDS / 5
+        if now < self._next_update:  # with hundreds of actors, the estimate is not free
+            return
+        self._next_update = now + _UPDATE_SECONDS
         elapsed = max(now - self.began, 1e-3)
         frames = backlog.frames + sum(pulse.frames for _, pulse in running)
         if frames > 0:
@@ -71,7 +76,8 @@ class Progress:
             remaining = timedelta(seconds=round(elapsed * left / frames))
             text = f"{frames:,} frames, {frames / elapsed:,.0f} frames/s, {remaining} left"
         else:
-            share, text = 0.0, f"{len(backlog):,} tasks left"
+            self._tasks = max(self._tasks, len(backlog), 1)
+            share, text = 1 - len(backlog) / self._tasks, f"{len(backlog):,} tasks left"
         self._bar.update(self._row, total=1.0, completed=share, description=text)
         if self._bar.disable and now >= self._next_line:
             self._next_line = now + _LINE_SECONDS

@@ -107,7 +107,7 @@ def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
     read, copied = sum(each.size for each in plan.extract), sum(keep.part.bytes for keep in plan.copies)
     yield (
         f"Would process {len(plan.extract):,} sources ({size(read)}), "
-        f"crop {recropped:,} again, and copy from {size(copied)} of shards."
+        f"crop {recropped:,} again, and copy from {size(copied + plan.marked_bytes)} of shards."
     )
     yield from _label_lines(report, examples=_LINES_SHOWN)
     if report.skipped_files:

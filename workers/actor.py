@@ -26,6 +26,10 @@ class Actor:
         if check:
             check.run()
         self._worker = Worker(job, files.load(provider))
+        if job.recipe.clips.mode != "none" and job.recipe.flow.enabled:
+            from workers.flow.farneback import warm_up
+
+            warm_up()  # the first ever run compiles it, which must not count as a stall
         return ray.get_runtime_context().get_node_id()
 
     def run(self, task: Task) -> Outcome:

@@ -8,8 +8,9 @@ from typer import Option
 
 from pipeline import build as building
 from pipeline.commands.options import ModelsOption, print_lines
-from pipeline.summary import build_summary, plan_summary
+from pipeline.summary import build_summary
 from pipeline.weights import WeightsUnavailableError
+from schemas.load import load_recipe
 
 app = typer.Typer()
 
@@ -21,22 +22,29 @@ def demo(
     ),
     models: ModelsOption = None,
 ) -> None:
-    """Make three short videos and build a dataset from them."""
+    """Make three short videos, build faces and clips from them, and write the dataset's report."""
     from pipeline.demo import make_videos, write_sheet
+    from pipeline.page.write import write_page
 
-    videos, dataset, sheet = make_videos(out), out / "dataset", out / "faces.png"
+    videos, dataset, sheet, page = make_videos(out), out / "dataset", out / "faces.png", out / "report.html"
     print(f"The demo's videos are in {videos}", flush=True)
-    request = building.Request([str(videos)], str(dataset), models=models)
+
+    def build(*, faces: bool) -> None:
+        recipe = load_recipe("soa", ["dedup.enabled=false", f"faces.enabled={faces}"])
+        print_lines(
+            build_summary(building.build(building.Request([str(videos)], str(dataset), recipe, models)))
+        )
+
     try:
-        report = building.build(request)
+        build(faces=True)
     except WeightsUnavailableError as error:
         if models:
             raise
+        build(faces=False)
         print_lines([f"\nNo faces were detected, because the detector's weights are missing.\n{error}"])
-        print("Then run `make demo MODELS=DIR` or `faceshard demo --models DIR`.\n")
-        print_lines(plan_summary(*building.dry_run(request)))
-        return
-    print_lines(build_summary(report))
-    write_sheet(dataset, sheet)
-    print(f"\nLook at {sheet}: a row for each track, aligned on the left and cropped on the right.")
-    print(f"The Parquet tables are in {dataset}; `faceshard info {dataset}` describes them.")
+        print("Then run `make demo MODELS=DIR` or `faceshard demo --models DIR`. Clips need no weights.")
+    else:
+        write_sheet(dataset, sheet)
+        print(f"\n{sheet} shows a frame of each video, its flow, and the aligned faces.")
+    write_page(str(dataset), page)
+    print(f"The Parquet tables are in {dataset}. Open {page} in a browser to see them.")

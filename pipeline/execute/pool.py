@@ -39,6 +39,7 @@ class _Slot:
     pulse_asked: float = 0.0
     watched: float = 0.0
     idle_seconds: float = 0.0
+    removed: bool = False
 
 
 class Pool:
@@ -67,7 +68,7 @@ class Pool:
             ray.wait(calls, timeout=_PULSE_SECONDS / 2)
             done = set(ray.wait(calls, num_returns=len(calls), timeout=0)[0]) if calls else set()
             for slot in list(self._slots):
-                if slot not in self._slots:
+                if slot.removed:
                     continue  # it went with its node
                 if slot.call in done:
                     self._collect(slot, backlog)
@@ -170,4 +171,5 @@ class Pool:
 
     def _remove(self, slot: _Slot) -> None:
         ray.kill(slot.actor)
+        slot.removed = True
         self._slots.remove(slot)

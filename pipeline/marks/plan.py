@@ -91,7 +91,9 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
             else {row.source: marks_of(row) for row in rows}
         )
         changed = [row.source for row in rows if marks and row.marks != marks[row.source].digest]
-        if changed or part.made_with.get("columns") != job.made_with["columns"]:
+        if changed or any(
+            part.made_with.get(stage) != job.made_with[stage] for stage in ("columns", "split")
+        ):
             marks = marks or {row.source: Marks(row.sha256) for row in rows}
             plan.tasks.append(Mark(part, marks, None if labels is None else labels.of(marks)))
             plan.changed += changed

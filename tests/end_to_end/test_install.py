@@ -33,3 +33,5 @@ def test_a_built_wheel_runs_the_demo_on_ray(tmp_path):
         ("two_people.mp4", 1),
     }
     assert (tmp_path / "faceshard-demo/faces.png").read_bytes().startswith(b"\x89PNG")
+    assert [len(clip["flow"]) for clip in rows(tmp_path / "faceshard-demo/dataset")["clips"]] == [74] * 3
+    assert "two_people.mp4" in (tmp_path / "faceshard-demo/report.html").read_text()

@@ -1,4 +1,4 @@
-"""Datasets that earlier releases wrote. Each archive holds one, and its sources: a drawn face, and a bad file."""
+"""Datasets that earlier releases wrote. Each archive has one and its sources, which show a drawn face."""
 
 import tarfile
 from pathlib import Path

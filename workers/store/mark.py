@@ -87,8 +87,9 @@ def _clips(
     fields = [
         field for field in job.shape.schemas["clips"] if field.name == "split" or field.name not in _CLIP_OWN
     ]
-    for batch in read_batches(job.store, part.of("clips") + part.of("spare")):
-        (clip,) = batch.select(["source", "track", "frames"]).to_pylist()  # a row group holds one
+    batches = read_batches(job.store, part.of("clips") + part.of("spare"))
+    for batch in (several.slice(row, 1) for several in batches for row in range(len(several))):
+        (clip,) = batch.select(["source", "track", "frames"]).to_pylist()
         source = sources[clip["source"]]
         values = source | (join.clip_columns(clip) if join else {})
         values["split"] = values["split"] or source["split"]

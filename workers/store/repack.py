@@ -1,21 +1,23 @@
-"""Copying rows between parts: to drop, rename or split sources anew, and to merge small shards."""
+"""Copying rows between parts: to drop or rename sources, and to merge small shards."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.manifest import Part
 from workers.store.integrity import check_sound
-from workers.store.shards import PartWriter, read_batches, read_rows
+from workers.store.shards import PartWriter, read_batches
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Keep, Repack
 
 
 def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[SourceStatus] = ()) -> Part:
     """The kept rows, followed by those that record `failures`."""
-    with job.writer() as writer:
+    # The rows keep the split that they have. Marking them is what changes it.
+    made_with = job.made_with | {"split": task.keeps[0].part.made_with.get("split", "")}
+    with replace(job, made_with=made_with).writer() as writer:
         for keep in task.keeps:
             _copy(keep, job, writer, tick, all_listed=not failures)
         for failure in failures:
@@ -30,18 +32,13 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *,
     tables = list(job.shape.schemas)
     same_columns = part.made_with.get("columns") == job.made_with.get("columns")
     if sources is not None:
-        check_sound(job.store, part.of("ledger"), tick)
-        hashes = {row["source"]: row["sha256"] for row in read_rows(job.store, part.of("ledger"))}
+        listed = sum(shard.rows for shard in part.of("ledger"))
         names = pa.array(list(sources), pa.string())
-        values: dict[str, list[Any]] = {
+        values = {
             "source": [source.name for source in sources.values()],
             "stamp": [source.stamp for source in sources.values()],
         }
-        if part.made_with.get("split") != job.made_with.get("split"):
-            values["split"] = [job.recipe.splits.of(hashes[name]) for name in sources]
-        elif (
-            all_listed and same_columns and len(sources) == len(hashes) and values["source"] == list(sources)
-        ):
+        if all_listed and same_columns and len(sources) == listed and values["source"] == list(sources):
             tables = ["ledger"]  # files were touched, and nothing that a reader sees has changed
             writer.keep(shard for shard in part.shards if shard.table != "ledger")
         columns = {column: pa.array(new, pa.string()) for column, new in values.items()}

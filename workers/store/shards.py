@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ SHARD_BYTES = 256 * 2**20
 # Small groups of pictures shuffle well and are still a sensible size for one S3 request.
 _GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
 _PLAIN_GROUP_ROWS = 8192
+_READ_BYTES = 2**21
 _SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split", "start_frame")
 
 
@@ -87,10 +89,12 @@ class _TableWriter:
 
     def add_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
         self._take_rows()
-        self._pending = pa.concat_tables([self._pending, conformed(pa.table(batch), self._schema)])
-        while len(self._pending) >= self._group_rows:
-            self._write(self._pending.slice(0, self._group_rows))
-            self._pending = self._pending.slice(self._group_rows)
+        rows = conformed(pa.table(batch), self._schema)
+        if len(self._pending):
+            rows = pa.concat_tables([self._pending, rows])
+        if whole := len(rows) - len(rows) % self._group_rows:
+            self._write(rows.slice(0, whole))
+        self._pending = rows.slice(whole)
 
     def finish(self) -> list[Shard]:
         self._take_rows()
@@ -125,7 +129,7 @@ class _TableWriter:
                 self._file, self._written = (path, writer), 0
             path, writer = self._file
             if len(group):
-                writer.write_table(group)
+                writer.write_table(group, self._group_rows)
             self._written += len(group)
             if path.stat().st_size >= SHARD_BYTES:
                 self._close()
@@ -181,8 +185,12 @@ def read_batches(
 ) -> Iterator[pa.RecordBatch]:
     for shard in shards:
         with _reading(store, shard) as parquet:
-            for group in range(parquet.num_row_groups):
-                yield from parquet.read_row_group(group, columns, use_threads=False).to_batches()
+            groups = range(parquet.num_row_groups)
+            step = max(_READ_BYTES * len(groups) // shard.bytes, 1)
+            for first in groups[::step]:
+                yield from parquet.read_row_groups(
+                    groups[first : first + step], columns, use_threads=False
+                ).to_batches()
 
 
 def read_table(store: Store, shards: Iterable[Shard], schema: pa.Schema, columns: Sequence[str]) -> pa.Table:
@@ -203,7 +211,7 @@ def read_cells(store: Store, shards: Iterable[Shard], column: str, positions: Se
         if len(cells) == len(positions) or positions[len(cells)] >= start + shard.rows:
             start += shard.rows
             continue
-        with _reading(store, shard) as parquet:
+        with _reading(store, shard, again=True) as parquet:
             for group in range(parquet.num_row_groups):
                 end = start + parquet.metadata.row_group(group).num_rows
                 if inside := positions[len(cells) : bisect_left(positions, end)]:
@@ -218,11 +226,17 @@ def read_schema(store: Store, shard: Shard) -> pa.Schema:
         return parquet.schema_arrow
 
 
+@lru_cache(maxsize=1)
+def _footer(store: Store, shard: Shard) -> pq.FileMetaData:
+    with store.open(shard.key) as file:
+        return pq.read_metadata(file)
+
+
 @contextmanager
-def _reading(store: Store, shard: Shard) -> Iterator[pq.ParquetFile]:
+def _reading(store: Store, shard: Shard, *, again: bool = False) -> Iterator[pq.ParquetFile]:
     try:
         with store.open(shard.key) as file:
-            yield pq.ParquetFile(file)
+            yield pq.ParquetFile(file, metadata=_footer(store, shard) if again else None)
     except (OSError, pa.ArrowException) as error:
         raise StoreError(
             f"Cannot read {store.location}/{shard.key}: {error}. "

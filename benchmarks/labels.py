@@ -1,0 +1,148 @@
+"""Joining as many labels as Aff-Wild2 has to a built dataset, beside a pandas merge of the same files.
+
+The videos are empty files and their dataset is written directly. Each has a main subject in several
+tracks, with gaps, and a bystander. Crops are 8 pixels wide, so this times the join and not the disk.
+"""
+
+import argparse
+import hashlib
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import faceshard
+from benchmarks.runs import ROOT, hardware, latest_report, run_measured
+from faceshard.manifest import Manifest
+from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
+from pipeline import fingerprint
+from pipeline.commit import commit
+from pipeline.discover import discover
+from pipeline.execute.packing import pack
+from pipeline.models import JobModels
+from pipeline.report import now
+from schemas.load import load_recipe
+from schemas.shape import Shape
+from workers.store.locate import open_store
+from workers.store.status import SourceStatus
+from workers.tasks import Job
+
+FRAMES = 5000
+TASKS = {
+    "VA_Estimation_Challenge": ["valence", "arousal"],
+    "EXPR_Recognition_Challenge": ["expression"],
+    "AU_Detection_Challenge": [f"AU{unit}" for unit in ABAW_ACTION_UNITS],
+}
+
+
+def write_labels(root: Path, names: list[str]) -> None:
+    random = np.random.default_rng(0)
+    for task, columns in TASKS.items():
+        (root / task / "Train_Set").mkdir(parents=True)
+        header = ",".join(ABAW_EXPRESSIONS if len(columns) == 1 else columns)
+        values = random.integers(0, 8 if len(columns) == 1 else 2, (FRAMES, len(columns)))
+        if len(columns) == 2:
+            values = random.uniform(-1, 1, (FRAMES, 2)).round(6)
+        text = pd.DataFrame(values).to_csv(header=False, index=False)
+        for name in names:
+            (root / task / "Train_Set" / f"{name}.txt").write_text(f"{header}\n{text}")
+
+
+def one_videos_faces() -> pa.Table:
+    rows = []
+    for frame in range(FRAMES):
+        main = [(1 + frame // 1000, 300, (90, 120, 200))] * (frame % 1000 < 980)
+        for track, side, colour in [(0, 60, (200, 90, 90))] * (frame < 200) + main:
+            picture = {
+                "bytes": cv2.imencode(".png", np.full((8, 8, 3), colour, np.uint8))[1].tobytes(),
+                "path": "",
+            }
+            place = {"box": [side, 0, 2 * side, side], "landmarks": [0] * 10, "transform": [0] * 6}
+            rows.append({"frame": frame, "track": track, "aligned": picture, "cropped": picture, **place})
+    return pa.Table.from_pylist(rows, Shape().schemas["faces"])
+
+
+def write_dataset(videos: Path, out: Path) -> None:
+    recipe, store, parts, faces = load_recipe("abaw"), open_store(out), [], one_videos_faces()
+    model = JobModels(recipe, None).sha256
+    job = Job(store, 1, recipe, fingerprint.made_with(recipe, model, Shape()), Shape())
+    sources = discover([str(videos)], sequences=False).sources.values()
+    with store.lock():
+        for group in pack(sources, lambda _: 1, 36):
+            with job.writer() as writer:
+                for source in group:
+                    sha256 = hashlib.sha256(source.name.encode()).hexdigest()
+                    SourceStatus(source, sha256, None, FRAMES, len(faces), size=(1280, 720)).write(writer)
+                    writer.add_batch(
+                        "faces", faces.set_column(0, "source", pa.repeat(source.name, len(faces)))
+                    )
+                    writer.add_batch(
+                        "frames", pa.table({"source": [source.name] * FRAMES, "frame": range(FRAMES)})
+                    )
+                parts.append(writer.finish())
+        built_by = {"algorithm": str(fingerprint.ALGORITHM), "model_sha256": model}
+        counts = {"ok": len(sources), "partial": 0, "failed": 0}
+        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)))
+
+
+def pandas_merge(labels: Path, dataset: Path) -> None:
+    """Checks nothing, chooses no person and copies no picture."""
+    table = pd.read_parquet(dataset / "faces", columns=["source", "frame", "track"])
+    for task, columns in TASKS.items():
+        files = {
+            f"{path.stem}.mp4": pd.read_csv(path, skiprows=1, names=columns)
+            for path in (labels / task).rglob("*.txt")
+        }
+        table = table.merge(pd.concat(files, names=["source", "frame"]).reset_index(), how="left")
+    table.to_parquet(dataset.with_name("merged.parquet"))
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--videos", type=int, default=564)
+    arguments.add_argument("--keep", type=Path, help="work in this new folder, and leave it")
+    arguments.add_argument("--workers", type=int, default=0)
+    given = arguments.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        videos, labels, out = (Path(given.keep or scratch, name) for name in ("videos", "labels", "dataset"))
+        names = [f"video{number}" for number in range(given.videos)]
+        videos.mkdir(parents=True)
+        for name in names:
+            (videos / f"{name}.mp4").touch()
+        write_labels(labels, names)
+        write_dataset(videos, out)
+        peer = "import sys, pathlib, benchmarks.labels as b; b.pandas_merge(*map(pathlib.Path, sys.argv[1:]))"
+        build = [
+            sys.executable,
+            ROOT / "pipeline/run.py",
+            videos,
+            "--out",
+            out,
+            "--recipe",
+            "abaw",
+            "--labels",
+            labels,
+        ]
+        runs = {
+            "pandas": run_measured([sys.executable, "-c", peer, labels, out]),
+            "faceshard": run_measured([*build, "--workers", str(given.workers)]),
+        }
+        seconds, driver = runs["faceshard"]
+        report = latest_report(out)
+        runs["faceshard"] = seconds, driver + report["actors"] * report["actor_memory_bytes"]
+        runs["again, unchanged"] = run_measured(build)
+        dataset = faceshard.open(out)
+        found = dataset.labels.count_rows(filter=pc.field("face_found"))
+        print(f"{dataset.labels.count_rows():,} labels, {found:,} with a face, on {hardware()}")
+    for name, (seconds, memory) in runs.items():
+        ratios = f"{seconds / runs['pandas'][0]:.1f}x and {memory / runs['pandas'][1]:.1f}x"
+        print(f"{name:17}{seconds:6.1f} s {memory / 1e6:6,.0f} MB   {ratios}")
+
+
+if __name__ == "__main__":
+    main()
