@@ -55,7 +55,7 @@ def fetch(folder: Path) -> Path:
             REPOSITORY, FILE, revision=_REVISION, local_dir=path.parent, force_download=path.exists()
         )
     except Exception as error:  # its HTTP and Xet clients each have their own, which change by version
-        cause = type(error).__name__
+        cause = _cause(error.__cause__ or error)
     else:
         if _is_published(path):
             return path
@@ -65,6 +65,13 @@ def fetch(folder: Path) -> Path:
         f"Fetch {_ADDRESS} elsewhere, then put it in {path.parent},\n"
         f"or in any folder that you name with --models. {_OR_DO_WITHOUT}"
     )
+
+
+def _cause(error: BaseException) -> str:
+    """Not its message, which may hold a mirror's address with a password."""
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP {response.status_code}"
+    return getattr(error, "strerror", None) or type(error).__name__
 
 
 def _is_published(path: Path) -> bool:

@@ -68,7 +68,8 @@ def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, 
     listings = {path: _listed(path, recipe) for path in paths}
     videos = {mark: video for listing in listings.values() for mark, video in listing.items()}
     files = {key: _marks_in(store, key) & videos.keys() for key in store.list(_FOLDER)}
-    missing = sorted(videos.keys() - set[str]().union(*files.values()))
+    stored = set[str]().union(*files.values())
+    missing = sorted(videos.keys() - stored, key=lambda mark: videos[mark].location)
     for start in range(0, len(missing), _VIDEOS_A_FILE):
         marks = missing[start : start + _VIDEOS_A_FILE]
         found = embed([videos[mark] for mark in marks])

@@ -8,9 +8,10 @@ are. The pairs that pass are then compared in full. The result is that of an exa
 from collections.abc import Iterator
 from typing import Self
 
-import faiss
 import numpy as np
 from numpy.typing import NDArray
+
+from pipeline.dedup.blas import faiss
 
 Vectors = NDArray[np.float32]
 """[count, features], each of unit length or zero."""
@@ -18,7 +19,7 @@ Rows = NDArray[np.int64]
 
 BLOCK = 2048
 _TILE = 8192  # with BLOCK, bounds the pairs that are held at once
-_SKETCH = 128
+_SKETCH = 64
 _SAMPLE = 4096
 _ROUNDING = 1e-5
 

@@ -8,5 +8,7 @@ class DedupRecipe(Section):
     frames: Int = setting(
         8, "The evenly spaced frames whose features are averaged", redoes=MOVING, ge=1, le=64
     )
-    threshold: Float = setting(0.95, "The cosine from which two videos are duplicates", gt=0, le=1)
+    threshold: Float = setting(
+        0.94, "[The cosine](duplicates.md#the-threshold) from which two videos are duplicates", gt=0, le=1
+    )
     reference: Paths = setting((), "Folders of videos whose duplicates are left out too", path=True)

@@ -10,7 +10,10 @@ from schemas.tables import FEATURES
 from workers.decode.picture import Picture, Pixels
 from workers.detect.runtime import Network, Provider
 
-_SIDE = 224
+# The network reacts to fine texture, which is just what a codec or a resize changes. In
+# benchmarks/threshold.py a small, blurred view keeps copies far closer than a sharp one of 224.
+_SIDE, _BLUR_SIGMA = 160, 2.5
+_BAR_BRIGHTEST, _BAR_RANGE = 48, 6
 _BLANK_DEVIATION = 2.0  # in levels of 255: about the noise that a codec leaves on one flat colour
 
 
@@ -20,7 +23,8 @@ class Embedder:
 
     def view(self, picture: Picture) -> Pixels:
         """What the network sees of a frame. Small enough to hold while the rest is decoded."""
-        return cv2.resize(picture.resized((2 * _SIDE, 2 * _SIDE)), (_SIDE, _SIDE))
+        pixels = _without_bars(picture.scaled((2 * _SIDE, 2 * _SIDE)))
+        return cv2.GaussianBlur(cv2.resize(pixels, (_SIDE, _SIDE)), (0, 0), _BLUR_SIGMA)
 
     def features(self, views: Sequence[Pixels]) -> NDArray[np.float32]:
         """[2048], of unit length, or all zero if every view is blank, so that it matches nothing."""
@@ -33,3 +37,18 @@ class Embedder:
 
 def _is_blank(view: Pixels) -> bool:
     return bool(cv2.meanStdDev(view)[1].max() < _BLANK_DEVIATION)
+
+
+def _without_bars(pixels: Pixels) -> Pixels:
+    """Black bars would hide a copy, and make all upright phone videos in wide frames look alike."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    top, left = _bar(grey), _bar(grey.T)
+    return pixels[top : len(grey) - top, left : len(grey) - left]
+
+
+def _bar(grey: Pixels) -> int:
+    """How many rows are flat and dark at both ends, or 0 if that leaves less than a quarter."""
+    brightest = grey.max(axis=1)
+    flat = brightest <= min(int(grey[0].min()) + _BAR_RANGE, _BAR_BRIGHTEST)
+    rows = int((flat & flat[::-1]).argmin())
+    return rows if 8 * rows <= 3 * len(grey) else 0

@@ -1,0 +1,131 @@
+"""The search for duplicates in a store of made-up features, beside faiss's exact search, on one thread.
+
+The features imitate real ones: a part common to all, 400 kinds of video whose members have cosines of
+0.5 to 0.9, and variances that fall as 1/n. One in 20 is a copy, at a cosine of 0.9 to 1.
+"""
+
+import argparse
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import psutil
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from benchmarks.runs import hardware
+from faceshard.manifest import Part
+from pipeline.dedup.blas import faiss
+from pipeline.dedup.groups import Earlier, find_duplicates
+from pipeline.dedup.references import References
+from pipeline.dedup.search import Vectors
+from pipeline.dedup.stored import read_features
+from schemas.sections.dedup import DedupRecipe
+from schemas.shape import Shape
+from schemas.tables import FEATURES
+from workers.store.base import Store
+from workers.store.locate import open_store
+from workers.store.shards import PartWriter
+
+PART, KINDS, SAMPLE = 250, 400, 2000
+RANDOM = np.random.default_rng(0)
+SPREAD = (np.arange(1, FEATURES + 1) ** -0.5).astype(np.float32)
+
+
+def directions(count: int) -> Vectors:
+    return unit(RANDOM.standard_normal((count, FEATURES), np.float32) * SPREAD)
+
+
+def unit(vectors: Vectors) -> Vectors:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def near(vectors: Vectors, cosines: Vectors) -> Vectors:
+    """Each at just that cosine from where it was."""
+    aside = directions(len(vectors))
+    aside = unit(aside - vectors * np.einsum("ij,ij->i", aside, vectors)[:, None])
+    return (cosines[:, None] * vectors + np.sqrt(1 - cosines**2)[:, None] * aside).astype(np.float32)
+
+
+def made_up(store: Store, count: int) -> Iterator[Part]:
+    likeness = RANDOM.uniform(0.5, 0.9, KINDS).astype(np.float32)
+    centres = near(unit(np.ones((KINDS, FEATURES), np.float32)), np.sqrt(0.43 / likeness))
+    originals = np.empty((count // PART, FEATURES), np.float32)
+    for number in range(count // PART):
+        kinds = RANDOM.integers(KINDS, size=PART)
+        vectors = near(centres[kinds], np.sqrt(likeness[kinds]))
+        originals[number] = vectors[-1]
+        copied = originals[RANDOM.integers(number + 1, size=PART // 20)]
+        vectors[: len(copied)] = near(copied, RANDOM.uniform(0.9, 1, len(copied)).astype(np.float32))
+        names = [str(number * PART + row) for row in range(PART)]
+        features = pa.FixedSizeListArray.from_arrays(vectors.ravel(), FEATURES)
+        writer = PartWriter(store, 1, {}, Shape())
+        writer.add_batch(
+            "embeddings", pa.record_batch({"source": names, "sha256": names, "features": features})
+        )
+        writer.add_batch("sources", pa.record_batch({"source": names, "frames": [1] * PART}))
+        yield writer.finish()
+
+
+@contextmanager
+def measured(what: str) -> Iterator[None]:
+    """Memory is the process's own, without the mapped scratch file, which the system may drop."""
+    done, peak, began = threading.Event(), [0], time.process_time()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            memory = psutil.Process().memory_info()
+            peak.append(memory.rss - memory.shared)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield
+    done.set()
+    print(f"{what}: {time.process_time() - began:.0f} s of CPU, {max(peak) / 1e9:.2f} GB", flush=True)
+
+
+def exact(store: Store, parts: Sequence[Part], names: list[str], found: dict[str, str], least: float) -> None:
+    """Compares a sample with every kept video in full. It should be a duplicate just if one matches."""
+    sample = set(RANDOM.choice(names, SAMPLE, replace=False).tolist())
+    asked, blocks = zip(*read_features(store, parts, sample), strict=True)
+    order, queries = [name for some in asked for name in some], np.concatenate(blocks)
+    matched, seconds, kept = set(), 0.0, set(names) - found.keys()
+    for others, block in read_features(store, parts, kept):
+        began, index = time.process_time(), faiss.IndexFlatIP(FEATURES)
+        index.add(block)
+        ends, _, rows = index.range_search(queries, least)
+        seconds += time.process_time() - began
+        for name, start, end in zip(order, ends, ends[1:], strict=False):
+            matched |= {(name, others[row]) for row in rows[start:end] if others[row] != name}
+    due = {name for name, _ in matched}
+    wrong = sum((name, found[name]) not in matched for name in sample & found.keys())
+    print(f"Of {SAMPLE:,} videos, exact search matches {len(due)} with a kept one.")
+    print(
+        f"Recall {len(due & found.keys()) / len(due):.3f}; {wrong} point to a video that they do not match."
+    )
+    print(f"Exact search: {seconds:.0f} s, so {seconds * len(names) / SAMPLE / 2:.0f} s for each pair once.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--videos", type=int, default=562_000, help="needs 16 KB of temporary disk for each")
+    count = parser.parse_args().videos // PART * PART
+    threadpool_limits(1)
+    recipe, names = DedupRecipe(), [str(number) for number in range(count)]
+    print(f"{count:,} videos, on one of {hardware()}")
+    with tempfile.TemporaryDirectory() as folder, (store := open_store(folder)).lock():
+        parts = list(made_up(store, count + 4 * PART))
+        with measured("First build"):
+            found = find_duplicates(store, parts[:-4], [], References(), recipe)
+        before = [Earlier(name, name, found.get(name)) for name in names]
+        with measured(f"A night with {4 * PART:,} more"):
+            tonight = find_duplicates(store, parts, before, References(), recipe)
+        swapped = sum(tonight.get(name) != found.get(name) for name in names)
+        print(f"{len(found):,} duplicates; the night changed {swapped} verdicts.")
+        exact(store, parts[:-4], names, found, recipe.threshold)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+import os
+
+import numpy as np
+import pytest
+
+from faceshard.errors import UsageError
+from pipeline.dedup import references
+from pipeline.dedup.references import reference_digest, reference_features
+from schemas.sections.dedup import DedupRecipe
+from workers.store.locate import open_store
+
+
+class Sets:
+    """Two reference folders, whose videos hold the number that their features are filled with."""
+
+    def __init__(self, folder):
+        self.folder, self.store, self.embedded = folder, open_store(str(folder / "out")), []
+        self.paths = [str(folder / "val"), str(folder / "test")]
+        for name, text in {"val/a.mp4": "1", "val/sub/b.avi": "2", "test/a.mp4": "3"}.items():
+            self.put(name, text)
+
+    def put(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def embed(self, videos):
+        texts = {video.location: (self.folder / video.location).read_text() for video in videos}
+        if "crash" in texts.values():
+            raise KeyboardInterrupt
+        self.embedded += texts.values()
+        return {place: np.full(4, int(text)) for place, text in texts.items() if text.isdigit()}
+
+    def run(self, **recipe):
+        self.embedded = []
+        with self.store.lock():
+            return reference_features(self.paths, self.store, DedupRecipe(**recipe), self.embed)
+
+    def held(self, found):
+        blocks = found.blocks(self.store)
+        return sorted((name, row[0]) for names, rows in blocks for name, row in zip(names, rows, strict=True))
+
+
+@pytest.fixture
+def sets(tmp_path):
+    return Sets(tmp_path)
+
+
+def test_only_new_and_changed_videos_are_embedded(sets):
+    first = sets.run()
+    assert sets.held(first) == [("a.mp4", 1), ("a.mp4", 3), ("sub/b.avi", 2)]
+    assert (sets.run().digest, sets.embedded) == (first.digest, [])
+    assert reference_digest(sets.paths[::-1], DedupRecipe()) == first.digest
+
+    sets.put("val/a.mp4", "44")
+    sets.put("test/c.mkv", "5")
+    (sets.folder / "val/sub/b.avi").unlink()
+    second = sets.run()
+    assert sorted(sets.embedded) == ["44", "5"]
+    assert sets.held(second) == [("a.mp4", 3), ("a.mp4", 44), ("c.mkv", 5)]
+    assert second.digest == reference_digest(sets.paths, DedupRecipe()) != first.digest
+
+    assert len(sets.run(frames=2).files) == len(sets.store.list("__store/references")) == 1
+    assert len(sets.embedded) == 3
+
+
+def test_an_unreadable_video_is_reported_and_tried_again(sets):
+    before = sets.run().digest
+    sets.put("val/bad.mp4", "junk")
+    for _ in range(2):
+        found = sets.run()
+        assert (found.unreadable, sets.embedded) == ([str(sets.folder / "val/bad.mp4")], ["junk"])
+        assert found.digest == before != reference_digest(sets.paths, DedupRecipe())
+
+
+def test_a_crash_keeps_what_was_embedded(sets, monkeypatch):
+    monkeypatch.setattr(references, "_VIDEOS_A_FILE", 1)
+    sets.put("val/z.mp4", "crash")
+    with pytest.raises(KeyboardInterrupt):
+        sets.run()
+    assert len(sets.embedded) == 3
+    sets.put("val/z.mp4", "9")
+    assert (len(sets.run().names), sets.embedded) == (4, ["9"])
+
+
+def test_a_cut_file_of_features_is_made_again(sets):
+    (key,) = sets.run().files
+    os.truncate(sets.folder / "out" / key, 100)
+    assert len(sets.held(sets.run())) == len(sets.embedded) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [(None, "no such file"), ("more/videos.zip", "holds no videos"), ("more/x.mp4", "none of its 1 videos")],
+)
+def test_a_folder_that_guards_nothing_is_an_error(sets, name, message):
+    sets.paths.append(str(sets.folder / "more"))
+    if name:
+        sets.put(name, "junk")
+    with pytest.raises(UsageError, match=f"dedup.reference .*more.* {message}"):
+        sets.run()
