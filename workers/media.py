@@ -14,6 +14,7 @@ from workers.decode.photo import ImageSequence, Photo
 from workers.decode.picture import Frame
 from workers.decode.timeline import IndexMismatch, PacketIndex, Timeline, frames_at, scan
 from workers.decode.video import Video
+from workers.limits import BadSource
 from workers.meter import Meter
 from workers.source import Source
 
@@ -21,6 +22,7 @@ Media = Video | Photo | ImageSequence
 
 # Fewer are decoded in about a tenth of a second, which is worth paying to find all damage.
 _WORTH_SKIPPING_PIXELS = 50_000_000
+_LONGEST_PAUSE_SECONDS = 3600
 
 
 @contextmanager
@@ -64,8 +66,9 @@ class Reading(ExitStack):
         """Every frame. With `ahead`, they are decoded on a second thread."""
         decoded = self.enter_context(read_ahead(self.media.frames(), enabled=ahead))
         numbers, times = array("q"), array("d")
-        before = -1 / (self.media.fps or 1)
+        before = -min(1 / (self.media.fps or 1), _LONGEST_PAUSE_SECONDS)
         for frame in self._meter.timed("decode", decoded):
+            self._check_pause(frame.time - before)
             self.count, self.seconds, before = self.count + 1, 2 * frame.time - before, frame.time
             self._meter.count_frame()
             if self._picks:
@@ -91,6 +94,15 @@ class Reading(ExitStack):
             self._sound = self.enter_context(closing(Soundtrack(file, self.media.origin_seconds)))
         return self._sound
 
+    def _check_pause(self, seconds: float) -> None:
+        """A wild timestamp would be filled with silence or repeated frames until the disk is full."""
+        fills = self._recipe.clips.fps or self._recipe.audio.mode != "none"
+        if fills and seconds > _LONGEST_PAUSE_SECONDS and self._source.kind == "video":
+            raise BadSource(
+                f"{seconds:,.0f} s between two frames is past the limit of {_LONGEST_PAUSE_SECONDS:,} s "
+                "with clips.fps or audio.mode"
+            )
+
     def _scan(self) -> PacketIndex:
         if self._source.kind == "sequence":
             numbers, fps = np.array([n for n, _ in self._source.members]), self._recipe.decode.sequence_fps
@@ -105,6 +117,7 @@ class Reading(ExitStack):
         wanted = sorted({number for pick in self._picks for number in pick.numbers})
         if (len(index.stamps) - len(wanted)) * video.stored_pixels < _WORTH_SKIPPING_PIXELS:
             return False
+        self._check_pause(np.diff(index.timeline.times).max(initial=0))
         try:
             for frame in self._meter.timed("decode", frames_at(video, index, wanted)):
                 for pick in self._picks:

@@ -106,3 +106,31 @@ def test_a_header_that_overstates_the_length(tmp_path, pictures, tasks, seconds)
     build(video, tmp_path / "out", *SPLIT)
     assert [(row["status"], row["frames"]) for row in rows(tmp_path / "out")["sources"]] == [("ok", 20)]
     assert len(tasks) < 12
+
+
+def test_a_finished_segment_that_was_damaged_is_done_again(tmp_path, pictures, monkeypatch):
+    video, out = media.write_video(tmp_path / "a.mp4", pictures[:24], fps=FPS), tmp_path / "out"
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Worker, "_join", interrupt)
+        build(video, out, "--set", "decode.segment_seconds=2", expect=130)
+    changed, deleted = [path for path in out.rglob("*segment*") if path.read_bytes().startswith(b"PAR1")]
+    changed.chmod(0o644)
+    changed.write_bytes(changed.read_bytes().replace(b"JFIF", b"JUNK"))
+    deleted.unlink()
+    build(video, out, "--set", "decode.segment_seconds=2")
+    faces = rows(out)["faces"]
+    assert [face["aligned"]["bytes"][6:10] for face in faces] == [b"JFIF"] * 24
+    assert all(
+        face["size"] == pytest.approx(max(np.subtract(face["box"][2:], face["box"][:2]))) for face in faces
+    )
+
+
+@pytest.mark.parametrize("setting", ["clips.mode=windows", "audio.mode=source", "faces.smooth=true"])
+def test_what_needs_one_pass_is_not_split(tmp_path, tasks, setting):
+    video = media.write_video(tmp_path / "a.mp4", map(media.numbered, range(3)), fps=1, ticks=[0, 8, 16])
+    build(video, tmp_path / "out", *SPLIT, "--set", setting)
+    assert tasks == [Extract]

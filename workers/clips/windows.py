@@ -13,7 +13,8 @@ from workers.decode.picture import Frame, Pixels
 from workers.flow.farneback import FlowStream
 from workers.meter import Meter
 
-SLACK_SECONDS = 0.0015  # Matroska rounds timestamps to milliseconds
+# Matroska rounds timestamps to milliseconds. With a prime, no timestamp falls on the very edge.
+SLACK_SECONDS = 1 / 701
 _BATCH_BYTES = 2**20  # taking turns frame by frame, decoder and flow would drive each other from the cache
 
 View = Callable[[], Pixels]

@@ -47,7 +47,7 @@ class Packets:
     ) -> None:
         """`opening` is the log of `av.open`, which reads the first packets ahead.
 
-        Packets before the one with `from_stamp` are left out, since a seek may land early.
+        Packets before the keyframe with `from_stamp` are left out, since a seek may land early.
         """
         self._container, self._stream, self._from_stamp = container, stream, from_stamp
         self._format = container.format.name
@@ -67,7 +67,7 @@ class Packets:
         held = None  # until the next one shows that it ended where it should
         packets = self._demuxed()
         if self._from_stamp is not None:
-            packets = dropwhile(lambda packet: packet.pts != self._from_stamp, packets)
+            packets = dropwhile(lambda each: each.pts != self._from_stamp or not each.is_keyframe, packets)
         try:
             while (packet := next(packets, None)) is not None:
                 if packet.is_corrupt or packet.dts in self._corrupt:
