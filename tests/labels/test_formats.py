@@ -132,6 +132,10 @@ def test_repeats_count_once_and_disputes_are_reported(load):
     assert re.search(r"two splits.*video5_left/00120.jpg", split)
 
 
+def test_a_video_named_like_a_split_is_no_list(load):
+    assert len(load("s_aff_wild2", {"VA_Set/Train_Set/test_1.txt": "valence,arousal\n0,0\n"}).rows) == 3
+
+
 def test_a_stray_picture_does_not_hide_a_folder_of_crops(load):
     found = load("s_aff_wild2", {"cropped_aligned/901/00004 copy.jpg": MEDIA}, root="cropped_aligned")
     assert cells(found, "source")[0] == ("901/#",)

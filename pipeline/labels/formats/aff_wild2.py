@@ -27,13 +27,13 @@ from pipeline.labels.values import (
 _EXAMPLE = "VA_Estimation_Challenge/Train_Set/video1.txt"
 _KNOWN = dict.fromkeys(("valence", "arousal", "expression", "label", *EXPRESSION_NAMES, *UNIT_NAMES)).keys()
 _UNITS_OF_2020 = (1, 2, 4, 6, 12, 15, 20, 25)
-_TASK = re.compile(r"(va|expr|au)(_set|_\w+_challenge)?")
+TASK_FOLDER = re.compile(r"(va|expr|au)(_set|_\w+_challenge)?")
 
 
 def read(path: Path, labels: Labels) -> None:
     files = find(path, r"(?!readme|licen[cs]e).*\.(txt|csv)", _EXAMPLE, any_name=True)
     for folder in dict.fromkeys(file.parent for file in files):
-        if _TASK.fullmatch(word(folder.parent.name)) and not split_of_folder(folder.name):
+        if TASK_FOLDER.fullmatch(word(folder.parent.name)) and not split_of_folder(folder.name):
             raise UsageError(f"{folder} is not named after a split, such as Train_Set or Validation_Set.")
     # Beside the split folders lie lists of other kinds, such as the multi-task challenge's.
     files = [file for file in files if split_of_folder(file.parent.name)] or files
@@ -56,7 +56,7 @@ def read(path: Path, labels: Labels) -> None:
 
 
 def _file(file: Path, labels: Labels) -> tuple[str, Sheet, Values]:
-    folders = [match[1] for folder in file.parents[:2] if (match := _TASK.fullmatch(word(folder.name)))]
+    folders = [match[1] for folder in file.parents[:2] if (match := TASK_FOLDER.fullmatch(word(folder.name)))]
     sheet = read_sheet(file, _KNOWN, first_cell=NUMBER, wider=True)
     task = _task_of(sheet) or next(iter(folders), None)
     if task is None:

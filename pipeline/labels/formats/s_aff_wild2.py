@@ -7,8 +7,9 @@ import numpy as np
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 from pipeline.labels.collect import Labels
 from pipeline.labels.files import SPLITS, find, split_of_file
+from pipeline.labels.formats.aff_wild2 import TASK_FOLDER
 from pipeline.labels.places import PICTURE, add_track, listed_tracks
-from pipeline.labels.sheet import Sheet
+from pipeline.labels.sheet import Sheet, word
 from pipeline.labels.text import read_sheet
 from pipeline.labels.values import Values, affect, laid_out, occurrence, with_split
 
@@ -20,6 +21,8 @@ _LIST = rf"(.*[\W_])?({'|'.join(SPLITS)})([\W_].*)?\.(txt|csv)"
 def read(path: Path, labels: Labels) -> None:
     labels.expressions.update(enumerate(ABAW_EXPRESSIONS))
     files = find(path, _LIST, "training_set_annotations.txt", any_name=True)
+    # Aff-Wild2's files may lie beside the lists, and a video may be called `test_1`.
+    files = [file for file in files if not TASK_FOLDER.fullmatch(word(file.parent.parent.name))] or files
     tracks = listed_tracks([_file(file) for file in files])
     others = {name.lower() for name in tracks}
     for name, parts in tracks.items():

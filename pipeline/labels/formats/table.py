@@ -30,7 +30,8 @@ def read(path: Path, labels: Labels) -> None:
     names = columns.names().combine_chunks().dictionary_encode()
     at, written = names.indices.to_numpy(), names.dictionary.to_pylist()
     found = [_located(labels, name) for name in written]
-    kinds = np.array([source.kind if source else "" for source, _ in found], "U8")[at]
+    kinds = np.array([source.kind if source else "" for source, _ in found])
+    video, photo, sequence = ((kinds == kind)[at] for kind in ("video", "photo", "sequence"))
     footer = [not source and word(name) in _FOOTERS for name, (source, _) in zip(written, found, strict=True)]
     if (wrong := np.array(footer, bool)[at]).any():
         sheet.fail(int(wrong.argmax()), f"{written[at[wrong.argmax()]]!r} is no source. Delete that row.")
@@ -42,14 +43,14 @@ def read(path: Path, labels: Labels) -> None:
     if (both := ~np.isnan(frames) & ~np.isnan(starts)).any():
         sheet.fail(int(both.argmax()), "it has both a frame and a span of time. Give one of them.")
     numbered = np.where(np.isnan(own_frames), frames, np.nan)
-    first = _first_frame(labels, sheet, at, np.where(kinds == "video", frames, np.nan))
-    frames = np.fmin(own_frames, numbered - first * (kinds != "sequence") + labels.recipe.frame_offset)
-    if (early := (kinds != "sequence") & (numbered < first)).any():
+    first = _first_frame(labels, sheet, at, np.where(video, frames, np.nan))
+    frames = np.fmin(own_frames, numbered - first * ~sequence + labels.recipe.frame_offset)
+    if (early := ~sequence & (numbered < first)).any():
         sheet.fail(int(early.argmax()), "it has a frame 0, but labels.first_frame is 1.")
-    starts[kinds == "photo"] = ends[kinds == "photo"] = np.nan
-    if not np.isnan(boxes[kinds == "video"]).all():
+    starts[photo] = ends[photo] = np.nan
+    if not np.isnan(boxes[video, 0]).all():
         labels.notes.append(f"{path} has boxes for videos, but only those of photos choose a face.")
-    boxes[kinds != "photo"] = landmarks[kinds != "photo"] = np.nan
+    boxes[~photo] = landmarks[~photo] = np.nan
 
     # `A.MP4` and `a` may be one source, and their rows then repeat each other.
     spellings: dict[object, str] = {}
@@ -66,17 +67,14 @@ def read(path: Path, labels: Labels) -> None:
         others = pc.not_equal(subjects, subjects.take(rows).take(pc.index_in(keys, unique)))
         if (wrong := others.fill_null(False).to_numpy()).any():
             sheet.fail(int(wrong.argmax()), "it repeats an earlier row, but with another subject.")
+    numbers = {"frame": frames, "start_time": starts, "end_time": ends, "box": boxes, "landmarks": landmarks}
     labels.add(
         unique,
         values,
         source=pa.array([source and source.name for source, _ in found], pa.string()).take(at[rows]),
-        frame=frames[rows],
-        start_time=starts[rows],
-        end_time=ends[rows],
         person=people.take(rows),
         subject=subjects.take(rows),
-        box=boxes[rows],
-        landmarks=landmarks[rows],
+        **{name: column[rows] for name, column in numbers.items() if not np.isnan(column).all()},
     )
 
 

@@ -60,7 +60,7 @@ class Columns:
         return name
 
     def _nothing(self, *width: int) -> Floats:
-        return np.full((len(self.sheet), *width), np.nan)
+        return np.full((len(self.sheet), *width), np.nan, np.float32 if width else float)
 
     def _no_text(self) -> pa.ChunkedArray:
         return self.sheet.text(len(self.sheet.columns))
