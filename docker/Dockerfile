@@ -9,7 +9,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 --shell /bin/bash faceshard
-COPY pyproject.toml README.md /opt/faceshard/
+COPY pyproject.toml README.md LICENSE /opt/faceshard/
 COPY faceshard /opt/faceshard/faceshard
 COPY pipeline /opt/faceshard/pipeline
 COPY schemas /opt/faceshard/schemas

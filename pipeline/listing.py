@@ -52,7 +52,8 @@ class Leftovers:
 
 def kind_of(name: str) -> Kind | None:
     stem, _, extension = os.path.basename(name).rpartition(".")
-    return KINDS.get(extension.lower()) if stem and not stem.startswith(".") else None
+    ignored = not stem or stem.startswith(".") or stem.endswith(".faceshard-preview")  # it has been drawn on
+    return None if ignored else KINDS.get(extension.lower())
 
 
 def as_text(name: str) -> str:

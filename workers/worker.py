@@ -160,7 +160,7 @@ class Worker:
     def _segment(self, task: Segment) -> SegmentResult:
         assert self._models.detector
         try:
-            return run_segment(task, self._job, self._models.detector, self._meter)
+            return run_segment(task, self._job, self._models.detector, self._meter, self._models.on_device)
         except (FaceshardError, MemoryError):
             raise
         except Exception:

@@ -1,5 +1,7 @@
-"""`faceshard build`."""
+"""`faceshard build`, and the recipes that it takes."""
 
+import json
+import re
 from typing import Annotated
 
 import typer
@@ -7,10 +9,20 @@ from typer import Argument, Option
 
 from faceshard.errors import FaceshardError, UsageError
 from pipeline import build as building
-from pipeline.commands.options import DryRunOption, ModelsOption, print_lines
-from pipeline.execute.executor import Device, RunOptions
+from pipeline.commands.options import (
+    DeviceOption,
+    DryRunOption,
+    LabelsOption,
+    ModelsOption,
+    RecipeOption,
+    SettingsOption,
+    print_lines,
+)
+from pipeline.execute.executor import RunOptions
+from pipeline.fingerprint import flat
 from pipeline.summary import build_summary, plan_summary
-from schemas.load import load_recipe
+from schemas.load import built_in_recipes, load_recipe
+from schemas.recipe import settings as every_setting
 
 app = typer.Typer()
 _DEFAULTS = RunOptions()
@@ -23,26 +35,15 @@ def build(
         Argument(metavar="[SOURCE]...", help="Files, folders or s3:// prefixes, searched at any depth."),
     ] = None,
     out: Annotated[str | None, Option(metavar="DATASET", help="The dataset to create or update.")] = None,
-    recipe: Annotated[
-        str,
-        Option(envvar="FACESHARD_RECIPE", metavar="NAME|FILE", help="The settings that shape the output."),
-    ] = "faces",
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as faces.size=96."),
-    ] = None,
-    labels: Annotated[
-        str | None,
-        Option(metavar="PATH", help="An annotation folder or file, in the recipe's labels.format."),
-    ] = None,
+    recipe: RecipeOption = "faces",
+    settings: SettingsOption = None,
+    labels: LabelsOption = None,
     models: ModelsOption = None,
     workers: Annotated[
         int | None,
         Option(min=0, max=4096, metavar="N", help="Actors. Default: one per core. 0 works without Ray."),
     ] = None,
-    device: Annotated[
-        Device, Option(case_sensitive=False, help="cuda fails rather than use the CPU.")
-    ] = "auto",
+    device: DeviceOption = "auto",
     address: Annotated[
         str | None, Option(metavar="RAY", help="A cluster to attach to: auto or HOST:PORT.")
     ] = None,
@@ -95,3 +96,24 @@ def build(
         raise FaceshardError(f"--strict: {bad:,} of the sources could not be read whole.")
     if strict and (bad := sum(each.status == "mismatch" for each in report.findings)):
         raise FaceshardError(f"--strict: the labels of {bad:,} of the sources do not match their frames.")
+
+
+@app.command()
+def recipes(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME|FILE]", help="Print every setting of this one.")
+    ] = None,
+    settings: SettingsOption = None,
+) -> None:
+    """List the built-in recipes, or print one in full, as a file to start from."""
+    if name is None:
+        for each, path in built_in_recipes().items():
+            print(f"{each:16} {path.read_text().splitlines()[0].removeprefix('# ')}")
+        return
+    values = flat(load_recipe(name, settings or ()).stored())
+    for setting in every_setting():
+        if setting.key in values:
+            meaning = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", setting.meaning)
+            print_lines(
+                [f"{setting.key}: {json.dumps(values[setting.key], ensure_ascii=False)}  # {meaning}"]
+            )

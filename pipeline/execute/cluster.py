@@ -30,7 +30,7 @@ def checked_nodes(store: Store, samples: tuple[str, ...]) -> Iterator[NodeCheck]
     store.write(check.probe, b"")
     try:
         for name, call in [
-            (node["NodeName"], _on(node["NodeID"], NodeCheck.run, check)) for node in _working_nodes()
+            (node["NodeName"], on_node(node["NodeID"], NodeCheck.run, check)) for node in working_nodes()
         ]:
             try:
                 ray.get(call)
@@ -53,28 +53,28 @@ def start_error(error: RayTaskError, node: str) -> FaceshardError:
 def answers(node_id: str) -> bool:
     """Ray takes a while to declare a node dead, so this asks the node itself."""
     try:
-        ray.get(_on(node_id, lambda: None), timeout=_ANSWER_SECONDS)
+        ray.get(on_node(node_id, lambda: None), timeout=_ANSWER_SECONDS)
     except RayError:
         return False
     return True
 
 
-def _on(node_id: str, function: Callable[..., Any], *arguments: Any) -> Any:
+def on_node(node_id: str, function: Callable[..., Any], *arguments: Any, gpus: float = 0) -> Any:
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
     return (
-        ray.remote(function).options(num_cpus=0, max_retries=0, scheduling_strategy=there).remote(*arguments)
+        ray.remote(function)
+        .options(num_cpus=0, num_gpus=gpus, max_retries=0, scheduling_strategy=there)
+        .remote(*arguments)
     )
 
 
-def _working_nodes() -> list[dict[str, Any]]:
+def working_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
 
 
 def _sizes() -> list[tuple[int, int]]:
     """The CPUs and GPUs of each working node."""
-    return [
-        (int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))) for node in _working_nodes()
-    ]
+    return [(int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))) for node in working_nodes()]
 
 
 def actors_per_gpu() -> int:

@@ -210,6 +210,13 @@ def test_a_second_writer_is_refused_until_the_first_dies(archive, place, tmp_pat
     build(archive, place)
 
 
+def test_a_dataset_copied_from_a_disk_can_be_built_on(archive, out, place):
+    build(archive, out)
+    for path in filter(Path.is_file, out.rglob("*")):
+        open_store(place).write(path.relative_to(out).as_posix(), path.read_bytes())
+    assert "up to date" in build(archive, place).out
+
+
 def test_a_lease_held_elsewhere_runs_out_and_its_holder_may_then_not_commit(place, monkeypatch):
     monkeypatch.setattr(lease, "LEASE_SECONDS", 2.0)
     store = open_store(place)

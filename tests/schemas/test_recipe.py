@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
 from pipeline.fingerprint import made_with
-from schemas.load import load_recipe
+from schemas.load import built_in_recipes, load_recipe
 from schemas.recipe import Recipe, settings
 from schemas.sections.join import SplitRecipe
 from schemas.shape import Shape
+from tests.helpers import cli
 
 
 @pytest.mark.parametrize(
@@ -76,6 +77,18 @@ def test_every_key_that_shapes_what_an_actor_writes_redoes_something():
     # These act through the driver, which compares its own results with the stored ones.
     drivers = ("sources", "out", "decode.sequences", "labels.", "tags.", "join.", "splits.", "dedup.")
     assert [each.key for each in settings() if not each.redoes and not each.key.startswith(drivers)] == []
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_printed_recipe_reads_back_the_same(name, tmp_path):
+    assert name in cli("recipes").out
+    (tmp_path / "mine.yaml").write_text(cli("recipes", name).out)
+    assert load_recipe(str(tmp_path / "mine.yaml")) == load_recipe(name)
+
+
+def test_settings_that_do_not_fit_together_are_refused():
+    with pytest.raises(UsageError, match=r"does not fit together: audio\.mode is clips"):
+        load_recipe("faces", ["audio.mode=clips"])
 
 
 def test_a_setting_changes_only_the_stages_that_it_names():

@@ -34,6 +34,8 @@ def choose(
 ) -> Chosen:
     """`persons` holds `left`, `right`, or None for the main subject. The user's `told` choices come first."""
     people, chosen = tracks.people(), Chosen()
+    for person in sorted(told.keys() - set(persons), key=str):
+        chosen.doubts.append(f"the people file names the {person or 'main'} person, who has no labels")
     taken: set[int] = set()
     for person in sorted(persons, key=lambda person: (person not in told, str(person))):
         choice = told.get(person, person or "main")
@@ -127,7 +129,7 @@ def _unsure_links(tracks: Tracks, people: list[Group], group: Group) -> list[str
     if not group:
         return []
     enough = _NOTABLE * tracks.counts[group].sum()
-    unlike = [track for track in group[1:] if tracks.affinity[group[0], track] < SURELY_SAME]
+    unlike = [track for track in group[1:] if tracks.likeness[group[0], track] < SURELY_SAME]
     alone = [track for each in people if not tracks.together[np.ix_(group, each)].any() for track in each]
     doubts = []
     if tracks.counts[unlike].sum() >= enough:

@@ -30,7 +30,8 @@ class Tracks:
         weights: the sum of its faces' sizes, so that both time and size on screen count.
         centres: [n, 2], the median.
         together: [n, n], on screen at the same time.
-        affinity: [n, n], from 0 to a little over 1, for being one person.
+        likeness: [n, n], of their colours, from 0 to 1.
+        affinity: [n, n], that and a little more for staying in one place.
     """
 
     numbers: NDArray[np.int64]
@@ -38,6 +39,7 @@ class Tracks:
     weights: NDArray[np.float64]
     centres: NDArray[np.float64]
     together: NDArray[np.bool_]
+    likeness: NDArray[np.float64]
     affinity: NDArray[np.float64]
 
     @classmethod
@@ -67,6 +69,7 @@ class Tracks:
             np.array([sizes[rows].sum() for rows in members]),
             np.array([np.median(centres[rows], axis=0) for rows in members]),
             ~(before | before.T),
+            looks @ looks.T,
             looks @ looks.T + _SAME_PLACE_BONUS * (stayed + stayed.T),
         )
 

@@ -1,6 +1,7 @@
 """One writer at a time on S3, which has no locks: an object that its holder keeps renewing."""
 
 import json
+import math
 import os
 import secrets
 import socket
@@ -93,7 +94,10 @@ class Lease:
         with s3.calling(self._address) as client:
             reply = client.get_object(Bucket=self._bucket, Key=self._key)
             now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
-            return json.load(reply["Body"]), reply["ETag"], (now - reply["LastModified"]).total_seconds()
+            body, age = reply["Body"].read(), (now - reply["LastModified"]).total_seconds()
+        if not body.startswith(b"{"):  # a local dataset's lock file, copied here with it
+            return {"run": "", "space": "", "pid": 0, "host": ""}, reply["ETag"], math.inf
+        return json.loads(body), reply["ETag"], age
 
     def _delete(self) -> None:
         with s3.calling(self._address) as client:
