@@ -1,4 +1,3 @@
-# mypy: disable-error-code="untyped-decorator"
 """The inner loops of Farneback's method, sixteen pixels at a time. Only `native.py` imports this.
 
 Arrays are bare pointers that `farneback.py` sizes. Each row is `stride` long, a multiple of
@@ -28,10 +27,11 @@ from workers.flow.lanes import (
     with_next_two,
 )
 
-Array = Lanes = Any
+Array = Any
+Lanes = Any
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 """With these the code has no way to raise, so none of it calls back into Python."""
-_inlined = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+_inlined = numba.njit(**dict(OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True))
 
 
 @_inlined
@@ -194,7 +194,7 @@ def _solve(sums: Array, pitch: int, taps: Array, count: int, flow: Array, plane:
 
 
 def refine(
-    old: Array, new: Array, flow: Array, trust: Array, ring: Array, sums: Array, taps: Array, gain: float,
+    old: Array, new: Array, flow: Array, trust: Array, ring: Array, sums: Array, taps: Array, gain: Any,
     width: int, height: int, stride: int, pitch: int, side: int, count: int, iterations: int, gaussian: int,
 ) -> None:  # fmt: skip
     """Improves `flow` [2, height, stride], which is first multiplied by `gain`, in place.

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="no-untyped-call"
 """Sixteen float32 as one value in numba, with the usual operators. Numbers are spread over the lanes.
 
 Whether LLVM vectorises a plain loop depends on its version and on the CPU. Code written with these
@@ -25,13 +26,13 @@ class _Vector(types.Type):
     pass
 
 
-_LANES, _MASK = _Vector("lanes"), _Vector("mask")  # type: ignore[no-untyped-call]
+_LANES, _MASK = _Vector("lanes"), _Vector("mask")
 
 
-@register_model(_Vector)  # type: ignore[no-untyped-call, untyped-decorator]
+@register_model(_Vector)
 class _Register(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _LANES else _BITS)  # type: ignore[no-untyped-call]
+        super().__init__(manager, kind, _FLOATS if kind == _LANES else _BITS)
 
 
 def _operation(result: Any, *kinds: Any, name: Any = None) -> Callable[[Callable[..., Any]], Any]:
@@ -72,7 +73,7 @@ def _spread(builder: Any, value: Any) -> Any:
 
 def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = get_or_insert_function(builder.module, kind, f"llvm.{name}")  # type: ignore[no-untyped-call]
+    function = get_or_insert_function(builder.module, kind, f"llvm.{name}")
     return builder.call(function, arguments)
 
 
@@ -91,7 +92,7 @@ _operation(_MASK, _LANES, _LANES, name=operator.lt)(lambda builder, a, b: builde
 _operation(_MASK, _LANES, _LANES, name=operator.ge)(lambda builder, a, b: builder.fcmp_ordered(">=", a, b))
 _operation(_MASK, _MASK, _MASK, name=operator.and_)(ir.IRBuilder.and_)
 
-ARRAY = types.CPointer(types.float32)  # type: ignore[no-untyped-call]
+ARRAY = types.CPointer(types.float32)
 
 
 @_operation(_LANES, _LANES)
