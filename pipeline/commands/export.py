@@ -49,7 +49,8 @@ def export(
         return {"format": layout, **stored.origin, **written, "vocabularies": vocabularies}
 
     summary = write_folder(out, write)
-    lines = [f"Exported version {summary['version']} to {out}: {counted(summary['counts'])}."]
+    counts = {name.removesuffix("s" * (count == 1)): count for name, count in summary["counts"].items()}
+    lines = [f"Exported version {summary['version']} to {out}: {counted(counts)}."]
     if listed_rows := counted(summary.get("listed", {})):
         lines.append(f"  Rows in the lists: {listed_rows}.")
     print_lines([*lines, *(f"  {note}" for note in summary.get("notes", ()))])

@@ -61,6 +61,7 @@ def score_affect(stored: Stored, request: Request) -> Result:
         guess = match.take(column, predictions.values[column], rows)
         missing = ~np.isnan(truth) & np.isnan(guess)
         if (missing & ~(faceless & request.fill)).any():
+            match.check_filled(column, rows[missing & ~faceless])
             request.refuse_missing(column, result.split, chosen, missing, faceless, "no face")
         if missing.any():
             constant = scope.every_class.index(scope.classes[0]) if column == "expression" else 0

@@ -62,6 +62,11 @@ class Match:
                     "Add the columns that tell them apart, of key, source, frame and person.",
                 )
 
+    def check_filled(self, name: str, among: Rows) -> None:
+        """These wanted rows lack a value. If the file has a row for one, the fault lies in that row."""
+        if len(rows := self.rows[among][self.rows[among] != NONE]):
+            self._sheet.fail(int(rows.min()), f"it has no {name}, but its label is known.")
+
     def take(self, name: str, values: Floats, among: Rows) -> Floats:
         """A column's value for each of these wanted rows, or NaN. Repeated rows must agree."""
         rows = self.rows[among]

@@ -55,6 +55,7 @@ def score_tags(stored: Stored, request: Request) -> Result:
         missing = np.isnan(scores).sum(axis=1) > 0
         if (missing & ~(unseen[rows] & request.fill)).any():
             what = f"scores of {task}"
+            match.check_filled(f"score for some of the {task}", rows[missing & ~unseen[rows]])
             request.refuse_missing(what, result.split, videos.take(rows), missing, unseen[rows], "no clip")
         any_filled[rows[missing]] = True
         pairs[task] = truth, np.nan_to_num(scores, nan=-1e300)
