@@ -125,7 +125,12 @@ def test_labels_without_a_face_count(static, tmp_path):
         (NAMED, lambda rows: [[f"x{row[0]}", *row[1:]] for row in rows], (), "No row of"),
         (NAMED, lambda rows: [[*row[:3], 8, *row[4:]] for row in rows], (), "but the ids are 0 neutral"),
         (NAMED, lambda rows: [[*row[:-1], -3.2] for row in rows], (), "from 0 to 1"),
-        (NAMED, lambda rows: [[row[0], "nan", *row[2:]] for row in rows], (), "it has no valence, but its label is known"),
+        (
+            NAMED,
+            lambda rows: [[row[0], "nan", *row[2:]] for row in rows],
+            (),
+            "it has no valence, but its label is known",
+        ),
         (NAMED[:-5], lambda rows: [row[:-1] for row in rows], (), "no column au26"),
         (MULTI_TASK_HEADER, lambda rows: [*rows[:-1], rows[-1][:7]], (), "it has 7 cells"),
         ("", lambda rows: [row[:5] for row in rows], (), "a row should hold"),
