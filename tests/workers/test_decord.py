@@ -2,12 +2,13 @@
 
 import http.server
 import io
+import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import closing
 
 import numpy as np
@@ -63,11 +64,20 @@ def test_decord_is_paused_between_frames_and_ended_when_left(tmp_path):
     with path.open("rb") as file, closing(DecordVideo(file)) as video:
         frames = video.frames()
         next(frames)
-        time.sleep(0.1)
         (process,) = decord_processes()
-        assert process.status() == psutil.STATUS_STOPPED
-        assert next(frames).index == 1
+        assert os.waitid(os.P_PID, process.pid, os.WSTOPPED).si_status == signal.SIGSTOP
+        process.resume()  # as a shell's `fg` does, which must lose no frame
+        assert media.read_number(next(frames).picture.resized(video.size)) == 1
     assert not decord_processes()
+
+
+def test_a_crash_of_decord_is_an_error(tmp_path):
+    with media.write_video(tmp_path / "a.mp4").open("rb") as file, closing(DecordVideo(file)) as video:
+        frames = video.frames()
+        next(frames)
+        decord_processes()[0].kill()
+        with pytest.raises(OSError, match="decord's process ended with status -9"):
+            list(frames)
 
 
 def test_what_decord_cannot_read_is_named(tmp_path):

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from itertools import islice, pairwise
+from unittest import mock
 
 import av
 import cv2
@@ -103,6 +104,24 @@ def test_flat_pictures_straight_edges_and_cuts_can_be_stored(recipe):
     items = list(map(FlowStream(recipe).push, np.uint8(patterns) * 255))[1:]
     assert not decode_flow(items[0]).any() and not decode_flow(items[1]).any()
     assert max(np.abs(decode_flow(item)).max() for item in items) < 10_000
+
+
+@settings(max_examples=40)
+@given(RECIPES, st.integers(1, 70), st.integers(1, 70))
+def test_the_kernel_stays_within_its_memory(recipe, width, height):
+    """Each buffer lies between NaNs, which would spread if read and change if written."""
+    frames = np.random.default_rng(0).integers(0, 256, (3, height, width), np.uint8)
+    fences = []
+
+    def fenced(count, kind):
+        memory = np.full(count + 8192, np.nan, kind)
+        memory[4096:-4096] = 0
+        fences.extend([memory[:4096], memory[-4096:]])
+        return memory[4096:-4096]
+
+    with mock.patch.object(np, "zeros", fenced):
+        flow = ours(frames, recipe)
+    assert np.isfinite(flow).all() and fences and np.isnan(fences).all()
 
 
 def test_a_frame_of_another_shape_is_refused():

@@ -4,18 +4,21 @@ decord runs in a process of its own. It decodes ahead without limit unless it is
 no setting that keeps it from following a playlist.
 """
 
+import os
 import pickle
 import re
+import select
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, BinaryIO
+from subprocess import DEVNULL, PIPE
+from typing import IO, Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -58,35 +61,49 @@ class DecordVideo:
     def frames(self) -> Iterator[Frame]:
         """Every frame, up to decord's first error."""
         with self._running:
-            process = self._start()
-            message = _receive(process)
+            messages = self._messages()
+            message = next(messages)
             for index, time in enumerate(self._times(message) if isinstance(message, list) else ()):
-                if isinstance(message := _receive(process), str):
+                if isinstance(message := next(messages), str):
                     break
                 self.size = message.shape[1], message.shape[0]
                 yield Frame(index, time, Picture.of(cv2.cvtColor(message, cv2.COLOR_RGB2BGR)))
         if isinstance(message, str):
-            cause = re.sub(r"^\[.*?\] \S+: ", "", message.splitlines()[0]).replace("/dev/fd/0", "the file")
+            cause = re.sub(r"^\[.*?\] \S+: | /dev/fd/\d+\.*", "", message.splitlines()[0])
             self.damage = f"decord cannot read it ({cause})"
             if self.size == (0, 0):
                 raise BadSource(self.damage)
 
-    def _start(self) -> "subprocess.Popen[bytes]":
-        file: Any = self._file
+    def _messages(self) -> Iterator[Any]:
+        video: IO[bytes] = self._file
         try:
-            file.fileno()
+            video.fileno()
         except OSError:  # as from S3
-            file = self._running.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            video = self._scratch()
             self._file.seek(0)
-            shutil.copyfileobj(self._file, file)
-        file.seek(0)
-        # Without -P, `import decord` would find this file.
-        process = subprocess.Popen(
-            [sys.executable, "-P", _SCRIPT], stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
+            shutil.copyfileobj(self._file, video)
+        video.seek(0)
+        mailbox = self._scratch()
+        shared = video.fileno(), mailbox.fileno()
+        command = [sys.executable, "-P", str(_SCRIPT), *map(str, shared)]  # -P: or it would import this file
+        process = subprocess.Popen(command, 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, pass_fds=shared)
         self._running.enter_context(process)
         self._running.callback(process.kill)
-        return process
+        assert process.stdin and process.stdout
+        answer = select.poll()
+        answer.register(process.stdout)
+        while True:
+            with suppress(BrokenPipeError):
+                process.stdin.write(b".")
+            process.send_signal(signal.SIGCONT)
+            while not answer.poll(20):  # it may have paused only just after that signal
+                process.send_signal(signal.SIGCONT)
+            if not process.stdout.read(1):  # perhaps killed for memory, so this is no verdict on the file
+                raise OSError(f"decord's process ended with status {process.wait()}")
+            yield pickle.loads(os.pread(shared[1], os.fstat(shared[1]).st_size, 0))
+
+    def _scratch(self) -> IO[bytes]:
+        return self._running.enter_context(tempfile.TemporaryFile())
 
     def _times(self, stamps: list[float]) -> list[float]:
         """decord's own, unless they repeat, run backwards or far outlast the video, as in MPEG files."""
@@ -94,16 +111,3 @@ class DecordVideo:
         longest = 2 * max(self.seconds, even[-1]) + 1
         self.times_are_true = bool((np.diff(times) > 0).all() and times[-1] <= longest)
         return (times if self.times_are_true else even).tolist()
-
-
-def _receive(process: "subprocess.Popen[bytes]") -> Any:
-    assert process.stdout is not None
-    process.send_signal(signal.SIGCONT)
-    try:
-        return pickle.load(process.stdout)
-    except (EOFError, pickle.UnpicklingError):
-        process.kill()
-        # Perhaps it was killed for memory, so this is no verdict on the file.
-        raise OSError(f"decord's process ended with status {process.wait()}") from None
-    finally:
-        process.send_signal(signal.SIGSTOP)

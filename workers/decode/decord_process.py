@@ -1,5 +1,6 @@
-"""A script that reads the video on its standard input with decord, and writes pickles.
+"""A script that reads a video with decord. Its arguments are two descriptors: the video and a mailbox.
 
+For each byte on its input it puts a pickle in the mailbox, answers with a byte, and pauses itself.
 First come the frames' times, then each RGB frame. A string is decord's error, and ends it.
 """
 
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def messages() -> Iterator[object]:
+def messages(video: str) -> Iterator[object]:
     import decord
 
     # decord's FFmpeg opens whatever a playlist names. With one descriptor left, for the video, it cannot.
@@ -22,7 +23,7 @@ def messages() -> Iterator[object]:
     os.close(free)
     resource.setrlimit(resource.RLIMIT_NOFILE, (free + 1, free + 1))
     try:
-        reader = decord.VideoReader("/dev/fd/0", num_threads=1)
+        reader = decord.VideoReader(f"/dev/fd/{video}", num_threads=1)
         yield reader.get_frame_timestamp(range(len(reader)))[:, 0].tolist()
         for _ in range(len(reader)):
             yield reader.next().asnumpy()
@@ -33,8 +34,11 @@ def messages() -> Iterator[object]:
 if __name__ == "__main__":
     if sys.platform == "linux":  # while paused or stuck, it would not notice that its reader has died
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    # Not `sys.stdout`, which under PYTHONUNBUFFERED drops the rest of a write that a pause cuts short.
-    with open(1, "wb") as out:
-        for message in messages():
-            pickle.dump(message, out, protocol=5)
-            out.flush()
+    with open(int(sys.argv[2]), "wb") as mailbox:
+        waiting = messages(sys.argv[1])
+        while os.read(0, 1):
+            mailbox.seek(0)
+            pickle.dump(next(waiting), mailbox, protocol=5)
+            mailbox.flush()
+            os.write(1, b".")
+            signal.raise_signal(signal.SIGSTOP)
