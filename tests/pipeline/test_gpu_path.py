@@ -1,0 +1,127 @@
+"""Whole builds and `faceshard doctor` with `--device cuda`, where the CPU provider stands in for CUDA."""
+
+import socket
+import threading
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from pipeline.doctor import machine
+from pipeline.doctor.agreement import Agreement
+from tests import media
+from tests.assets import MODELS
+from tests.helpers import QUICK, build, cli, free_port, report, rows, statuses
+from workers import device
+from workers.card import Card
+from workers.decode.damage import IntactFrames
+from workers.detect import runtime
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """`stand_in.fault`, if set, is given each run's batch and outputs on the device."""
+    provider = replace(runtime.CUDA, name=runtime.CPU.name, options={}, memory_bytes=2**30)
+    for module in (runtime, device, machine):
+        monkeypatch.setattr(module, "CUDA", provider)
+        monkeypatch.setattr(module, "read_card", lambda: Card("Stand-in", 16 * 2**30, 13))
+    real = ort.InferenceSession.run
+
+    def run(self, names, feed):
+        outputs = real(self, names, feed)
+        if run.fault and self in runtime._device._sessions.values():
+            run.fault(*feed.values(), outputs)
+        return outputs
+
+    run.fault = None
+    monkeypatch.setattr(ort.InferenceSession, "run", run)
+    yield run
+    runtime.release_device()
+
+
+def doctor(*options):
+    result = cli("doctor", "--models", MODELS, *QUICK, *options)
+    lines = [line for line in result.out.splitlines() if line[0] != " "]
+    return result, {line[8:20].strip(): line[:8].strip() for line in lines}
+
+
+def test_a_build_gives_the_cpus_rows_and_decodes_on_another_thread(stand_in, archive, tmp_path, monkeypatch):
+    media.face_video(archive / "long.mp4", frames=140, shift=-40)
+    threads, decode = set(), IntactFrames.__iter__
+    monkeypatch.setattr(
+        IntactFrames, "__iter__", lambda self: threads.add(threading.current_thread().name) or decode(self)
+    )
+    options = ("--set", "decode.segment_seconds=2")
+    build(archive, tmp_path / "cpu", "--device", "cpu", *options)
+    assert threads == {"MainThread"}
+    threads.clear()
+    build(archive, tmp_path / "gpu", "--device", "cuda", *options)
+    assert threads == {"decode_0"}
+    assert report(tmp_path / "gpu")["device"] == "cuda"
+    assert rows(tmp_path / "gpu") == rows(tmp_path / "cpu")
+
+
+def test_a_device_that_fails_ends_the_run_and_blames_no_source(stand_in, archive, out):
+    build(archive, out)
+    media.face_video(archive / "new.mp4", frames=60, shift=3)
+
+    def fail(batch, _):
+        if batch.any():
+            raise RuntimeError("CUDA failure 719: unspecified launch failure")
+
+    stand_in.fault = fail
+    assert "unspecified launch failure" in build(archive, out, "--device", "cuda", expect=1).err
+    assert report(out)["problems"] == []
+    assert "new.mp4" not in statuses(out)
+    assert "decode_0" not in {thread.name for thread in threading.enumerate()}
+    stand_in.fault = None
+    build(archive, out, "--device", "cuda")
+    assert statuses(out)["new.mp4"] == "ok"
+
+
+def test_doctor_passes_a_device_that_agrees(stand_in):
+    result, states = doctor("--device", "cuda", "--no-ray")
+    assert result.status == 0
+    assert states["gpu"] == states["gpu vs cpu"] == states["decoder"] == states["weights"] == "ok"
+    assert "against the CPU: 48 faces for 48, 48 paired" in result.out
+
+
+@pytest.mark.parametrize("least_batch", [1, 2])
+def test_doctor_fails_a_device_that_is_a_little_wrong(stand_in, archive, least_batch):
+    def shift(batch, outputs):
+        outputs[2] += 0.1 * (len(batch) >= least_batch)
+
+    stand_in.fault = shift
+    result, states = doctor(archive / "a.mp4", "--device", "cuda", "--no-ray")
+    assert (result.status, states["gpu"], states["gpu vs cpu"]) == (1, "ok", "FAILED")
+
+
+def test_a_face_that_only_one_provider_finds_is_a_disagreement():
+    face = np.array([[10, 10, 50, 50, *range(10), 0.9, 0]])
+    assert Agreement.of([(face, face)]).is_close
+    assert not Agreement.of([(face, face), (face, face[:0])]).is_close
+    assert not Agreement.of([(face[:0], face)]).is_close
+
+
+def test_doctor_names_each_thing_that_is_unusable(tmp_path, archive):
+    (tmp_path / "empty.mp4").touch()
+    result, states = doctor(tmp_path / "empty.mp4", "--models", tmp_path, "--no-ray")
+    assert (result.status, states["weights"], states["decoder"]) == (1, "FAILED", "FAILED")
+    assert "Not usable: weights, decoder." in result.err
+    result, states = doctor(archive / "a.mp4", "--device", "cuda", "--no-ray")
+    assert (result.status, states["cpu"], states["gpu"]) == (1, "ok", "FAILED")
+
+
+def test_doctor_contacts_only_a_cluster_that_it_is_given(archive, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        result, states = doctor(archive / "a.mp4", "--no-ray", "--device", "cpu")
+        assert (result.status, states["cluster"]) == (0, "skipped")
+        assert f"would attach to {address}" in result.out
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    result, states = doctor(archive / "a.mp4", "--address", f"127.0.0.1:{free_port()}")
+    assert (result.status, states["cluster"]) == (1, "FAILED")
