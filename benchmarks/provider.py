@@ -3,7 +3,6 @@
 Runs the workers in plain processes, so it needs no Ray.
 """
 
-import math
 import os
 import tempfile
 import time
@@ -18,9 +17,10 @@ import numpy as np
 
 from benchmarks.runs import WEIGHTS, hardware, parser
 from pipeline.discover import discover
+from pipeline.doctor.agreement import Agreement
 from schemas.load import load_recipe
 from schemas.shape import Shape
-from workers.detect.faces import LANDMARKS, SCORE, overlap
+from workers.detect.faces import COLUMNS
 from workers.detect.model import DetectorModel
 from workers.detect.runtime import CPU, CUDA, Provider
 from workers.models import ModelFiles
@@ -36,11 +36,13 @@ def provider_named(name: str) -> Provider:
         import onnxruntime_ep_webgpu as plugin
 
         return replace(CUDA, name=plugin.get_ep_name(), options={}, library=plugin.get_library_path())
-    return {"cpu": CPU, "cuda": CUDA, "batched-cpu": replace(CUDA, name=CPU.name, options={})}[name]
+    batched = replace(CUDA, name=CPU.name, options={}, memory_bytes=2**30)
+    return {"cpu": CPU, "cuda": CUDA, "batched-cpu": batched}[name]
 
 
 def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any, results: Any) -> None:
-    worker = Worker(job, ModelFiles(DetectorModel(WEIGHTS, weights)).load(provider_named(name)))
+    provider = replace(provider_named(name), actors=barrier.parties - 1)
+    worker = Worker(job, ModelFiles(DetectorModel(WEIGHTS, weights)).load(provider))
     barrier.wait(120)
     results.put([worker.run(task) for task in tasks])
 
@@ -63,18 +65,15 @@ def run(
             print(f"  {name}: {row['source']}: {row['error']}")
     faces = defaultdict(list)
     for row in read_rows(job.store, [shard for each in outcomes for shard in each.part.of("faces")]):
-        faces[row["source"], row["frame"]].append(np.array([*row["box"], *row["landmarks"], row["score"]]))
+        faces[row["source"], row["frame"]].append([*row["box"], *row["landmarks"], row["score"], 0])
     return speed, faces
 
 
-def agreement(reference: dict[Any, Any], other: dict[Any, Any]) -> str:
-    pairs = [(a, b) for key in reference for a in reference[key] for b in other[key] if overlap(a, b) > 0.5]
-    shifts = [np.abs(a[LANDMARKS] - b[LANDMARKS]).max() for a, b in pairs] or [math.nan]
-    scores = max((abs(a[SCORE] - b[SCORE]) for a, b in pairs), default=math.nan)
-    counts = " and ".join(f"{sum(map(len, faces.values())):,}" for faces in (reference, other))
-    spread = ", ".join(f"{value:.4f}" for value in np.percentile(shifts, [50, 99, 100]))
-    differences = f"landmarks {spread} px (median, 99%, worst), scores {scores:.4f} (worst)"
-    return f"{counts} faces, {len(pairs):,} paired; they differ by: {differences}"
+def agreement(reference: dict[Any, Any], other: dict[Any, Any]) -> Agreement:
+    return Agreement.of(
+        (np.reshape(reference[key], (-1, COLUMNS)), np.reshape(other[key], (-1, COLUMNS)))
+        for key in {*reference, *other}
+    )
 
 
 def main() -> None:

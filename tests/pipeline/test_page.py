@@ -45,7 +45,9 @@ def look(tab, tmp_path):
         listeners = {
             "console": lambda message: trouble.append(message.text),  # where the policy's refusals go
             "dialog": lambda dialog: trouble.append(dialog.dismiss()),
-            "request": lambda request: request.url.startswith(("data:", path.as_uri())) or trouble.append(request),
+            "request": lambda request: (
+                request.url.startswith(("data:", path.as_uri())) or trouble.append(request)
+            ),
         }
         for event, listener in listeners.items():
             tab.on(event, listener)
@@ -137,7 +139,9 @@ def test_clips_tags_and_duplicates_with_markup_in_every_name(look, tmp_path):
     videos, name, out = tmp_path / "videos", f"{MARKUP}.mp4", tmp_path / MARKUP
     shutil.copy(media.write_video(videos / name), videos / f"{MARKUP}\u202ecopy.mp4")
     (videos / f"bad{name}").touch()
-    tags = pa.table({"source": [path.name for path in videos.iterdir()], "scenes": ['<b onclick="x">hall'] * 3})
+    tags = pa.table(
+        {"source": [path.name for path in videos.iterdir()], "scenes": ['<b onclick="x">hall'] * 3}
+    )
     pa.csv.write_csv(tags, tmp_path / "tags.csv")
     settings = ("--set", "clips.frames=4", "--set", "dedup.frames=1", "--labels", tmp_path / "tags.csv")
     build(videos, out, "--recipe", "soa", *settings)
@@ -211,7 +215,11 @@ def test_refusals(archive, out, tmp_path):
 @given(st.integers(1, 2000).flatmap(lambda n: st.tuples(st.just(n), st.sets(st.integers(0, n - 1)))))
 def test_a_timeline_is_filled_just_where_its_frames_are(case):
     length, frames = case
-    drawn = [step for start, count in stretches(np.array(list(frames)), length) for step in range(start, start + count)]
+    drawn = [
+        step
+        for start, count in stretches(np.array(list(frames)), length)
+        for step in range(start, start + count)
+    ]
     touched = {step for n in frames for step in range(n * STEPS // length, -(-(n + 1) * STEPS // length))}
     assert drawn == sorted(touched)
 

@@ -38,9 +38,12 @@ def test_each_frame_shows_the_rows_of_a_build_at_its_own_time(tmp_path, out):
     ticks, empty = [0, 1, 2, 6, 7, 9, 10, 11], 5
     scenes = [media.scene((160, 128), *[(55 + 5 * n, 54, 60)] * (n != empty)) for n in range(8)]
     video = media.write_video(tmp_path / "v.mp4", scenes, ticks=ticks)
-    (tmp_path / "l.csv").write_text("source,frame,expression\n" + "".join(f"v.mp4,{n},fear\n" for n in range(1, 8)))
-    assert "8 frames, 7 faces" in preview(video, "--labels", "l.csv").out
-    build(video, out, "--labels", "l.csv")
+    (tmp_path / "l.csv").write_text(
+        "source,frame,expression\n" + "".join(f"v.mp4,{n},fear\n" for n in range(1, 8))
+    )
+    labels = ("--labels", "l.csv", "--set", "labels.first_frame=0")
+    assert "8 frames, 7 faces" in preview(video, *labels).out
+    build(video, out, *labels)
 
     frames = played("v.faceshard-preview.mp4")
     assert [time for time, _ in frames] == pytest.approx([tick / media.FPS for tick in ticks], abs=1e-3)
