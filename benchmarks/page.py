@@ -6,9 +6,9 @@ The datasets are written directly, with pictures of the usual size in `aligned` 
 
 import argparse
 import hashlib
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
@@ -31,6 +31,7 @@ from workers.store.shards import PartWriter
 _PART_FACES = 20_000
 _SHAPE = Shape(action_units=USUAL_ACTION_UNITS)
 _TRACK_FRAMES = 100
+_COMMAND = (sys.executable, "-c", "import sys, pipeline.entry; sys.exit(pipeline.entry.main())")
 
 
 def make_dataset(out: Path, sources: int, faces: int, name: str = "archive/video_{:07d}.mp4") -> None:
@@ -114,19 +115,21 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             dataset, page = Path(scratch, "dataset"), Path(scratch, "report.html")
             make_dataset(dataset, sources, given.faces)
-            command = "import sys; from pipeline.entry import main; sys.exit(main())"
-            seconds, memory = run_measured(
-                [sys.executable, "-c", command, "report", str(dataset), "--out", str(page)]
-            )
-            began = time.perf_counter()
+            before = _core_seconds()
+            seconds, memory = run_measured([*_COMMAND, "report", str(dataset), "--out", str(page)])
+            between = _core_seconds()
             rows = sum(map(len, faceshard.open(dataset).faces.to_batches(columns=["aligned"])))
-            reading = time.perf_counter() - began
+            used, reading = between - before, _core_seconds() - between
             print(
                 f"{rows:,} faces of {sources:,} sources: {page.stat().st_size / 1e6:.1f} MB in {seconds:.1f} s "
-                f"and {memory / 1e6:,.0f} MB of memory; reading the pictures took {reading:.1f} s "
-                f"({seconds / reading:.1f}x)",
+                f"and {memory / 1e6:,.0f} MB of memory. That is {used:.1f} core-seconds, "
+                f"{used / reading:.1f}x those of reading the pictures",
                 flush=True,
             )
+
+
+def _core_seconds() -> float:
+    return sum(os.times()[:4])
 
 
 if __name__ == "__main__":

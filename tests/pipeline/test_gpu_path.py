@@ -1,6 +1,10 @@
 """Whole builds and `faceshard doctor` with `--device cuda`, where the CPU provider stands in for CUDA."""
 
+import os
+import re
 import socket
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -12,7 +16,7 @@ from pipeline.doctor import machine
 from pipeline.doctor.agreement import Agreement
 from tests import media
 from tests.assets import MODELS
-from tests.helpers import QUICK, build, cli, free_port, report, rows, statuses
+from tests.helpers import QUICK, ROOT, build, cli, free_port, report, rows, statuses
 from workers import device
 from workers.card import Card
 from workers.decode.damage import IntactFrames
@@ -125,3 +129,14 @@ def test_doctor_contacts_only_a_cluster_that_it_is_given(archive, monkeypatch):
             listener.accept()
     result, states = doctor(archive / "a.mp4", "--address", f"127.0.0.1:{free_port()}")
     assert (result.status, states["cluster"]) == (1, "FAILED")
+
+
+def test_the_manuals_commands_run(tmp_path):
+    media.face_video(tmp_path / "videos/talk.mp4")
+    (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
+    for line in block.splitlines():
+        words = [sys.executable, "-c", "import sys, pipeline.entry as e; sys.exit(e.main())", *line.split()[1:]]
+        settings = {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": str(ROOT)}
+        done = subprocess.run(words, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
+        assert done.returncode == 0 or "FAILED  gpu " in done.stdout, done  # a real card is hidden from tests
+        assert ("ok      ray " in done.stdout) == ("--no-ray" not in line)
