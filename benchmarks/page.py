@@ -121,8 +121,8 @@ def main() -> None:
             rows = sum(map(len, faceshard.open(dataset).faces.to_batches(columns=["aligned"])))
             used, reading = between - before, _core_seconds() - between
             print(
-                f"{rows:,} faces of {sources:,} sources: {page.stat().st_size / 1e6:.1f} MB in {seconds:.1f} s "
-                f"and {memory / 1e6:,.0f} MB of memory. That is {used:.1f} core-seconds, "
+                f"{rows:,} faces of {sources:,} sources: {page.stat().st_size / 1e6:.1f} MB in "
+                f"{seconds:.1f} s and {memory / 1e6:,.0f} MB of memory. That is {used:.1f} core-seconds, "
                 f"{used / reading:.1f}x those of reading the pictures",
                 flush=True,
             )

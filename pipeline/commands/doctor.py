@@ -7,8 +7,7 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import FaceshardError, UsageError
-from pipeline.commands.look import DeviceOption, RecipeOption, SettingsOption
-from pipeline.commands.options import ModelsOption, print_lines
+from pipeline.commands.options import DeviceOption, ModelsOption, RecipeOption, SettingsOption, print_lines
 from pipeline.execute.executor import RunOptions
 from schemas.load import load_recipe
 

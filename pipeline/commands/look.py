@@ -8,15 +8,19 @@ import typer
 from typer import Argument, Option
 
 from faceshard.location import normalised
-from pipeline.commands.options import DatasetArgument, ModelsOption, VersionOption, print_lines
-from pipeline.execute.executor import Device
+from pipeline.commands.options import (
+    DatasetArgument,
+    DeviceOption,
+    LabelsOption,
+    ModelsOption,
+    RecipeOption,
+    SettingsOption,
+    VersionOption,
+    print_lines,
+)
 from schemas.load import load_recipe
 
 app = typer.Typer()
-RecipeOption = Annotated[str, Option(envvar="FACESHARD_RECIPE", metavar="NAME|FILE", help="As for build.")]
-SettingsOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="As for build.")]
-LabelsOption = Annotated[str | None, Option(metavar="PATH", help="As for build.")]
-DeviceOption = Annotated[Device, Option(case_sensitive=False, help="As for build.")]
 
 
 @app.command()

@@ -26,7 +26,7 @@ def run_checks(
     except FaceshardError as error:
         yield Check("weights", "FAILED", str(error))
     else:
-        names = [files.detector and files.detector.name, files.embedder and "ResNet-50"]
+        names = [files.detector.name if files.detector else "", "ResNet-50" if files.embedder else ""]
         yield Check("weights", "ok", ", ".join(filter(None, names)) or "this recipe needs none")
 
     # A cluster's driver runs no network on a GPU of its own.

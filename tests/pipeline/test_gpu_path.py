@@ -51,7 +51,9 @@ def doctor(*options):
 
 
 def test_a_build_gives_the_cpus_rows_and_decodes_on_another_thread(stand_in, archive, tmp_path, monkeypatch):
-    media.face_video(archive / "long.mp4", frames=140, shift=-40)
+    media.write_video(
+        archive / "long.mp4", [media.scene((160, 128), (50 + n, 64, 70)) for n in range(45)], fps=10
+    )
     threads, decode = set(), IntactFrames.__iter__
     monkeypatch.setattr(
         IntactFrames, "__iter__", lambda self: threads.add(threading.current_thread().name) or decode(self)
@@ -68,7 +70,7 @@ def test_a_build_gives_the_cpus_rows_and_decodes_on_another_thread(stand_in, arc
 
 def test_a_device_that_fails_ends_the_run_and_blames_no_source(stand_in, archive, out):
     build(archive, out)
-    media.face_video(archive / "new.mp4", frames=60, shift=3)
+    media.face_video(archive / "new.mp4", frames=30, shift=3)
 
     def fail(batch, _):
         if batch.any():
@@ -135,7 +137,12 @@ def test_the_manuals_commands_run(tmp_path):
     media.face_video(tmp_path / "videos/talk.mp4")
     (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
     for line in block.splitlines():
-        words = [sys.executable, "-c", "import sys, pipeline.entry as e; sys.exit(e.main())", *line.split()[1:]]
+        words = [
+            sys.executable,
+            "-c",
+            "import sys, pipeline.entry as e; sys.exit(e.main())",
+            *line.split()[1:],
+        ]
         settings = {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": str(ROOT)}
         done = subprocess.run(words, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
         assert done.returncode == 0 or "FAILED  gpu " in done.stdout, done  # a real card is hidden from tests
