@@ -58,7 +58,7 @@ CHANGES = {
     "Re-encoded, CRF 28": Change(crf=28),
     "Re-encoded, CRF 35": Change(crf=35),
     "Half the size": Change(lambda picture: scaled(picture, 0.5)),
-    "171x128, squeezed": Change(
+    "172x128, squeezed": Change(
         lambda picture: cv2.resize(picture, (172, 128), interpolation=cv2.INTER_AREA)
     ),
     "Brighter by 30 levels": Change(lambda picture: cv2.convertScaleAbs(picture, beta=30)),

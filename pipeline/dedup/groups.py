@@ -8,12 +8,14 @@ from faceshard.manifest import Part
 from pipeline.dedup.references import References
 from pipeline.dedup.stored import mapped_features, read_features
 from pipeline.dedup.turns import take_turns
+from pipeline.progress import say
 from schemas.sections.dedup import DedupRecipe
 from workers.store.base import Store
 from workers.store.shards import read_rows
 
 REFERENCE = "reference:"
 _KEYS = ("source", "sha256")
+_SLOW = 50_000
 
 
 class Earlier(NamedTuple):
@@ -49,6 +51,8 @@ def find_duplicates(
     verdicts = {} if search_all else _standing_verdicts(heads, before)
 
     if undecided := {name: sha256 for sha256, name in heads.items() if name not in verdicts}:
+        if len(undecided) >= _SLOW:
+            say(f"Searching for duplicates of {len(undecided):,} videos, which can take minutes")
         kept = {name for name, verdict in verdicts.items() if verdict == name}
         turns = _turns(store, parts, undecided, before, labelled)
         marked = (([REFERENCE + name for name in names], block) for names, block in references.blocks(store))

@@ -5,6 +5,7 @@ import io
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from faceshard import layout
 from faceshard.errors import UsageError
+from faceshard.location import normalised
 from pipeline.dedup.model import SHA256
 from pipeline.discover import discover
 from schemas.sections.dedup import DedupRecipe
@@ -25,6 +27,16 @@ Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
 _FOLDER = f"{layout.STORE}/references"
 _VIDEOS_A_FILE = 2048  # the most work that a crash loses
 _DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
+
+
+class _Listing(NamedTuple):
+    """Attributes:
+    videos: by a mark of all that their features depend on.
+    hollow: the locations of folders that are empty, or links that lead nowhere, each with a final slash.
+    """
+
+    videos: dict[str, Source]
+    hollow: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,8 @@ class References:
 
 def reference_digest(paths: Sequence[str], recipe: DedupRecipe) -> str:
     """From a listing alone."""
-    return _digest({mark: video.name for path in paths for mark, video in _listed(path, recipe).items()})
+    listings = (_listed(path, recipe).videos for path in paths)
+    return _digest({mark: video.name for videos in listings for mark, video in videos.items()})
 
 
 def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, embed: Embed) -> References:
@@ -66,27 +79,35 @@ def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, 
     if not paths:
         return References()
     listings = {path: _listed(path, recipe) for path in paths}
-    videos = {mark: video for listing in listings.values() for mark, video in listing.items()}
-    files = {key: _marks_in(store, key) & videos.keys() for key in store.list(_FOLDER)}
+    videos = {mark: video for listing in listings.values() for mark, video in listing.videos.items()}
+    held = {key: _locations_in(store, key) for key in store.list(_FOLDER)}
+    hollow = tuple(folder for listing in listings.values() for folder in listing.hollow)
+    for lost in (each for some in held.values() for each in some.values() if each.startswith(hollow)):
+        raise UsageError(
+            f"dedup.reference: {next(filter(lost.startswith, hollow))} held videos and is now empty. "
+            "Mount it again, or remove it if its duplicates may enter the dataset."
+        )
+
+    files = {key: locations.keys() & videos.keys() for key, locations in held.items()}
     stored = set[str]().union(*files.values())
     missing = sorted(videos.keys() - stored, key=lambda mark: videos[mark].location)
     for start in range(0, len(missing), _VIDEOS_A_FILE):
         marks = missing[start : start + _VIDEOS_A_FILE]
         found = embed([videos[mark] for mark in marks])
-        if marks := [mark for mark in marks if videos[mark].location in found]:
-            files[_write(store, marks, [found[videos[mark].location] for mark in marks])] = set(marks)
+        if read := {mark: videos[mark].location for mark in marks if videos[mark].location in found}:
+            files[_write(store, read, found)] = set(read)
 
     names = {mark: videos[mark].name for marks in files.values() for mark in marks}
     for path, listing in listings.items():
-        if names.keys().isdisjoint(listing):
-            raise UsageError(f"dedup.reference {path}: none of its {len(listing):,} videos can be read.")
+        if names.keys().isdisjoint(listing.videos):
+            raise UsageError(f"dedup.reference {path}: none of its videos can be read.")
     store.delete([key for key, marks in files.items() if not marks])
     unreadable = sorted(video.location for mark, video in videos.items() if mark not in names)
     return References(names, [key for key, marks in files.items() if marks], unreadable)
 
 
-def _listed(path: str, recipe: DedupRecipe) -> dict[str, Source]:
-    """By a mark of all that the features depend on. Folders are listed apart, as they may share names."""
+def _listed(path: str, recipe: DedupRecipe) -> _Listing:
+    """Each folder apart, as they may share names."""
     try:
         found = discover([path], sequences=True)
     except UsageError as error:
@@ -97,20 +118,22 @@ def _listed(path: str, recipe: DedupRecipe) -> dict[str, Source]:
     videos = [source for source in found.sources.values() if source.kind != "photo"]
     if not videos:
         raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
-    return {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
+    marked = {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
+    return _Listing(marked, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 
-def _marks_in(store: Store, key: str) -> set[str]:
+def _locations_in(store: Store, key: str) -> dict[str, str]:
     try:
         with store.open(key) as file, np.load(file) as stored:
-            return set(stored["marks"].tolist())
+            return dict(zip(stored["marks"].tolist(), stored["locations"].tolist(), strict=True))
     except _DAMAGE:
-        return set()  # so its videos are embedded again
+        return {}  # so its videos are embedded again
 
 
-def _write(store: Store, marks: list[str], features: list[NDArray[np.float32]]) -> str:
+def _write(store: Store, locations: dict[str, str], found: Mapping[str, NDArray[np.float32]]) -> str:
     key, data = f"{_FOLDER}/{secrets.token_hex(12)}.npz", io.BytesIO()
-    np.savez(data, marks=marks, features=np.array(features, np.float32))
+    features = np.array([found[location] for location in locations.values()], np.float32)
+    np.savez(data, marks=[*locations], locations=[*locations.values()], features=features)
     with writing(store):
         store.write(key, data.getvalue())
     return key

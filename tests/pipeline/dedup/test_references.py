@@ -54,6 +54,9 @@ def test_only_new_and_changed_videos_are_embedded(sets):
     sets.put("val/a.mp4", "44")
     sets.put("test/c.mkv", "5")
     (sets.folder / "val/sub/b.avi").unlink()
+    with pytest.raises(UsageError, match="val/sub/ held videos and is now empty"):
+        sets.run()
+    (sets.folder / "val/sub").rename(sets.folder / "val/always_empty")
     second = sets.run()
     assert sorted(sets.embedded) == ["44", "5"]
     assert sets.held(second) == [("a.mp4", 3), ("a.mp4", 44), ("c.mkv", 5)]
@@ -90,7 +93,7 @@ def test_a_cut_file_of_features_is_made_again(sets):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [(None, "no such file"), ("more/videos.zip", "holds no videos"), ("more/x.mp4", "none of its 1 videos")],
+    [(None, "no such file"), ("more/videos.zip", "holds no videos"), ("more/x.mp4", "none of its videos")],
 )
 def test_a_folder_that_guards_nothing_is_an_error(sets, name, message):
     sets.paths.append(str(sets.folder / "more"))

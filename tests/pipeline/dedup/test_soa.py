@@ -1,0 +1,102 @@
+"""De-duplication and tags through the command, with the real model, as the manual shows them."""
+
+import re
+import shlex
+
+import cv2
+import numpy as np
+import pytest
+
+import faceshard
+from pipeline.demo import read_portrait
+from schemas.load import load_recipe
+from tests import media
+from tests.assets import MEDIA, MODELS
+from tests.helpers import ROOT, cli, rows
+from workers.dedup.embedder import Embedder
+
+QUICK = ["--models", MODELS, "--workers", 0, "--set", "dedup.frames=1", "--set", "flow.enabled=false"]
+FACES, MOUNTAIN = (cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "mountain.jpg"))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def run(command, *options):
+    result = cli(*shlex.split(command)[1:], *QUICK, *options)
+    assert result.status == 0, result
+    return result
+
+
+def video(path, photo, size=(320, 240), brighter=0, codec=media.H264):
+    picture = cv2.convertScaleAbs(cv2.resize(photo, size, interpolation=cv2.INTER_AREA), beta=brighter)
+    return media.write_video(path, [picture] * 3, codec)
+
+
+def duplicates():
+    tables = rows("dataset")
+    found = {row["source"]: row["duplicate_of"] for row in tables["sources"] if row["duplicate_of"]}
+    splits = {row["source"]: row["split"] for row in tables["sources"]}
+    assert {row["source"] for row in tables["clips"]} == splits.keys() - found.keys()
+    assert all(splits[name] == splits[kept] for name, kept in found.items() if kept in splits)
+    return found
+
+
+@pytest.fixture
+def videos(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, photo in {"park": FACES, "beach": MOUNTAIN, "home": read_portrait()}.items():
+        video(tmp_path / f"videos/{name}.mp4", photo)
+    return tmp_path / "videos"
+
+
+def test_nights(videos, tmp_path, monkeypatch):
+    embedded, real = [], Embedder.features
+    monkeypatch.setattr(Embedder, "features", lambda *given: embedded.append(1) or real(*given))
+    plain, guarded = blocks("duplicates.md", "sh")[:2]
+    video(videos / "a_small.avi", FACES, (240, 180), codec=media.MPEG4)
+    for side in (64, 96):
+        video(videos / f"black{side}.mp4", np.zeros_like(FACES), (side, side))
+    run(plain)
+    assert duplicates() == {"a_small.avi": "park.mp4"}
+
+    embedded.clear()
+    video(videos / "a_large.mp4", FACES, (640, 480), brighter=15)
+    (videos / "park.mp4").rename(videos / "z.mp4")
+    run(plain)
+    assert (duplicates(), embedded) == ({"a_small.avi": "z.mp4", "a_large.mp4": "z.mp4"}, [1])
+
+    (videos / "z.mp4").unlink()
+    video(tmp_path / "kinetics/val/alp.mkv", MOUNTAIN, (256, 192), brighter=10)
+    video(tmp_path / "ucf101/test/x.mp4", media.numbered(0))
+    (tmp_path / "ucf101/test/broken.mp4").write_text("<html>")
+    result = run(guarded)
+    assert "broken.mp4" in result.out + result.err
+    assert duplicates() == {"a_small.avi": "a_large.mp4", "beach.mp4": "reference:alp.mkv"}
+    run(guarded)
+    assert (len(embedded), faceshard.open("dataset").version) == (3, 3)
+
+
+def test_the_page_on_tags(videos, tmp_path):
+    wide, long, rules = blocks("tags.md", "csv")
+    (command,), (lines,), (paper,), (code,) = (
+        blocks("tags.md", kind) for kind in ("sh", "jsonl", "yaml", "python")
+    )
+    files = {"tags.csv": wide + "copy.mp4,,dog,\n", "map.csv": rules, "long.csv": long, "tags.jsonl": lines}
+    for name, text in (files | {"paper.yaml": paper}).items():
+        (tmp_path / name).write_text(text)
+    video(videos / "copy.mp4", FACES, (240, 180))
+
+    def tags():
+        return [[row[task] for task in ("scenes", "objects", "actions")] for row in rows("dataset")["clips"]]
+
+    run(command)
+    exec(code, {})
+    home, park = [["living room"], ["cat", "dog"], None], [["park"], ["ball", "dog"], ["playing"]]
+    assert tags() == [[None, [], ["swimming"]], home, park]
+    run(command, "--labels", "tags.jsonl")
+    assert tags() == [[None, [], ["swimming"]], [None] * 3, [["park"], ["ball", "dog"], None]]
+    run(command, "--labels", "long.csv", "--force")
+    assert tags() == [[None] * 3, [None] * 3, [["park"], ["dog"], None]]
+    assert load_recipe("paper.yaml").tags.min_count == 200
