@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from faceshard.dataset import Dataset, open
 from faceshard.errors import DatasetError, FaceshardError, UsageError
-from faceshard.flow import decode_flow
+from faceshard.flow import decode_flow, flow_colours
 
 if TYPE_CHECKING:
     from faceshard import metrics
@@ -25,6 +25,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "decode_flow",
+    "flow_colours",
     "metrics",
     "open",
 ]

@@ -11,6 +11,9 @@ from torch.utils.data import DataLoader, Dataset
 from faceshard.samples.base import Batch, Samples
 from faceshard.samples.batches import Batches, Position, Reader
 
+# Smaller arrays leave a worker faster by pickle than by shared memory, which also holds a file open for each.
+_SHARED_BYTES = 2**16
+
 
 class Loader(Batches):
     """Use it in place of a `DataLoader` and its sampler. It takes the options of `faceshard.Batches`.
@@ -42,7 +45,7 @@ class Loader(Batches):
         super().__init__(samples, batch_size, **options)
         # `DataLoader` deals its indices to the workers in turn, so each worker stays in one lane.
         self._lanes, self._reader.reads_ahead = max(num_workers, 1), num_workers > 0
-        self._sampler = _Sampler()
+        self._sampler, self._transformed = _Sampler(), transform is not None
         self._loader = DataLoader(
             _Tensors(self._reader, transform),
             batch_size=None,
@@ -57,7 +60,7 @@ class Loader(Batches):
 
     def _read(self, start: Position) -> Iterator[Batch]:
         self._sampler.positions = self._positions(start)
-        return iter(self._loader)
+        return iter(self._loader) if self._transformed else map(_tensors, self._loader)
 
 
 class _Sampler:
@@ -69,13 +72,18 @@ class _Sampler:
 
 class _Tensors(Dataset[Any]):
     def __init__(self, reader: Reader, transform: Callable[[Batch], Any] | None) -> None:
-        self._reader, self._transform = reader, transform or _as_it_is
+        self._reader, self._transform = reader, transform
 
     def __getitem__(self, position: Position) -> Any:
-        batch = self._reader[position].items()
-        return self._transform(
-            {name: torch.from_numpy(each) if isinstance(each, np.ndarray) else each for name, each in batch}
-        )
+        batch = self._reader[position]
+        return self._transform(_tensors(batch)) if self._transform else _tensors(batch, _SHARED_BYTES)
+
+
+def _tensors(batch: Batch, least_bytes: int = 0) -> Batch:
+    return {
+        name: torch.from_numpy(each) if isinstance(each, np.ndarray) and each.nbytes >= least_bytes else each
+        for name, each in batch.items()
+    }
 
 
 def _as_it_is(batch: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import DTypeLike
 
 from faceshard.errors import UsageError
 from faceshard.flow import decode_flow
@@ -53,7 +54,7 @@ class Clips(Samples):
     ) -> None:
         super().__init__(datasets, split, expressions, action_units)
         self._inputs = [inputs] if isinstance(inputs, str) else list(inputs)
-        for name in self._inputs or [None]:
+        for name in self._inputs or [""]:
             check_choice("inputs", name, ("rgb", "flow"))
         check_counts(length=length, windows=windows, crop=crop)
         if flip and windows:
@@ -74,7 +75,7 @@ class Clips(Samples):
         schema = pa.unify_schemas(schemas)
         named = {"source", "track", *SPLIT_COLUMNS, *self.tags, *columns, *columns_in(where, schema)}
         for number, dataset in enumerate(self.datasets):
-            if "flow" in self._inputs and not dataset.recipe["flow"]["enabled"]:
+            if "flow" in self._inputs and not dataset.manifest.recipe["flow"]["enabled"]:
                 raise UsageError(f"{dataset.location} was built without flow.")
             self._index(number, pa.schema(field for field in schema if field.name in named), where)
         if not len(self):
@@ -149,7 +150,7 @@ class Clips(Samples):
     ) -> None:
         """Writes a clip's windows into their place in the batch."""
 
-        def out(name: str, shape: tuple[int, ...], dtype: np.dtype) -> Records:
+        def out(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Records:
             if name not in batch:
                 batch[name] = np.zeros((count, *shape), dtype)
             if batch[name].shape[1:] != shape:

@@ -18,7 +18,7 @@ from faceshard.manifest import Shard
 
 T = TypeVar("T")
 R = TypeVar("R")
-UNREADABLE = (OSError, ValueError, pa.ArrowException, Image.DecompressionBombError)
+UNREADABLE = (OSError, ValueError, DatasetError, pa.ArrowException, Image.DecompressionBombError)
 _OPEN_FILES = 128
 _FOOTERS = 8  # a parsed one takes megabytes
 _S3_REQUESTS = 16
