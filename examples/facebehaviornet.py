@@ -90,13 +90,15 @@ def main(words: list[str] | None = None) -> dict[str, dict[str, float]]:
     optimiser = torch.optim.Adam(model.parameters(), options.rate)
     # Equal shares, so that a batch has labels for every task however the datasets' sizes differ.
     loader = Loader(train, options.batch, balance="dataset", drop_last=True, num_workers=options.workers)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.epochs * len(loader))
     for epoch in range(options.epochs):
         for batch in loader:
             labels = {name: batch[name].to(options.device) for name in LABELS}
-            loss = loss_of(model(batch["image"].to(options.device)), labels)
+            loss = loss_of(model(batch["image"].to(options.device, memory_format=torch.channels_last)), labels)
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
+            schedule.step()
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}")
     loaders = (Loader(faces, options.batch, order="stored", num_workers=options.workers) for faces in held_out)
     return {name: evaluate(model, each, options.device) for name, each in zip(options.datasets, loaders, strict=True)}
