@@ -90,10 +90,14 @@ def evaluate(model: nn.Module, loader: Loader, device: str, path: str | None) ->
     if path:
         with open(path, "w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
-            writer.writerow(["key", "valence", "arousal", "expression", *(f"au{n}" for n in ABAW_ACTION_UNITS)])
+            writer.writerow(
+                ["key", "valence", "arousal", "expression", *(f"au{n}" for n in ABAW_ACTION_UNITS)]
+            )
             for key, affect, number, units in zip(keys, va, expression, au, strict=True):
                 writer.writerow([key, *affect.tolist(), ABAW_EXPRESSIONS[number], *units.tolist()])
-    return faceshard.metrics.abaw_multi_task(*zip(labels[::2], (va, expression, au), labels[1::2], strict=True))
+    return faceshard.metrics.abaw_multi_task(
+        *zip(labels[::2], (va, expression, au), labels[1::2], strict=True)
+    )
 
 
 def main(words: list[str] | None = None) -> dict[str, float]:

@@ -94,14 +94,21 @@ def main(words: list[str] | None = None) -> dict[str, dict[str, float]]:
     for epoch in range(options.epochs):
         for batch in loader:
             labels = {name: batch[name].to(options.device) for name in LABELS}
-            loss = loss_of(model(batch["image"].to(options.device, memory_format=torch.channels_last)), labels)
+            loss = loss_of(
+                model(batch["image"].to(options.device, memory_format=torch.channels_last)), labels
+            )
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
             schedule.step()
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}")
-    loaders = (Loader(faces, options.batch, order="stored", num_workers=options.workers) for faces in held_out)
-    return {name: evaluate(model, each, options.device) for name, each in zip(options.datasets, loaders, strict=True)}
+    loaders = (
+        Loader(faces, options.batch, order="stored", num_workers=options.workers) for faces in held_out
+    )
+    return {
+        name: evaluate(model, each, options.device)
+        for name, each in zip(options.datasets, loaders, strict=True)
+    }
 
 
 if __name__ == "__main__":

@@ -51,7 +51,11 @@ class Inception(nn.Module):
         super().__init__()
         a, b1, b2, c1, c2, d = widths
         self.width = a + b2 + c2 + d
-        paths = [unit(inputs, a, 1), unit(inputs, b1, 1) + unit(b1, b2, 3), unit(inputs, c1, 1) + unit(c1, c2, 3)]
+        paths = [
+            unit(inputs, a, 1),
+            unit(inputs, b1, 1) + unit(b1, b2, 3),
+            unit(inputs, c1, 1) + unit(c1, c2, 3),
+        ]
         self.paths = nn.ModuleList([*paths, nn.Sequential(nn.MaxPool3d(3, 1, 1), unit(inputs, d, 1))])
 
     def forward(self, x: Tensor) -> Tensor:
@@ -93,10 +97,13 @@ def train(clips: faceshard.Clips, stream: str, options: argparse.Namespace) -> n
             loss = torch.zeros((), device=device)
             for task, logits in zip(TAG_TASKS, model(batch[stream].to(device)).split(counts, 1), strict=True):
                 known = batch[f"{task}_mask"].to(device)  # most videos are labelled for only some tasks
-                wrong = functional.binary_cross_entropy_with_logits(logits, batch[task].to(device), reduction="none")
+                wrong = functional.binary_cross_entropy_with_logits(
+                    logits, batch[task].to(device), reduction="none"
+                )
                 loss = loss + wrong[known].mean(1).sum() / known.sum().clamp(min=1)
             optimiser.zero_grad()
             torch.autograd.backward(loss)
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimiser.step()
             schedule.step()
         print(f"{stream}, epoch {epoch + 1}: loss {loss.item():.3f}")
@@ -104,7 +111,9 @@ def train(clips: faceshard.Clips, stream: str, options: argparse.Namespace) -> n
 
 
 @torch.no_grad()
-def evaluate(models: dict[str, nn.Module], clips: faceshard.Clips, options: argparse.Namespace) -> dict[str, Any]:
+def evaluate(
+    models: dict[str, nn.Module], clips: faceshard.Clips, options: argparse.Namespace
+) -> dict[str, Any]:
     """Each stream's scores and, with two, those of their late fusion."""
     kept: dict[str, list[Tensor]] = {}
     for batch in Loader(clips, 1, order="stored", num_workers=options.workers):
@@ -119,7 +128,9 @@ def evaluate(models: dict[str, nn.Module], clips: faceshard.Clips, options: argp
     counts, results = [len(clips.tags[task]) for task in TAG_TASKS], {}
     for name, values in scores.items():
         heads = zip(TAG_TASKS, values.split(counts, 1), strict=True)
-        results[name] = faceshard.metrics.soa(*((found[task], own, found[f"{task}_mask"]) for task, own in heads))
+        results[name] = faceshard.metrics.soa(
+            *((found[task], own, found[f"{task}_mask"]) for task, own in heads)
+        )
     return results
 
 

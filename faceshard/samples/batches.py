@@ -11,6 +11,7 @@ from faceshard.samples.labels import NO_CLASS
 from faceshard.samples.order import Balance, Block, Order
 from faceshard.samples.spill import Indices, Records
 
+_MANY_WORKERS = 16
 _Loaded = tuple[Indices, Records, Any]
 
 
@@ -104,9 +105,12 @@ class Batches:
             raise UsageError(f"rank={rank} should be from 0 to {world_size - 1}, and seed={seed} from 0.")
         if balance and order == "stored":
             raise UsageError('`balance` draws at random, so it does not go with order="stored".')
-        run, block = int(order != "stored"), 1
-        if order == "stream" and not balance and (buffer or samples.buffer) > batch_size:
-            run, block = samples.run, -(-(buffer or samples.buffer) // batch_size)
+        run, block, buffer = int(order != "stored"), 1, buffer or samples.buffer
+        if order == "stream" and not balance and buffer > batch_size:
+            # Where a worker mixes less, runs are shorter, so that a batch still draws on as many. Ranks must
+            # agree on their length even if their counts of workers differ.
+            mixed = min(buffer, len(samples) // (world_size * _MANY_WORKERS), samples.buffer)
+            run, block = max(samples.run * mixed // samples.buffer, 1), -(-buffer // batch_size)
         self.samples = samples
         self._order = Order(len(samples), batch_size, run, block, seed, rank, world_size, drop_last)
         if not len(self):

@@ -27,12 +27,12 @@ class PictureStore:
 
     def add(self, shard: int, footer: pq.FileMetaData) -> Indices:
         """The slots of a shard's rows."""
-        column = [footer.schema.column(n).path for n in range(footer.num_columns)].index(
-            f"{self._column}.bytes"
-        )
-        chunks, first = np.empty(footer.num_row_groups, _CHUNK), len(self._slots)
+        chunks, first, column = np.empty(footer.num_row_groups, _CHUNK), len(self._slots), None
         for number in range(len(chunks)):
             group = footer.row_group(number)
+            if column is None:  # not by `footer.schema`, whose reference cycle would keep the footer alive
+                paths = [group.column(place).path_in_schema for place in range(group.num_columns)]
+                column = paths.index(f"{self._column}.bytes")
             chunk = group.column(column)
             chunks[number] = shard, chunk.data_page_offset, chunk.total_compressed_size, 0, group.num_rows
         chunks["first_slot"] = first + np.cumsum(chunks["slots"]) - chunks["slots"]

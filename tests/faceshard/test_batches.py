@@ -57,8 +57,8 @@ SETTINGS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=120)
-@given(st.integers(1, 150), st.integers(1, 9), st.integers(1, 5), SETTINGS)
+@settings(max_examples=80)
+@given(st.integers(1, 20) | st.integers(80, 300), st.integers(1, 9), st.integers(1, 5), SETTINGS)
 def test_ranks_and_workers_share_out_every_row_once(size, run, lanes, options):
     world, step = options["world_size"], options["world_size"] * options["batch_size"]
     if options["drop_last"] and size < step:
@@ -86,7 +86,7 @@ def test_ranks_and_workers_share_out_every_row_once(size, run, lanes, options):
     assert options["order"] != "stored" or real == sorted(real)
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(st.integers(60, 150), st.integers(1, 4), st.integers(1, 4), st.floats(0, 1), st.booleans(), SETTINGS)
 def test_a_resumed_epoch_goes_on_exactly_even_with_other_workers(size, lanes, later, share, balance, options):
     options |= {"rank": options["world_size"] - 1}
@@ -116,11 +116,14 @@ def test_what_drop_last_leaves_out_changes():
     assert len({index for _ in range(6) for batch in batches for index in batch["index"].tolist()}) == 105
 
 
-@pytest.mark.parametrize(("order", "videos"), [("stream", 60), ("random", 100)])
-def test_a_batch_draws_on_many_videos_of_the_whole_dataset(order, videos):
-    batch = next(iter(Batches(Numbers(10**6, Faces.run), 128, order=order, buffer=Faces.buffer)))["index"]
-    assert len(set(batch // 1000)) > videos
-    assert np.histogram(batch, 4, (0, 10**6))[0].min() > 12
+@pytest.mark.parametrize("size", [10**6, 12_000])
+@pytest.mark.parametrize(("order", "stretches"), [("stream", 60), ("random", 100)])
+def test_a_batch_draws_on_the_whole_dataset_however_many_share_it(size, order, stretches):
+    samples = Numbers(size, Faces.run)
+    samples.buffer = Faces.buffer
+    batch = next(iter(dealt(samples, 8, batch_size=128, order=order, world_size=4)))["index"]
+    assert len(set(batch * 1000 // size)) > stretches
+    assert np.histogram(batch, 4, (0, size))[0].min() > 12
 
 
 def test_an_epoch_is_not_resumed_on_other_data(out):

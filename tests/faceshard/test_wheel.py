@@ -59,7 +59,9 @@ def test_it_builds_from_git_replaces_the_whole_package_and_leaves_a_repos_folder
 
 
 def test_both_wheels_ask_for_the_same():
-    whole, reader = (tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in (".", "reader"))
+    whole, reader = (
+        tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in (".", "reader")
+    )
     for key in ("name", "dependencies", "requires-python"):
         assert reader[key] == whole[key]
     assert reader["optional-dependencies"]["torch"] == whole["optional-dependencies"]["torch"]

@@ -1,0 +1,60 @@
+"""docs/reading.md, run as it is written."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+import faceshard
+from tests import media
+from tests.helpers import ROOT, build
+
+PAGE = (ROOT / "docs/reading.md").read_text()
+# In a process of its own, because Ray and `datasets` read their switches on import.
+SCRIPT = """
+import json, sys
+import pyarrow as pa
+from pipeline.execute.connect import connect
+
+(*blocks, listing), calls = json.loads(sys.argv[1])
+arrow = [
+    lambda found: found.to_table(),
+    lambda found: found.to_arrow_table(),
+    lambda found: found.collect().to_arrow(),
+    lambda found: found.data.table,
+    lambda found: pa.concat_tables(found.iter_batches(batch_format="pyarrow")),
+]
+with connect(None, 2, 0):
+    for block, call, as_table in zip(blocks, calls, arrow, strict=True):
+        names = {}
+        exec(block + listing, names)
+        rows = as_table(eval(call, names)).to_pylist()
+        rows = sorted((row["source"], row["frame"], row["box"], row["expression"]) for row in rows)
+        print("found", json.dumps([names["count"], names["picture"].size, rows]))
+"""
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    media.face_video(tmp_path / "in/a.mp4", 3)
+    media.face_photo(tmp_path / "in/b.jpg")
+    (tmp_path / "labels.csv").write_text("source,expression\nb.jpg,fear\n")
+    build(tmp_path / "in", tmp_path / "dataset", "--labels", tmp_path / "labels.csv")
+    return faceshard.open(tmp_path / "dataset")
+
+
+def test_five_libraries_read_the_folders_and_a_fixed_version(dataset, tmp_path, monkeypatch):
+    for name, value in {"HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "hub", "PYTHONPATH": ROOT}.items():
+        monkeypatch.setenv(name, str(value))
+    blocks, calls = (
+        re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL),
+        re.findall(r"`([^`]*files[^`]*\))` \|", PAGE),
+    )
+    words = [sys.executable, "-c", SCRIPT, json.dumps([blocks, calls])]
+    output = subprocess.check_output(words, cwd=tmp_path, text=True, timeout=300)
+    rows = dataset.table("faces", ["source", "frame", "box", "expression"]).to_pylist()
+    expected = [4, [112, 112], sorted(list(row.values()) for row in rows)]
+    assert [json.loads(line) for line in re.findall("^found (.*)", output, re.MULTILINE)] == [expected] * 5
+    assert [row[-1] for row in expected[-1]] == [None, None, None, "fear"]
