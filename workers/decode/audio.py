@@ -21,14 +21,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workers.decode.audio_clock import Recording, Recordings
-from workers.decode.video import _open, _video_stream
+from workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream
 from workers.limits import BadSource
 
 RATE = 16_000
 PIECE_SECONDS = 60
 _LEAD_SECONDS = 2  # decoded before a span, since a packet leans on those before it
 _SEEK_PAST_SECONDS = 30
-_SEEKS_EXACTLY = ("mov", "matroska")
 # Timestamps are rounded, and some recorders' jitter. Following each one would fill the sound with
 # clicks, so they count once they stay this far off for this many packets.
 _SLACK_SECONDS, _SLACK_PACKETS = 0.015, 8

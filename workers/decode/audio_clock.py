@@ -13,10 +13,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from workers.decode.video import _LONGEST_STEP_SECONDS
+
 if TYPE_CHECKING:
     from workers.decode.containers import Packet
 
-_LONGEST_STEP_SECONDS = 10  # as the frames' clock has it
 _REORDERING = 17  # frames, past H.264's and HEVC's limit
 _MARK_SECONDS = 0.25
 

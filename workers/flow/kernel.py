@@ -31,7 +31,8 @@ Array = Any
 Lanes = Any
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 """With these the code has no way to raise, so none of it calls back into Python."""
-_inlined = numba.njit(**dict(OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True))
+_UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
+_inlined = numba.njit(**OPTIONS, **_UNWRAPPED)
 
 
 @_inlined
