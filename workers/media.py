@@ -10,6 +10,7 @@ from schemas.recipe import Recipe
 from workers.ahead import read_ahead
 from workers.clips.picks import Pick
 from workers.decode.audio import Soundtrack
+from workers.decode.decord import DecordVideo
 from workers.decode.photo import ImageSequence, Photo
 from workers.decode.picture import Frame
 from workers.decode.timeline import IndexMismatch, PacketIndex, Timeline, frames_at, scan
@@ -18,7 +19,7 @@ from workers.limits import BadSource
 from workers.meter import Meter
 from workers.source import Source
 
-Media = Video | Photo | ImageSequence
+Media = Video | DecordVideo | Photo | ImageSequence
 
 # Fewer are decoded in about a tenth of a second, which is worth paying to find all damage.
 _WORTH_SKIPPING_PIXELS = 50_000_000
@@ -34,7 +35,8 @@ def open_media(source: Source, recipe: Recipe) -> Iterator[Media]:
         if source.kind == "photo":
             yield Photo(file)
         else:
-            with closing(Video(file)) as video:
+            video = DecordVideo(file) if recipe.decode.decoder == "decord" else Video(file)
+            with closing(video):
                 yield video
 
 

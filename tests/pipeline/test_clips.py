@@ -93,6 +93,12 @@ def test_seeking_changes_nothing_but_the_work(tmp_path, always_seek, decodes):
     assert len(starts) > 1
 
 
+def test_decord_reads_the_frames_when_asked(tmp_path, out, always_seek):
+    video = media.remux(media.write_video(tmp_path / "a.mp4"), tmp_path / "trimmed.mp4", shift_seconds=-0.2)
+    (clip,) = clips_of(video, out, "decode.decoder=decord", "flow.enabled=false")
+    assert numbers(clip) == [*range(6, 48), *[47] * 6]  # its mistake on an edit list
+
+
 def test_a_turned_video_is_upright(tmp_path, out):
     video = media.write_video(tmp_path / "a.mp4", [np.rot90(media.numbered(n)).copy() for n in range(3)])
     media.set_display_matrix(video, 0, 1, -1, 0)

@@ -101,7 +101,7 @@ class Run:
         for (number, time, pixels, places), rgb in zip(waiting, pictures, strict=True):
             for place in places:
                 with self._meter.stage("flow"):
-                    flow = self._flow and self._flow.push(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))
+                    flow = self._flow.push(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)) if self._flow else None
                 at = place if self._counts else time - self._origin
                 yield from self._append(ClipFrame(at, number, time, rgb, flow))
 

@@ -47,7 +47,7 @@ class PictureMaker:
         reformat = partial(self._converter(frame.width, frame.height, *size).reformat, frame, threads=1)
         if not size:
             return reformat(format="bgr48le" if deep else "bgr24").to_ndarray()
-        planar = reformat(*size, "gbrp16le" if deep else "gbrp")  # which FFmpeg scales to a third quicker
+        planar = reformat(size[0], size[1], "gbrp16le" if deep else "gbrp")  # a third quicker than packed
         return cv2.merge([_samples(planar, plane) for plane in (1, 0, 2)])
 
 

@@ -77,7 +77,7 @@ def _see(picture: Picture, face: Face, before: _Seen | None) -> _Seen:
     points = as_complex(face[LANDMARKS])
     to_patch = Similarity.fit(points, _TEMPLATE)
     patch = cv2.cvtColor(picture.warp(to_patch.matrix, _SIDE, smooth=True), cv2.COLOR_BGR2GRAY)
-    motion = before and before.to_patch.then(_slip(before.patch, patch)).then(to_patch.inverse)
+    motion = before.to_patch.then(_slip(before.patch, patch)).then(to_patch.inverse) if before else None
     return _Seen(points, to_patch, patch, motion)
 
 
@@ -108,7 +108,7 @@ def _mean(
         nearer, to_now = own, Similarity(1, 0)
         for then, faces in moments:
             other = faces.get(track)
-            motion = other and (nearer if backwards else other).motion
+            motion = (nearer if backwards else other).motion if other else None
             if other is None or motion is None or abs(then - time) >= seconds:
                 break
             nearer, to_now = other, (motion if backwards else motion.inverse).then(to_now)
