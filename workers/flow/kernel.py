@@ -1,3 +1,4 @@
+# mypy: disable-error-code="untyped-decorator"
 """The inner loops of Farneback's method, sixteen pixels at a time. Only `native.py` imports this.
 
 Arrays are bare pointers that `farneback.py` sizes. Each row is `stride` long, a multiple of
