@@ -10,7 +10,7 @@ import re
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -61,9 +61,7 @@ def write(out: Path, pictures: list[bytes], count: int) -> faceshard.Dataset:
     return write_dataset(out, Shape(action_units=USUAL_ACTION_UNITS), parts, names)
 
 
-def speeds(
-    contestants: dict[str, Iterable[Any]], count: int, rounds: int, clock: Callable[[], float]
-) -> None:
+def speeds(contestants: dict[str, Any], count: int, rounds: int, clock: Callable[[], float]) -> None:
     """Whole epochs, in turns. The first contestant is the peer."""
     seconds: dict[str, list[float]] = {name: [] for name in contestants}
     for _, (name, epoch) in itertools.product(range(rounds), contestants.items()):
@@ -122,7 +120,7 @@ def main() -> None:
             if options.only in (None, part):
                 print(f"{workers} loader workers, by {'the clock' if workers else 'CPU time'}")
                 loading: dict[str, Any] = {"batch_size": BATCH, "num_workers": workers}
-                contestants = {
+                contestants: dict[str, Any] = {
                     "PIL and files, DataLoader": DataLoader(folder, shuffle=True, **loading),
                     "streaming, Loader": Loader(faces(), **loading),
                     "random access, Loader": Loader(faces(), order="random", **loading),

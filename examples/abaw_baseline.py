@@ -57,7 +57,7 @@ def masked_mean(losses: Tensor, mask: Tensor) -> Tensor:
 
 
 def loss_of(outputs: Tensor, labels: Labels) -> Tensor:
-    va, expression, au = outputs.split(OUTPUTS, dim=1)
+    va, expression, au = torch.split(outputs, OUTPUTS, dim=1)
     wrong = functional.cross_entropy(expression, labels["expression"], ignore_index=-1, reduction="none")
     loss = masked_mean(wrong, labels["expression_mask"])
     wrong = functional.binary_cross_entropy_with_logits(au, labels["au"], reduction="none")
@@ -85,7 +85,7 @@ def evaluate(model: nn.Module, loader: Loader, device: str, path: str | None) ->
         keys += batch["key"]
         batches.append([model(batch["image"].to(device)).cpu(), *(batch[name] for name in LABELS)])
     outputs, *labels = (torch.cat(column) for column in zip(*batches, strict=True))
-    va, expression, au = outputs.split(OUTPUTS, dim=1)
+    va, expression, au = torch.split(outputs, OUTPUTS, dim=1)
     va, expression, au = va.clamp(-1, 1), expression.argmax(1), au.sigmoid()
     if path:
         with open(path, "w", newline="", encoding="utf-8") as file:

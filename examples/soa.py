@@ -127,7 +127,7 @@ def evaluate(
         scores["fused"] = (scores["rgb"] + scores["flow"]) / 2
     counts, results = [len(clips.tags[task]) for task in TAG_TASKS], {}
     for name, values in scores.items():
-        heads = zip(TAG_TASKS, values.split(counts, 1), strict=True)
+        heads = zip(TAG_TASKS, torch.split(values, counts, 1), strict=True)
         results[name] = faceshard.metrics.soa(
             *((found[task], own, found[f"{task}_mask"]) for task, own in heads)
         )

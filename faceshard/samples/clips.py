@@ -53,7 +53,7 @@ class Clips(Samples):
         columns: Sequence[str] = (),
     ) -> None:
         super().__init__(datasets, split, expressions, action_units)
-        self._inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+        self._inputs: list[str] = [inputs] if isinstance(inputs, str) else list(inputs)
         for name in self._inputs or [""]:
             check_choice("inputs", name, ("rgb", "flow"))
         check_counts(length=length, windows=windows, crop=crop)

@@ -120,13 +120,11 @@ class Balance:
         if not len(present):
             raise UsageError("No sample has the label to balance by.")
         self._members, self._counts, self._firsts = Spill(np.int64), counts, np.cumsum(counts) - counts
-        for start in range(0, counts.sum(), _CHUNK):
-            self._members.append(np.zeros(min(_CHUNK, counts.sum() - start), np.int64))
         filled = self._firsts.copy()
         for start, has in chunks():
             for kind in np.flatnonzero(has.any(0)):
                 found = start + np.flatnonzero(has[:, kind])
-                self._members[filled[kind] : filled[kind] + len(found)] = found
+                self._members.write(int(filled[kind]), found)
                 filled[kind] += len(found)
         self._present = present
 

@@ -1,6 +1,5 @@
 """Arrays that live in a temporary file, so that an index of millions of rows costs a process no memory."""
 
-import mmap
 import os
 import tempfile
 import weakref
@@ -12,17 +11,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+from faceshard.errors import FaceshardError
+
 Indices = NDArray[np.int64]
 Records = NDArray[Any]
-_TOUCHED_ROWS = 32  # each can map up to a large page
+_PIECE = 2**20  # rows; one read returns at most 2 GiB
 SPAN = np.dtype([("start", np.int64), ("size", np.int64)])
 
 
 class Spill:
-    """Appended to first, and only then indexed. Loader workers share it.
+    """Loader workers share it. The file has no name, so nothing is left behind however the processes end.
 
-    The file has no name, so nothing is left behind however the processes end.
+    It is read and not mapped, since mapped pages count as a process's memory, and faults cost more.
     """
+
+    _length: int
+    _descriptor: int
 
     def __init__(self, dtype: DTypeLike) -> None:
         with tempfile.TemporaryFile() as file:
@@ -31,54 +35,56 @@ class Spill:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, where: Indices | slice) -> Records:
-        array = self._mapped()
-        found = array[where].copy() if isinstance(where, slice) else array.take(where)
-        self._release(len(found))
-        return found
-
-    def __setitem__(self, where: slice, values: Records) -> None:
-        self._mapped()[where] = values
-        self._release(len(values))
+    def __getitem__(self, indices: Indices) -> Records:
+        spans: list[list[int]] = []
+        for index in indices.tolist():
+            if spans and spans[-1][1] == index:
+                spans[-1][1] += 1
+            else:
+                spans.append([index, index + 1])
+        return np.frombuffer(bytearray().join(self._read(*span) for span in spans), self.dtype)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A worker that is being started is handed the open file. Any other copy gets the contents."""
-        if get_spawning_popen() is not None and os.name == "posix":
+        if get_spawning_popen() is not None:
             return self.dtype, self._length, reduction.DupFd(self._descriptor)
-        return self.dtype, self._length, self[:]
+        starts = range(0, self._length, _PIECE)
+        return self.dtype, self._length, [self._read(start, start + _PIECE) for start in starts]
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         dtype, length, content = state
-        if isinstance(content, np.ndarray):
+        if isinstance(content, list):
             Spill.__init__(self, dtype)
-            self.append(content)
+            for piece in content:
+                self.append(np.frombuffer(piece, dtype))
         else:
             self._adopt(dtype, length, content.detach())
 
     def append(self, values: Records) -> int:
         """Returns the position of the first."""
-        with open(self._descriptor, "ab", closefd=False) as file:
-            file.write(np.ascontiguousarray(values, self.dtype).view(np.uint8).data)
-        self._length += len(values)
-        return self._length - len(values)
+        first = self._length
+        self.write(first, values)
+        return first
+
+    def write(self, first: int, values: Records) -> None:
+        data, at = np.ascontiguousarray(values, self.dtype).view(np.uint8), first * self.dtype.itemsize
+        try:
+            while len(data):
+                written = os.pwrite(self._descriptor, data.data, at)
+                data, at = data[written:], at + written
+        except OSError as error:
+            raise FaceshardError(
+                f"Cannot write the reader's index in {tempfile.gettempdir()}: {error}. Set TMPDIR."
+            ) from error
+        self._length = max(self._length, first + len(values))
+
+    def _read(self, start: int, end: int) -> bytes:
+        size = self.dtype.itemsize
+        return os.pread(self._descriptor, (end - start) * size, start * size)
 
     def _adopt(self, dtype: np.dtype[Any], length: int, descriptor: int) -> None:
         self.dtype, self._length, self._descriptor = dtype, length, descriptor
-        self._map: mmap.mmap | None = None
-        self._touched = 0
         weakref.finalize(self, os.close, descriptor)
-
-    def _mapped(self) -> Records:
-        if self._map is None and self._length:
-            self._map = mmap.mmap(self._descriptor, 0)
-        return np.frombuffer(b"" if self._map is None else self._map, self.dtype)
-
-    def _release(self, rows: int) -> None:
-        """The pages stay in the system's cache, but no longer count as this process's."""
-        self._touched += rows
-        if self._touched >= _TOUCHED_ROWS and self._map is not None and hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
-            self._touched = 0
 
 
 class Texts(Spill):
@@ -97,10 +103,7 @@ class Texts(Spill):
         return spans
 
     def read(self, spans: Records) -> list[str]:
-        data = self._mapped().data
-        found = [str(data[start : start + size], "utf-8") for start, size in spans.tolist()]
-        self._release(len(found))
-        return found
+        return [self._read(start, start + size).decode() for start, size in spans.tolist()]
 
 
 def ranges(starts: Indices, sizes: Indices) -> Indices:

@@ -50,7 +50,7 @@ class PictureStore:
         return dict(pair for found in self._shards.each(self._read, jobs) for pair in found)
 
     def shard_of(self, slot: int) -> int:
-        return int(self._chunks[self._slots[slot : slot + 1]["chunk"]]["shard"][0])
+        return int(self._chunks[self._slots[np.array([slot])]["chunk"]]["shard"][0])
 
     def _read(self, job: tuple[tuple[int, ...], list[tuple[int, int, int]]]) -> list[tuple[int, bytes]]:
         (shard, chunk_start, chunk_size, first_slot, count), places = job
@@ -67,10 +67,9 @@ class PictureStore:
                 raise ValueError(f"a group of {count} rows has {len(spans)} pictures")
         except UNREADABLE as error:
             raise self._shards.blame(shard, error) from error
-        where = slice(first_slot, first_slot + count)
-        slots = self._slots[where]
+        slots = self._slots[first_slot + np.arange(count)]
         slots["start"], slots["size"] = np.transpose(spans)
-        self._slots[where] = slots
+        self._slots.write(first_slot, slots)
         mine = ((slot, *spans[slot - first_slot]) for slot, _, _ in places)
         return [(slot, data[start : start + size]) for slot, start, size in mine]
 
