@@ -8,6 +8,7 @@ import argparse
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cv2
@@ -53,6 +54,10 @@ def random_weights(symbol: Path) -> bool:
     count, largest = sum(each.size for each in weights.values()), max(np.abs(each).max() for each in expected)
     print(f"SSH's graph against torch, {count:,} random weights, outputs up to {largest:.0f}: ", end="")
     print(f"at most {difference:.1e} apart")
+    detector = load_detector(DetectorModel(symbol.name, converted, "ssh"), CPU)
+    began = time.process_time()
+    detector.check(np.zeros((384, 640, 3), np.uint8))
+    print(f"  It takes {time.process_time() - began:.1f} s for a 640x360 frame")
     return difference < 1e-3
 
 
@@ -73,8 +78,9 @@ def insightface(file: Path, photos: list[Path]) -> bool:
             unequal += 1
     pixels, score = np.max(np.array(differences)[:, POINTS]), np.max(np.array(differences)[:, SCORE])
     print(
-        f"{file.name} against insightface, {len(photos)} photos: {len(differences)} faces at most {pixels:.1e} px "
-        f"and {score:.1e} in score apart; {unequal} photos with other faces; {rescued} close-ups that it misses"
+        f"{file.name} against insightface, {len(photos)} photos: {len(differences)} faces "
+        f"at most {pixels:.1e} px and {score:.1e} in score apart; "
+        f"{unequal} photos with other faces; {rescued} close-ups that it misses"
     )
     return pixels < 0.01 and score < 1e-4 and not unequal
 

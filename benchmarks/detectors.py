@@ -46,7 +46,9 @@ class Tally:
             self.close_up_errors.append(landmark_error(moved, _faces(contestant, near)))
 
     def cells(self) -> list[object]:
-        aligned, close = ([e for e in errors if e < ALIGNED] for errors in (self.errors, self.close_up_errors))
+        aligned, close = (
+            [e for e in errors if e < ALIGNED] for errors in (self.errors, self.close_up_errors)
+        )
         return [
             _share(self.found, self.boxes),
             self.false,

@@ -18,9 +18,10 @@ from benchmarks.runs import hardware
 from pipeline.listing import KINDS
 from workers.decode.picture import Frame, Picture
 from workers.decode.video import Video
-from workers.detect.faces import SCORE, Faces, overlaps
+from workers.detect.faces import COLUMNS, SCORE, Faces, overlaps
 from workers.detect.windows import SURE
 from workers.track.find import find_faces
+from workers.track.link import link_sightings
 
 _SEARCHES = ("every_frame", "sparse")
 _SIZE, _MOVED_PHOTOS, _MOVED_FRAMES, _HEIGHTS = (640, 360), 12, 20, (125, 60)
@@ -28,7 +29,8 @@ _SIZE, _MOVED_PHOTOS, _MOVED_FRAMES, _HEIGHTS = (640, 360), 12, 20, (125, 60)
 
 def _found(contestant: Contestant, search: str, frames: Iterable[Frame]) -> list[Faces]:
     recipe = contestant.recipe.detector.model_copy(update={"search": search})
-    return [seen.faces for seen in find_faces(frames, contestant.detector, recipe)]
+    linked = link_sightings(find_faces(frames, contestant.detector, recipe), contestant.recipe.tracks)
+    return [np.reshape(list(frame.faces.values()), (-1, COLUMNS)) for frame in linked]
 
 
 def _missing(wanted: list[Faces], found: list[Faces]) -> int:
@@ -72,12 +74,22 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--frames", type=int, default=100, help="how many to take from each video")
     given = parser.parse_args(arguments)
     photos = labelled.read_labels(given.photos)
-    videos = [path for path in sorted(given.videos.rglob("*")) if KINDS.get(path.suffix[1:].lower()) == "video"]
+    videos = [
+        path for path in sorted(given.videos.rglob("*")) if KINDS.get(path.suffix[1:].lower()) == "video"
+    ]
     if not videos:
         parser.error(f"no video in {given.videos}")
     print(f"Up to {given.frames} frames of {len(videos)} videos, on one of {hardware()}\n")
     labelled.print_table(
-        ["Model", "Speed-up", "Sure faces lost", "All faces lost", "Faces gained", "Error, every frame", "Error, sparse"],
+        [
+            "Model",
+            "Speed-up",
+            "Sure faces lost",
+            "All faces lost",
+            "Faces gained",
+            "Error, every frame",
+            "Error, sparse",
+        ],
         *(
             [each.name, *on_videos(each, videos, given.frames), *on_moved_photos(each, photos)]
             for each in labelled.contestants(given)

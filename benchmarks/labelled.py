@@ -43,7 +43,8 @@ class LabelledFace(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
     box: Annotated[list[float], Field(min_length=4, max_length=4), AfterValidator(_has_area)]
     landmarks5: (
-        Annotated[list[tuple[float, float]], Field(min_length=5, max_length=5), AfterValidator(_has_two_eyes)] | None
+        Annotated[list[tuple[float, float]], Field(min_length=5, max_length=5), AfterValidator(_has_two_eyes)]
+        | None
     ) = None
 
 
@@ -63,7 +64,9 @@ def read_labels(folder: Path) -> list[LabelledPhoto]:
         raise UsageError(f"{path} is not in UTF-8.") from None
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"{path}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}.") from None
+        raise UsageError(
+            f"{path}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}."
+        ) from None
     if not photos:
         raise UsageError(f"{path} lists no photo.")
     for photo in photos:

@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.labelled import landmark_error
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import Faces, parser, run_faceshard, run_peer
-from workers.detect.faces import LANDMARKS, overlap
+from workers.detect.faces import overlap
 
 _SIZE, _FRAMES, _VIDEOS = (640, 360), 40, 40
 _HEIGHTS = (125, 60)  # of the landmarks' extent; the whole face is about 1.3 times that
@@ -22,16 +23,9 @@ Truth = dict[tuple[str, int], NDArray[np.float64]]
 
 
 def errors(truth: Truth, found: Faces) -> dict[tuple[str, int], float]:
-    """Mean distance of the five points, over the distance between the eyes, for each face found."""
-    result = {}
-    for key, points in truth.items():
-        eyes = np.linalg.norm(points[0] - points[1])
-        distances = [
-            np.linalg.norm(face[LANDMARKS].reshape(5, 2) - points, axis=1).mean() for face in found[key]
-        ]
-        if distances and min(distances) < eyes / 2:
-            result[key] = float(min(distances) / eyes)
-    return result
+    """For each face that was found."""
+    every = {key: landmark_error(points, found[key]) for key, points in truth.items()}
+    return {key: error for key, error in every.items() if error < 0.5}
 
 
 def compare(title: str, truth: Truth, ours: Faces, peer: Faces) -> None:

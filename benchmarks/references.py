@@ -30,7 +30,7 @@ def ssh_in_torch(pictures):
     Returns its nine outputs, and the random weights that it drew, under MXNet's names.
     """
     import torch
-    from torch.nn import functional as F  # noqa: N812
+    from torch.nn import functional as F
 
     random, weights = np.random.default_rng(0), {}
 
@@ -64,7 +64,9 @@ def ssh_in_torch(pictures):
         stages.append(x)
         x = F.max_pool2d(x, 2)
     coarse = conv(stages[4], "ssh_m2_red_conv", 128, 1).relu()
-    coarse = F.conv_transpose2d(coarse, draw("ssh_m2_red_upsampling_weight", 128, 1, 4, 4), None, 2, 1, groups=128)
+    coarse = F.conv_transpose2d(
+        coarse, draw("ssh_m2_red_upsampling_weight", 128, 1, 4, 4), None, 2, 1, groups=128
+    )
     fine = conv(stages[3], "ssh_m1_red_conv", 128, 1).relu()[..., : coarse.shape[2], : coarse.shape[3]]
     fine = conv(fine + coarse, "ssh_m1_conv", 128).relu()
     outputs = module(x, 3, 256, 32) + module(stages[4], 2, 256, 16) + module(fine, 1, 128, 8)

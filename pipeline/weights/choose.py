@@ -74,11 +74,15 @@ def _own_file(recipe: DetectorRecipe, folder: Path | None) -> Path | None:
     if name in MODELS:
         return None
     if not (path := ssh_path(folder)).is_file():
+        instead = {"family": "retinaface", "model": DEFAULT_MODEL}
+        changes = [
+            f"--set detector.{key}={instead[key]}" for key in instead if key in recipe.model_fields_set
+        ]
         raise WeightsUnavailableError(
             f"This recipe finds faces with SSH, and its weights, {path}, are missing. To get them:\n"
             f"  faceshard models download ssh{f' --models {folder}' if folder else ''}\n"
             f"or fetch {SSH_CHECKPOINT.public[0]} yourself, then:\n"
             f"  faceshard models convert {SSH_CHECKPOINT.file} --out {path}\n"
-            "To use RetinaFace instead, whose crops differ: --set detector.family=retinaface"
+            f"To use RetinaFace instead, whose crops differ: {' '.join(changes)}"
         )
     return path
