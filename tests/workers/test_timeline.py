@@ -37,8 +37,7 @@ def check(path):
     for wanted in ([23, 24, 25], [24], [3, 38], [len(straight) - 1]):
         sought = seen(frames_at(opened(path), index, wanted))
         assert sought.items() <= straight.items()
-        assert set(wanted) <= sought.keys()
-        assert len(sought) < wanted[-1] - 4
+        assert list(sought) == wanted
 
 
 @pytest.mark.parametrize(
@@ -56,6 +55,11 @@ def check(path):
 )
 def test_sought_frames_are_a_straight_decodes(tmp_path, name, codec, options):
     check(write_video(tmp_path / name, codec=codec, **options))
+
+
+def test_a_long_way_from_the_keyframe(tmp_path):
+    codec = ("libx264", {"preset": "veryfast", "x264-params": "bframes=7:b-adapt=0:scenecut=0"})
+    check(write_video(tmp_path / "a.mp4", codec=codec))
 
 
 @pytest.mark.parametrize("shift", [-0.2, 5])
@@ -84,9 +88,9 @@ def test_other_formats_give_a_length_but_are_never_sought(tmp_path, name, codec)
     assert index.timeline.times == pytest.approx(np.arange(48) / 30, abs=0.002)
 
 
-@pytest.mark.parametrize("lost", [0, 26])
-def test_a_packet_that_gives_no_frame_is_noticed(tmp_path, monkeypatch, lost):
-    path = write_video(tmp_path / "a.mp4")
+@pytest.mark.parametrize(("codec", "lost"), [(H264, 0), (H264, 30), (HEVC, 26)])
+def test_a_packet_that_gives_no_frame_is_noticed(tmp_path, monkeypatch, codec, lost):
+    path = write_video(tmp_path / "a.mp4", codec=codec)
     index = index_of(path)
     monkeypatch.setattr(
         "workers.decode.damage.IntactFrames._in_order",

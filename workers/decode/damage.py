@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
 import av
@@ -40,7 +40,11 @@ class IntactFrames:
         damage: after iterating, why frames are missing, or None.
     """
 
-    def __init__(self, packets: Packets, stream: av.VideoStream) -> None:
+    def __init__(
+        self, packets: Packets, stream: av.VideoStream, needed: Container[int] | None = None
+    ) -> None:
+        """With `needed` timestamps, other frames are left out if no frame refers to them."""
+        self._needed = needed
         self.damage: str | None = None
         self._packets = packets
         self._decoder = stream.codec_context
@@ -83,6 +87,8 @@ class IntactFrames:
             self._start = -math.inf if packet.pts is None else packet.pts
         # A recording or a trim may begin with frames that refer to what was cut away.
         lead_in = self._start is None or (packet.pts is not None and packet.pts < self._start)
+        if self._needed is not None:
+            self._decoder.skip_frame = "DEFAULT" if packet.pts in self._needed else "NONREF"
         with Capture() as log:
             try:
                 frames = self._decoder.decode(packet)

@@ -1,7 +1,8 @@
 """When each frame is shown, from a video's packets alone, and reading only some of its frames."""
 
+import math
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from workers.decode.video import Video
 
 # In MP4 and Matroska, a packet of these is one frame, unless `_is_hidden` says otherwise.
 _FRAME_A_PACKET = {"h264", "hevc", "vp8", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
+_LONG_RUN_UP = 24  # frames; thinning fewer out would not pay for decoding their keyframe again
 
 
 @dataclass(frozen=True)
@@ -88,22 +90,30 @@ def _is_hidden(codec: str, data: bytes) -> bool:
     return not header & 0x0A  # show_existing_frame, show_frame
 
 
-def frames_at(video: Video, index: PacketIndex, numbers: Iterable[int]) -> Iterator[Frame]:
-    """Frame 0, the frames with these rising `numbers`, and those decoded on the way to them.
+def frames_at(video: Video, index: PacketIndex, numbers: Sequence[int]) -> Iterator[Frame]:
+    """The frames with these rising `numbers`.
 
-    Raises `IndexMismatch` unless each one has the timestamp that the index gives it.
+    Raises `IndexMismatch` unless they, the first frame, and all that are decoded on the way have
+    the timestamps that the index gives them.
     """
-    assert index.stamps is not None and index.keyframes is not None
-    frames, due = video.frames(), 0
-    for number in (0, *numbers):
-        before = index.keyframes[: np.searchsorted(index.keyframes, number, "right")]
-        if len(before) and before[-1] > due:
-            due = int(before[-1])
-            frames = video.frames_from(int(index.stamps[due]), due)
-        while due <= number:
-            frame = next(frames, None)
-            same_origin = video.origin_seconds == index.stamps[0] * video.tick_seconds
-            if frame is None or frame.time != index.timeline.times[due] or not same_origin:
+    stamps, keyframes, times = index.stamps, index.keyframes, index.timeline.times
+    assert stamps is not None and keyframes is not None
+    # Only in H.264 is a frame that says it is no reference never one, not even for a higher layer.
+    needed = set(stamps[list(numbers)].tolist()) if video.codec == "h264" else None
+    frames = ((frame.time, frame.picture) for frame in video.frames())
+    _, picture = next(frames)
+    if video.origin_seconds != stamps[0] * video.tick_seconds:
+        raise IndexMismatch
+    at, thinned = 0, False
+    for number in numbers:
+        before = keyframes[: np.searchsorted(keyframes, number, "right")]
+        worth_thinning = needed and not thinned and number - at > _LONG_RUN_UP
+        if len(before) and (before[-1] > at + 1 or worth_thinning):
+            at, thinned = int(before[-1]) - 1, bool(needed)
+            frames = video.frames_from(int(stamps[at + 1]), needed)
+        while at < number:
+            time, picture = next(frames, (math.inf, picture))
+            at = max(int(np.searchsorted(times, time)), at + 1) if thinned else at + 1
+            if at > number or time != times[at]:
                 raise IndexMismatch
-            due += 1
-            yield frame
+        yield Frame(number, float(times[number]), picture)

@@ -1,7 +1,7 @@
 """A video file's frames, in one forward pass. A frame's number is its position in that pass."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -13,7 +13,7 @@ from workers.decode.damage import IntactFrames
 from workers.decode.deinterlace import deinterlace
 from workers.decode.log import Capture, Log, errors
 from workers.decode.packets import Packets
-from workers.decode.picture import Frame
+from workers.decode.picture import Frame, Picture
 from workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
 
 # Formats that hold their own pictures. Playlists (hls, dash, concat and others) are left out,
@@ -97,23 +97,23 @@ class Video:
             yield Frame(index, time, maker.picture(frame))
         self.damage = intact.damage
 
-    def frames_from(self, keyframe_stamp: int, number: int) -> Iterator[Frame]:
-        """After frame 0 has been read: on from the keyframe with that timestamp, counting from `number`.
+    def frames_from(
+        self, keyframe_stamp: int, needed: Container[int] | None
+    ) -> Iterator[tuple[float, Picture]]:
+        """After frame 0 has been read: times and pictures, from the keyframe with that timestamp.
 
+        Of frames whose timestamps are not `needed`, only those that others refer to are decoded.
         It ends early at whatever a straight decode might show differently.
         """
         try:
             self._container.seek(keyframe_stamp, stream=self._stream)
         except av.FFmpegError:
             return
-        for frame in IntactFrames(self.packets(keyframe_stamp), self._stream):
+        for frame in IntactFrames(self.packets(keyframe_stamp), self._stream, needed):
             if frame.pts is None or frame.interlaced_frame:
                 return
             if frame.pts >= keyframe_stamp:  # earlier ones refer to frames that were skipped
-                yield Frame(
-                    number, (frame.pts - self._origin) * self.tick_seconds, self._maker.picture(frame)
-                )
-                number += 1
+                yield (frame.pts - self._origin) * self.tick_seconds, self._maker.picture(frame)
 
     def packets(self, from_stamp: int | None = None) -> Packets:
         return Packets(self._file, self._container, self._stream, self._opening_log, from_stamp)
