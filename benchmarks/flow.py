@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from benchmarks.runs import hardware
-from faceshard.flow import decode_flow, encode_flow
+from faceshard.flow import decode_flow
 from pipeline.discover import discover
 from schemas.sections.flow import FlowRecipe
 from workers.decode.picture import Pixels
@@ -42,16 +42,19 @@ def compare(clips: list[list[Pixels]]) -> None:
     apart, lost, sizes, ratios = [], [], [], []
     for clip in clips:
         before = seconds.copy()
+        # Filled beforehand, so that neither side is timed for page faults.
+        theirs = np.ones((len(clip) - 1, *clip[0].shape, 2), np.float32)
+        ours = np.ones((len(clip) - 1, 2, *clip[0].shape), np.float32).transpose(0, 2, 3, 1)
         with timed("OpenCV"):
-            theirs = [
-                cv2.calcOpticalFlowFarneback(*pair, None, 0.5, 3, 15, 3, 5, 1.2, 0) for pair in pairwise(clip)
-            ]
+            for pair, flow in zip(pairwise(clip), theirs, strict=True):
+                cv2.calcOpticalFlowFarneback(*pair, flow, 0.5, 3, 15, 3, 5, 1.2, 0)
         with timed("kernel"):
             stream = FlowStream(FlowRecipe())
             stream.advance(clip[0])
-            ours = [stream.advance(frame).copy("K") for frame in clip[1:]]
-        with timed("encode"):
-            items = [encode_flow(flow) for flow in ours]
+            for frame, flow in zip(clip[1:], ours, strict=True):
+                flow[:] = stream.advance(frame)
+        with timed("kernel and encoding"):
+            items = list(filter(None, map(FlowStream(FlowRecipe()).push, clip)))
         with timed("decode"):
             decoded = [decode_flow(item) for item in items]
         ratios.append((seconds - before)["OpenCV"] / (seconds - before)["kernel"])

@@ -43,10 +43,17 @@ def encode_flow(flow: NDArray[np.floating]) -> bytes:
     steps[:, :, 0] = down[:, :, 0]
 
     is_large = (changes + _ZERO).view(np.uint32) >= _LARGE
-    large = changes[is_large].astype("<i4")
+    large = changes[is_large]
     codes = changes.astype(np.uint8) + _ZERO
     codes[is_large] = _LARGE
     packed = codes[: width * height] + codes[width * height :] * 16
+    return assemble_flow(packed.reshape(height, width), large)
+
+
+def assemble_flow(packed: NDArray[np.uint8], large: NDArray[np.number]) -> bytes:
+    """The item for these [height, width] codes and the values that they list apart."""
+    height, width = packed.shape
+    large = large.astype("<i4")
     body = _ZSTD.compress(packed.tobytes() + large.view(np.uint8).reshape(-1, 4).T.tobytes(), asbytes=True)
     checked = _HEADER.pack(_TAG, 0, width, height, len(large))[_CHECKED_FROM:] + body
     return _TAG + struct.pack("<I", zlib.crc32(checked)) + checked

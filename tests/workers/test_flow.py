@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceshard.flow import decode_flow
+from faceshard.flow import decode_flow, encode_flow
 from schemas.sections.flow import FlowRecipe
 from tests import assets
 from workers.flow import farneback, native
@@ -26,7 +26,7 @@ RECIPES = st.builds(
     FlowRecipe,
     pyr_scale=st.floats(0.2, 0.95),
     levels=st.integers(0, 6),
-    winsize=st.one_of(st.integers(3, 40), st.just(255)),
+    winsize=st.one_of(st.integers(3, 40), st.sampled_from([14, 15, 255])),
     window=st.sampled_from(["box", "gaussian"]),
     iterations=st.integers(1, 4),
     poly_n=st.integers(1, 15),
@@ -121,7 +121,18 @@ def test_the_kernel_stays_within_its_memory(recipe, width, height):
 
     with mock.patch.object(np, "zeros", fenced):
         flow = ours(frames, recipe)
+        assert list(map(FlowStream(recipe).push, frames))[1:] == list(map(encode_flow, flow))
     assert np.isfinite(flow).all() and fences and np.isnan(fences).all()
+
+
+@settings(max_examples=60)
+@given(st.integers(1, 50), st.integers(1, 9), st.sampled_from([0.02, 0.1, 3, 8000, 1e6]), st.booleans())
+def test_the_quick_encoder_gives_the_same_bytes(width, height, size, halves):
+    flow = np.random.default_rng(width).normal(0, size, (height, width, 2)).astype(np.float32)
+    flow = np.rint(flow * 64) / 64 if halves else flow
+    level = farneback._Level(flow[..., 0], 1, USUAL)
+    level.flow[:] = flow.transpose(2, 0, 1)
+    assert level.encoded() == encode_flow(flow)
 
 
 def test_a_frame_of_another_shape_is_refused():

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.flow import encode_flow
+from faceshard.flow import assemble_flow, encode_flow
 from schemas.sections.flow import FlowRecipe
 from workers.decode.picture import Pixels
 from workers.flow import LANES
@@ -34,8 +34,7 @@ class FlowStream:
 
     def push(self, grey: Pixels) -> bytes | None:
         """The encoded flow from the frame before to this [height, width] uint8 one. None at first."""
-        flow = self.advance(grey)
-        return None if flow is None else encode_flow(flow)
+        return None if self.advance(grey) is None else self._levels[-1].encoded()
 
     def advance(self, grey: Pixels) -> Floats | None:
         """The same as float32 [height, width, 2], a view that the next frame overwrites."""
@@ -82,6 +81,10 @@ class _Level:
         fit, window = _fit_taps(recipe), _window_taps(recipe, pitch)
         self._memory += [fit, window]
 
+        self._codes = self._zeros(height, stride // 4).view(np.uint8).ravel()[: height * width]
+        self._large, self._counts = self._zeros(2, height * stride), self._zeros(2)
+        arrays: list[Pixels] = [flow, self._codes, self._large, self._counts]
+        self._packing = (*(array.ctypes.data for array in arrays), width, height, stride)
         self._source = picture.ctypes.data
         arrays = [self._zeros(3, stride + 2 * LANES), fit]
         self._expanding = (*(array.ctypes.data for array in arrays), width, height, stride, recipe.poly_n)
@@ -118,6 +121,14 @@ class _Level:
                 cv2.resize(source, self._size, target)
         self._kernel.refine(self._old, self._new, *self._refining)
         return self.flow
+
+    def encoded(self) -> bytes:
+        self._kernel.pack(*self._packing)
+        in_x, in_y = self._counts.astype(int)
+        if in_x < 0:
+            return encode_flow(self.flow.transpose(1, 2, 0))
+        large = np.concatenate([self._large[0, :in_x], self._large[1, :in_y]])
+        return assemble_flow(self._codes.reshape(self.flow.shape[1:]), large)
 
 
 def _scales(grey: Pixels, recipe: FlowRecipe) -> list[float]:

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="untyped-decorator"
-"""The inner loops of Farneback's method, sixteen pixels at a time. Only `native.py` imports this.
+"""The inner loops of Farneback's method, sixteen pixels at a time.
 
 Arrays are bare pointers that `farneback.py` sizes. Each row is `stride` long, a multiple of
 `LANES`, and what lies past `width` in it is finite and unused. An expansion is [height, 5, stride]:
@@ -25,6 +25,7 @@ from workers.flow.lanes import (
     store,
     where,
     whole,
+    with_next_fourteen,
     with_next_two,
 )
 
@@ -33,10 +34,10 @@ Lanes = Any
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
 """With these the code has no way to raise, so none of it calls back into Python."""
 _UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
-_inlined = numba.njit(**OPTIONS, **_UNWRAPPED)
+inlined = numba.njit(**OPTIONS, **_UNWRAPPED)
 
 
-@_inlined
+@inlined
 def _extend(rows: Array, count: int, pitch: int, width: int, reach: int) -> None:
     """Repeats each row's first and last value for at least `reach` places."""
     for row in range(count):
@@ -85,7 +86,7 @@ def expand(
             _put(at(out, 5 * y * stride + x), stride, (bx * 0.5, by * 0.5, axx * 0.5, ayy * 0.5, axy * 0.25))
 
 
-@_inlined
+@inlined
 def _get(array: Array, pitch: int) -> Any:
     return (
         load(array, 0),
@@ -96,7 +97,7 @@ def _get(array: Array, pitch: int) -> Any:
     )
 
 
-@_inlined
+@inlined
 def _put(array: Array, pitch: int, five: Any) -> None:
     store(array, 0, five[0])
     store(array, pitch, five[1])
@@ -105,7 +106,7 @@ def _put(array: Array, pitch: int, five: Any) -> None:
     store(array, 4 * pitch, five[4])
 
 
-@_inlined
+@inlined
 def _add(five: Any, weight: Lanes, array: Array, pitch: int) -> Any:
     """`five` plus `weight` times the same place in five rows."""
     return (
@@ -117,12 +118,12 @@ def _add(five: Any, weight: Lanes, array: Array, pitch: int) -> Any:
     )
 
 
-@_inlined
+@inlined
 def _nearest(value: float) -> int:
     return int(value + (0.5 if value > 0 else -0.5))
 
 
-@_inlined
+@inlined
 def _sample(
     terms: Array, spare: Array, stride: int, x: int, to_x: Lanes, to_y: Lanes, inside: Lanes, guess: Any
 ) -> Any:
@@ -158,7 +159,7 @@ def _sample(
     return five
 
 
-@_inlined
+@inlined
 def _equations(
     old: Array, new: Array, dx: Lanes, dy: Lanes, weight: Lanes, spare: Array,
     x: int, y: int, width: int, height: int, stride: int, guess: Any,
@@ -178,14 +179,27 @@ def _equations(
     return gxx, gyy, gxy, fma(axx, bx, axy * by), fma(ayy, by, axy * bx)
 
 
-@_inlined
+@inlined
 def _solve(sums: Array, pitch: int, taps: Array, count: int, flow: Array, plane: int, width: int) -> None:
-    """A row of flow. `taps` is [count, 2]: the offset in `sums` and the weight of each part of the window."""
+    """A row of flow. `taps` is [count, 2]: the offset in `sums` and the weight of each part of the window.
+
+    With no `count` the window is the usual box of 15, which is summed in registers.
+    """
     zero = spread(0)
     for x in range(0, width, LANES):
-        five = (zero, zero, zero, zero, zero)
-        for tap in range(count):
-            five = _add(five, spread(taps[2 * tap + 1]), at(sums, x + int(taps[2 * tap])), pitch)
+        if count:
+            five = (zero, zero, zero, zero, zero)
+            for tap in range(count):
+                five = _add(five, spread(taps[2 * tap + 1]), at(sums, x + int(taps[2 * tap])), pitch)
+        else:
+            left, right = _get(at(sums, x - 7), pitch), _get(at(sums, x - 7 + LANES), pitch)
+            five = (
+                with_next_fourteen(left[0], right[0]) * taps[1],
+                with_next_fourteen(left[1], right[1]) * taps[1],
+                with_next_fourteen(left[2], right[2]) * taps[1],
+                with_next_fourteen(left[3], right[3]) * taps[1],
+                with_next_fourteen(left[4], right[4]) * taps[1],
+            )
         gxx, gyy, gxy, hx, hy = five
         # Along a straight edge the determinant is rounding noise, which must not be divided by.
         inverse = 1 / (larger(fma(gxx, gyy, gxy * gxy * -1), gxx * gyy * 1e-6) + 1e-3)
@@ -209,6 +223,7 @@ def refine(
     """
     reach, size, margin = side // 2, 5 * stride, (pitch - stride) // 2
     lap, spare, sums = at(ring, (side + 1) * size), at(ring, (side + 2) * size), at(sums, margin)
+    count = 0 if side == 15 and not gaussian else count
     for _ in range(iterations):
         slot = before = 0
         for step in range(height + 2 * reach):
@@ -233,8 +248,9 @@ def refine(
                     store(ring, place, load(ring, place) + load(ring, place + size))
             if step >= 2 * reach:
                 _extend(sums, 5, pitch, width, reach)
-                for x in range(-margin, 5 * pitch - margin, LANES):
-                    store(sums, 5 * pitch + x, with_next_two(load(sums, x), load(sums, x + LANES)))
+                if count and not gaussian:
+                    for x in range(-margin, 5 * pitch - margin, LANES):
+                        store(sums, 5 * pitch + x, with_next_two(load(sums, x), load(sums, x + LANES)))
                 _solve(
                     sums, pitch, taps, count, at(flow, (step - 2 * reach) * stride), height * stride, width
                 )
@@ -242,7 +258,7 @@ def refine(
         gain = numba.float32(1)
 
 
-@_inlined
+@inlined
 def _weigh_down(ring: Array, slot: int, side: int, taps: Array, sums: Array, stride: int, pitch: int) -> None:
     zero = spread(0)
     for x in range(0, stride, LANES):

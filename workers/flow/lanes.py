@@ -7,6 +7,7 @@ is always vector code, and adds in the same order whatever the width of the regi
 
 import operator
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -162,10 +163,28 @@ def whole(builder: Any, value: Any) -> Any:
 @_operation(_LANES, _LANES, _LANES)
 def with_next_two(builder: Any, value: Any, following: Any) -> Any:
     """Each lane plus the two after it. The last two lanes reach into `following`."""
-    one, two = (builder.shuffle_vector(value, following, _INTS(list(range(k, k + LANES)))) for k in (1, 2))
-    return builder.fadd(builder.fadd(value, one), two)
+    return _sum_of_shifts(builder, value, following, (0, 1, 2))
+
+
+@_operation(_LANES, _LANES, _LANES)
+def with_next_fourteen(builder: Any, value: Any, following: Any) -> Any:
+    threes = [_sum_of_shifts(builder, part, following, (0, 1, 2)) for part in (value, following)]
+    return _sum_of_shifts(builder, threes[0], threes[1], (0, 3, 6, 9, 12))
+
+
+def _sum_of_shifts(builder: Any, value: Any, following: Any, shifts: tuple[int, ...]) -> Any:
+    moved = [builder.shuffle_vector(value, following, _INTS(list(range(k, k + LANES)))) for k in shifts]
+    return reduce(builder.fadd, moved)
 
 
 @_operation(types.boolean, _MASK)
 def anywhere(builder: Any, mask: Any) -> Any:
     return _llvm(builder, f"vector.reduce.or.v{LANES}i1", ir.IntType(1), mask)
+
+
+@_operation(types.none, ARRAY, types.intp, _LANES)
+def store_bytes(builder: Any, array: Any, offset: Any, value: Any) -> None:
+    """Whole numbers from 0 to 255, at an offset in bytes."""
+    small = builder.trunc(builder.fptosi(value, _INTS), ir.VectorType(ir.IntType(8), LANES))
+    address = builder.gep(builder.bitcast(array, ir.IntType(8).as_pointer()), [offset])
+    builder.store(small, builder.bitcast(address, small.type.as_pointer()), align=1)

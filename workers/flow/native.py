@@ -1,4 +1,4 @@
-"""Turns `kernel.py` into machine code for this CPU, keeps it on disk, and loads it.
+"""Turns the kernel into machine code for this CPU, keeps it on disk, and loads it.
 
 numba's own cache is not used. It numbers its files, so two kinds of CPU that share a folder can
 get each other's code, and reading it means importing numba, which takes longer than most clips.
@@ -17,18 +17,18 @@ import llvmlite.binding as llvm
 from platformdirs import user_cache_path
 
 _HERE = Path(__file__).parent
-_SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii"}  # pointer, integer, float
+_SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii", "pack": "ppppiii"}
 _C_TYPES = {"p": ctypes.c_void_p, "i": ctypes.c_ssize_t, "f": ctypes.c_float}
 
 
 class Kernel:
-    """The functions of `kernel.py`, which take addresses for arrays."""
+    """The functions of `kernel.py` and `pack.py`, which take addresses for arrays."""
 
     def __init__(self, code: bytes) -> None:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine(*host()))
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self.expand, self.refine = (
+        self.expand, self.refine, self.pack = (
             ctypes.CFUNCTYPE(None, *(_C_TYPES[letter] for letter in letters))(
                 self._engine.get_function_address(name)
             )
@@ -38,7 +38,10 @@ class Kernel:
 
 @cache
 def load_kernel() -> Kernel:
-    sources = [(_HERE / name).read_bytes() for name in ("kernel.py", "lanes.py", "native.py")]
+    sources = [
+        (_HERE / name).read_bytes()
+        for name in ("kernel.py", "pack.py", "lanes.py", "native.py", "__init__.py")
+    ]
     key = repr((sources, llvmlite.__version__, llvm.get_process_triple(), host()))
     name = f"farneback-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
     paths = [folder / name for folder in cache_folders()]
@@ -89,13 +92,14 @@ def compiled() -> llvm.ModuleRef:
     """The kernel as optimised LLVM code, which calls neither Python nor numba."""
     import numba
 
-    from workers.flow import kernel, lanes
+    from workers.flow import kernel, lanes, pack
 
     kinds = {"p": lanes.ARRAY, "i": numba.intp, "f": numba.float32}
     module = llvm.parse_assembly("")
-    for name, letters in _SIGNATURES.items():
-        signature = numba.void(*(kinds[letter] for letter in letters))
-        function = numba.cfunc(signature, **kernel.OPTIONS)(getattr(kernel, name))
+    for source in (kernel.expand, kernel.refine, pack.pack):
+        name = source.__name__
+        signature = numba.void(*(kinds[letter] for letter in _SIGNATURES[name]))
+        function = numba.cfunc(signature, **kernel.OPTIONS)(source)
         part = llvm.parse_assembly(function.inspect_llvm())
         for defined in part.functions:
             if defined.name == function.native_name:
