@@ -117,11 +117,6 @@ class Aligner:
         return Crop(face, transform, *pictures, quality=quality)
 
 
-def similarity_transform(points: NDArray[np.float64], template: NDArray[np.float64]) -> Affine:
-    """The rotation, scale and shift that take [n, 2] `points` closest to `template`."""
-    return Similarity.fit(as_complex(points), as_complex(template)).matrix
-
-
 def encode(pixels: Pixels, recipe: FaceRecipe | ClipRecipe) -> bytes:
     if recipe.format == "png":
         return cv2.imencode(".png", pixels)[1].tobytes()

@@ -22,7 +22,7 @@ _SCHEMA = tables.schema_of(column for column in tables.FACES if column.name in _
 class StoredFaces:
     """The faces of some sources of a part, without their pictures, by the sources' present names."""
 
-    def __init__(self, store: Store, keep: Keep, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, store: Store, keep: Keep, tick: Callable[[], None]) -> None:
         assert keep.sources
         ledger, faces = keep.part.of("ledger"), keep.part.of("faces")
         check_sound(store, (*ledger, *faces), tick)

@@ -51,9 +51,7 @@ def segment_count(media: Media, job: Job) -> int:
     return 1
 
 
-def run_segment(
-    task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool = False
-) -> SegmentResult:
+def run_segment(task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool) -> SegmentResult:
     identity = json.dumps([task.source.name, task.source.size, task.source.stamp, task.number, job.made_with])
     receipt = f"{layout.RECEIPTS}/{job.version}/{hashlib.sha256(identity.encode()).hexdigest()}.segment"
     if result := _adopted(job.store, receipt, meter):

@@ -6,6 +6,8 @@ from pydantic import ValidationInfo, field_validator
 
 from schemas.sections.base import MOVING, Float, Int, Section, Word, setting
 
+_SECONDS = 10.0
+
 
 class ClipRecipe(Section):
     mode: Annotated[Literal["none", "random", "windows", "faces"], Word] = setting(
@@ -13,7 +15,7 @@ class ClipRecipe(Section):
         "`random`: one clip a video. `windows`: the whole video. `faces`: windows along each track",
         redoes=MOVING,
     )
-    seconds: Float = setting(10.0, "A clip's length", redoes=MOVING, ge=0.01, le=600)
+    seconds: Float = setting(_SECONDS, "A clip's length", redoes=MOVING, ge=0.01, le=600)
     frames: Int | None = setting(
         None, "A clip's length in frames, instead of `clips.seconds`", redoes=MOVING, ge=1, le=20_000
     )
@@ -35,13 +37,22 @@ class ClipRecipe(Section):
     format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`", redoes=MOVING)
     quality: Int = setting(95, "Of JPEG", redoes=MOVING, ge=1, le=100)
 
+    @field_validator("frames")
+    @classmethod
+    def _is_the_only_length(cls, frames: int | None, info: ValidationInfo) -> int | None:
+        if frames and info.data.get("seconds", _SECONDS) != _SECONDS:
+            raise ValueError(
+                "and clips.seconds both give a clip's length. Set clips.frames=null to use seconds"
+            )
+        return frames
+
     @field_validator("hop")
     @classmethod
     def _covers_every_frame(cls, hop: float | None, info: ValidationInfo) -> float | None:
         if hop is None:
             return None
         if info.data.get("mode") == "random":
-            raise ValueError("means nothing for one random clip. Set clips.mode=windows, or leave it out")
+            raise ValueError("means nothing for one random clip. Set clips.mode=windows, or clips.hop=null")
         unit = "frames" if info.data.get("frames") else "seconds"
         if hop > info.data.get(unit, hop):
             raise ValueError(f"is longer than clips.{unit} ({info.data[unit]:g}), so frames would be missed")

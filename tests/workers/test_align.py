@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from schemas.sections.faces import ARCFACE_112, FaceRecipe
 from tests import assets, media
-from workers.align import crop_faces, similarity_transform
+from workers.align import crop_faces
 from workers.decode.picture import Frame, Orientation, Picture, StoredArray
+from workers.similarity import Similarity, as_complex
 from workers.track.find import Sighting
 
 TEMPLATE = np.array(ARCFACE_112)
@@ -43,7 +44,7 @@ def test_transform_is_insightfaces(insightface, seed, size, mirrored):
     scale = random.uniform(0.1, 8)
     points = placed(scale, *random.uniform(-180, 180, 3)) + random.normal(0, 4 * scale, (5, 2))
     points[:, 0] *= -1 if mirrored else 1
-    ours = similarity_transform(points, np.array(FaceRecipe(size=size).template_points))
+    ours = Similarity.fit(as_complex(points), as_complex(FaceRecipe(size=size).template_points)).matrix
     assert ours == pytest.approx(insightface.estimate_norm(points, size), rel=1e-3, abs=1e-3)
 
 

@@ -118,9 +118,10 @@ def test_the_start_is_the_same_for_ever_and_follows_seed_and_source():
         ({"hop": 200}, r"longer than clips.seconds \(10\)"),
         ({"frames": 30, "hop": 31}, r"longer than clips.frames \(30\)"),
         ({"frames": 30, "hop": 1.5}, "whole number"),
+        ({"frames": 30, "seconds": 2}, "both give"),
         ({"mode": "random", "hop": 5}, "clips.mode=windows"),
     ],
 )
-def test_a_hop_that_makes_no_sense(clips, cause):
+def test_lengths_that_make_no_sense(clips, cause):
     with pytest.raises(ValueError, match=cause):
         recipe(**clips)

@@ -56,7 +56,7 @@ def link_tracks(frames: Iterable[CroppedFrame], recipe: TrackRecipe) -> Iterator
 
 
 def link_sightings(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[TrackedFrame]:
-    """The same tracks before cropping. That holds pixels for as long as a track is in doubt."""
+    """The same tracks before cropping. That holds pixels while a track is in doubt."""
     for each, places in _link(((s, s.frame.time, s.cut, list(s.faces)) for s in sightings), recipe):
         yield TrackedFrame(each.frame, each.cut, {track: each.faces[place] for track, place in places}, {})
 
