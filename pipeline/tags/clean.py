@@ -9,6 +9,9 @@ from pipeline.tags.mapping import Rules
 from pipeline.tags.suggest import suggestions
 from schemas.sections.tags import TagRecipe
 
+Distinct = tuple[str, ...]
+"""Tags, sorted and without repeats. A set takes four times the memory."""
+
 _LISTED = 30
 
 
@@ -24,7 +27,7 @@ class Cleaned(NamedTuple):
 
 
 def clean(
-    task: str, raw: Mapping[str, frozenset[str]], rules: Rules, recipe: TagRecipe, counted: Container[str]
+    task: str, raw: Mapping[str, Distinct], rules: Rules, recipe: TagRecipe, counted: Container[str]
 ) -> Cleaned:
     """A video counts once for a tag, however often it was given, and only if it is among the `counted`."""
     videos = [tags for name, tags in raw.items() if name in counted]
@@ -53,14 +56,14 @@ def clean(
         which = listed([f"{tag} -> {meant} ({kind})" for tag, meant, kind in likely])
         notes.append(f"{task}: these may be the same, and tags.map can merge them: {which}.")
 
-    final = {tags: sorted(tag for tag in labels if tag in kept) for tags, labels in mapped.items()}
+    final = {tags: [tag for tag in labels if tag in kept] for tags, labels in mapped.items()}
     return Cleaned({name: final[tags] for name, tags in raw.items()}, kept, notes)
 
 
-def _mapped(tags: frozenset[str], rules: Rules) -> frozenset[str]:
+def _mapped(tags: Distinct, rules: Rules) -> Distinct:
     if rules.keys().isdisjoint(tags):
         return tags
-    return frozenset(label for tag in tags for label in rules.get(tag, [tag]))
+    return tuple(sorted({label for tag in tags for label in rules.get(tag, [tag])}))
 
 
 def listed(items: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from faceshard.errors import UsageError
 from faceshard.vocabulary import TAG_TASKS
 from pipeline.labels.sources import Matcher
-from pipeline.tags.clean import Cleaned, clean, listed
+from pipeline.tags.clean import Cleaned, Distinct, clean, listed
 from pipeline.tags.files import read_tagged
 from pipeline.tags.mapping import Rules, read_map
 from schemas.sections.tags import TagRecipe
@@ -24,7 +24,7 @@ class Tags:
         without_source: the file's names that match no source.
     """
 
-    raw: Mapping[str, Mapping[str, frozenset[str]]]
+    raw: Mapping[str, Mapping[str, Distinct]]
     rules: Mapping[str, Rules]
     recipe: TagRecipe
     counted: Container[str]
@@ -68,8 +68,8 @@ def read_tags(path: Path, recipe: TagRecipe, sources: Mapping[str, Source]) -> T
     rules = read_map(Path(recipe.map).expanduser()) if recipe.map else {}
     matcher, unused = Matcher(sources), set[str]()
     matches: dict[str, Source | None] = {}
-    raw: dict[str, dict[str, frozenset[str]]] = {task: {} for task in TAG_TASKS}
-    shared: dict[frozenset[str], frozenset[str]] = {}  # most videos have the same tags as some other
+    raw: dict[str, dict[str, Distinct]] = {task: {} for task in TAG_TASKS}
+    shared: dict[Distinct, Distinct] = {}  # most videos have the same tags as some other
     for line, name, task, tags in read_tagged(path, unused):
         if name not in matches:
             try:
@@ -77,7 +77,7 @@ def read_tags(path: Path, recipe: TagRecipe, sources: Mapping[str, Source]) -> T
             except UsageError as error:
                 raise UsageError(f"{path}, line {line}: {error}") from None
         if tags is not None and (source := matches[name]):
-            both = raw[task].get(source.name, frozenset()).union(tags)
+            both = tuple(sorted({*raw[task].get(source.name, ()), *tags}))
             raw[task][source.name] = shared.setdefault(both, both)
 
     if not matches:
