@@ -86,6 +86,19 @@ def test_what_decord_cannot_read_is_named(tmp_path):
     assert not re.search(r"\d\d:\d\d", str(caught.value))
 
 
+def test_an_error_part_way_reads_the_same_every_time(tmp_path):
+    path = media.write_video(tmp_path / "a.mp4")
+    data, (start, size) = bytearray(path.read_bytes()), media.packet_spans(path)[44]
+    data[start : start + size] = b"\xff" * size
+    try:
+        video, frames = read(io.BytesIO(data))
+        cause = video.damage
+        assert len(frames) < 48
+    except BadSource as error:  # decord's thread may reach the damage before the first frame is taken
+        cause = str(error)
+    assert cause == "decord cannot read it (Thread worker: Error sending packet.)"
+
+
 def test_a_playlist_opens_nothing_even_if_it_passes_for_a_video(tmp_path):
     asked = []
 

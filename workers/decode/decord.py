@@ -29,6 +29,8 @@ from workers.decode.video import Video
 from workers.limits import BadSource
 
 _SCRIPT = Path(__file__).with_name("decord_process.py")
+# The time of day, the line of decord's source and its assertion, and our name for the file.
+_NOISE = re.compile(r"\[[\d:]+\] \S+: |Check failed: .*? vs\. \S+ | /dev/fd/\d+\.*")
 
 
 def check_installed() -> None:
@@ -69,7 +71,7 @@ class DecordVideo:
                 self.size = message.shape[1], message.shape[0]
                 yield Frame(index, time, Picture.of(cv2.cvtColor(message, cv2.COLOR_RGB2BGR)))
         if isinstance(message, str):
-            cause = re.sub(r"^\[.*?\] \S+: | /dev/fd/\d+\.*", "", message.splitlines()[0])
+            cause = _NOISE.sub("", message.splitlines()[0])
             self.damage = f"decord cannot read it ({cause})"
             if self.size == (0, 0):
                 raise BadSource(self.damage)
