@@ -93,7 +93,8 @@ def test_the_demo_without_weights_says_so_and_shows_its_videos(tmp_path):
     result = cli("demo", "--out", tmp_path / "demo")
     assert result.status == 0
     assert all(
-        words in result.out for words in ("No faces were detected", FILE, "make demo MODELS=DIR", "sway.mp4")
+        words in result.out
+        for words in ("No faces were detected", FILE, "make demo MODELS=DIR", "report.html")
     )
     assert len(list(tmp_path.glob("demo/videos/*.mp4"))) == 3
 

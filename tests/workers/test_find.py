@@ -16,7 +16,6 @@ from workers.decode.picture import Frame, Picture
 from workers.decode.video import Video
 from workers.detect.faces import LANDMARKS, SCORE, overlap, side
 from workers.detect.load import load_detector
-from workers.detect.model import DetectorModel
 from workers.detect.runtime import CPU, CUDA
 from workers.extract import face_frames
 from workers.meter import Meter
@@ -104,9 +103,10 @@ def test_a_track_ends_at_a_cut_even_if_the_next_face_is_in_the_same_place(detect
     assert tracks(run(Scenes(pictures), detector, search=search)) == [[0]] * 9 + [[1]] * 7
 
 
-def test_batches_of_fixed_shape_give_the_cpus_results(weights, detector, monkeypatch):
+def test_batches_of_fixed_shape_give_the_cpus_results(model, detector, monkeypatch):
     pictures = Scenes([scene(SMALL, (100 + n, 130, 80), (370, 130 + n, 60)) for n in range(30)])
     expected = run(pictures, detector)
+    fed_as_a_gpu = load_detector(model, replace(CUDA, name=CPU.name, options={}))
     shapes, real_run = set(), ort.InferenceSession.run
 
     def recorded(session, names, inputs):
@@ -114,10 +114,7 @@ def test_batches_of_fixed_shape_give_the_cpus_results(weights, detector, monkeyp
         return real_run(session, names, inputs)
 
     monkeypatch.setattr(ort.InferenceSession, "run", recorded)
-    batched = run(
-        pictures,
-        load_detector(DetectorModel("RetinaFace", weights), replace(CUDA, name=CPU.name, options={})),
-    )
+    batched = run(pictures, fed_as_a_gpu)
     assert max(shape[0] for shape in shapes) == 32
     assert {shape[0] for shape in shapes} <= set(CUDA.batch_sizes)
     assert tracks(batched) == tracks(expected) == [[0, 1]] * 30
