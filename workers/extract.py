@@ -94,12 +94,6 @@ def source_features(source: Source, recipe: Recipe, embedder: Embedder, meter: M
     return features.features()
 
 
-def face_frames(media: Media, detector: Detector, recipe: Recipe, meter: Meter) -> Iterator[CroppedFrame]:
-    """Every frame, in order, with its faces cropped and linked into tracks, but not smoothed."""
-    cropped = cropped_frames(meter.timed("decode", media.frames()), detector, recipe, meter)
-    return _linked(cropped, media, recipe, meter)
-
-
 def cropped_frames(
     frames: Iterable[Frame], detector: Detector | None, recipe: Recipe, meter: Meter
 ) -> Iterator[CroppedFrame]:

@@ -17,8 +17,9 @@ from workers.decode.video import Video
 from workers.detect.faces import LANDMARKS, SCORE, overlap, side
 from workers.detect.load import load_detector
 from workers.detect.runtime import CPU, CUDA
-from workers.extract import face_frames
+from workers.extract import cropped_frames
 from workers.meter import Meter
+from workers.track.link import link_tracks, number_faces
 
 SMALL = (480, 270)
 
@@ -32,7 +33,9 @@ class Scenes:
 
 
 def run(source, detector, **settings):
-    return list(face_frames(source, detector, Recipe(detector=settings), Meter()))
+    recipe = Recipe(detector=settings)
+    cropped = cropped_frames(source.frames(), detector, recipe, Meter())
+    return list(number_faces(cropped) if isinstance(source, Photo) else link_tracks(cropped, recipe.tracks))
 
 
 def tracks(frames):
