@@ -12,26 +12,23 @@ from faceshard.errors import FaceshardError
 from faceshard.manifest import Manifest, Part
 from pipeline import fingerprint, guard
 from pipeline.commit import commit, publish, tidy, with_every_table
-from pipeline.dedup.references import reference_digest
 from pipeline.discover import discover
 from pipeline.execute.executor import Executor, RunOptions
 from pipeline.execute.packing import extract_tasks, hash_tasks
 from pipeline.findings import read_findings
 from pipeline.forgotten import Forgotten
-from pipeline.marks.given import read_given
-from pipeline.marks.plan import Duplicates, MarkPlan, plan_marks
+from pipeline.marks.marker import Marker
+from pipeline.marks.plan import MarkPlan
 from pipeline.merge import plan_merges
 from pipeline.models import JobModels
 from pipeline.plan import Plan, Planner
 from pipeline.progress import say
 from pipeline.report import Report, count_sources, now, read_problems
-from pipeline.state import State, read_ledger, read_state
+from pipeline.state import State, read_state
 from pipeline.summary import describe_changes
 from schemas.recipe import Recipe
 from workers.store.locate import open_store
 from workers.tasks import Job, Repack, Task
-
-_EXAMPLES = 20
 
 
 @dataclass(frozen=True)
@@ -60,23 +57,17 @@ class _Run:
     def __init__(self, request: Request) -> None:
         self._began = time.monotonic()
         self._request = request
-        self._weights = JobModels(request.recipe, request.models)
+        self._models = JobModels(request.recipe, request.models)
         self._store = open_store(request.out)
         self._report = Report(self._store.location)
         self._is_new = not self._store.is_dataset()
         self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
-        self._executor = Executor(request.run, self._weights.fetch, self._found.samples)
+        self._executor = Executor(request.run, self._models.fetch, self._found.samples)
         if self._is_new and not self._found.sources:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
-        if request.recipe.dedup.enabled and request.recipe.dedup.reference:
-            reference_digest(
-                request.recipe.dedup.reference, request.recipe.dedup
-            )  # refuses a missing folder early
-        self._given = given = read_given(request.recipe, self._found.sources)
-        if given.labels and request.recipe.join.own_landmarks and request.recipe.needs_detector:
-            self._found.sources |= given.labels.with_own_landmarks(self._found.sources)
+        self._marker = Marker(request.recipe, self._found, self._report)
 
     def rehearse(self) -> tuple[Report, Plan]:
         state = read_state(self._store)
@@ -91,7 +82,7 @@ class _Run:
         return self._report, plan
 
     def build(self) -> Report:
-        guard.check_labels_match(self._given, self._request.recipe, self._found)
+        self._marker.check_any_match()
         if self._is_new:
             self._executor.prepare()  # before a folder appears that could never be filled
         report = self._report
@@ -154,8 +145,8 @@ class _Run:
         self._describe(manifest)
 
     def _job(self, state: State) -> Job:
-        recipe, shape = self._request.recipe, self._given.shape
-        made_with = fingerprint.made_with(recipe, self._weights.sha256, shape)
+        recipe, shape = self._request.recipe, self._marker.given.shape
+        made_with = fingerprint.made_with(recipe, self._models.sha256, shape)
         return Job(self._store, state.latest + 1, recipe, made_with, shape)
 
     def _plan(self, state: State, job: Job) -> Plan:
@@ -175,17 +166,14 @@ class _Run:
         report.changes, report.resumed = plan.changes, plan.resumed
         report.skipped_files, report.forgotten_files = found.skipped, len(erased) + len(erased_copies)
         report.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
-        report.labels_without_source, examples = self._given.without_source
-        report.sources_without_labels = len(self._given.unlabelled)
-        report.examples = {"no source": examples[:_EXAMPLES], "no labels": self._given.unlabelled[:_EXAMPLES]}
         if state.head:
-            report.reasons = fingerprint.differences(state.head, request.recipe, self._weights.sha256)
+            report.reasons = fingerprint.differences(state.head, request.recipe, self._models.sha256)
         return plan
 
     def _guard(self, plan: Plan, state: State) -> None:
         if not self._request.force:
             guard.check_removals(plan, state, self._found)
-            guard.check_labels_stay(self._given, state)
+            guard.check_labels_stay(self._marker.given, state)
 
     def _is_current(self, state: State, plan: Plan) -> bool:
         work = plan.copies or plan.recrops or plan.extract or plan.changes or plan.resumed
@@ -202,18 +190,7 @@ class _Run:
         return [*plan.kept, *done.parts]
 
     def _marks(self, job: Job, state: State, parts: list[Part]) -> MarkPlan:
-        known = {part.id: rows for part, rows in state.parts}
-        ledgers = self._store.each(lambda part: known.get(part.id) or read_ledger(self._store, part), parts)
-        duplicates = Duplicates()
-        if job.recipe.dedup.enabled:
-            from pipeline.marks.duplicates import decide_duplicates
-
-            embed = partial(self._executor.run, job, label="Reading the references")
-            duplicates = decide_duplicates(
-                job, state, parts, {*self._found.sources} - {*self._given.unlabelled}, embed
-            )
-            self._report.unreadable_references = list(duplicates.unreadable_references)
-        return plan_marks(job, list(zip(parts, ledgers, strict=True)), self._given, duplicates)
+        return self._marker.plan(job, state, parts, partial(self._executor.run, job, label="References"))
 
     def _count_marks(self, plan: Plan, marks: MarkPlan) -> None:
         plan.fates = dict.fromkeys(marks.changed, "relabelled") | plan.fates
@@ -222,8 +199,6 @@ class _Run:
         self._report.label_notes = marks.notes
 
     def _manifest(self, job: Job, parts: list[Part], marks: MarkPlan) -> Manifest:
-        labels = self._given.labels
-        orphans = labels.orphan_rows(job.recipe.splits) if labels else None
         return Manifest(
             version=job.version,
             created=now(),
@@ -231,14 +206,14 @@ class _Run:
             built_by={
                 "faceshard": __version__,
                 "algorithm": str(fingerprint.ALGORITHM),
-                "model_sha256": self._weights.sha256,
+                "model_sha256": self._models.sha256,
                 **marks.digests,
             },
             roots=[guard.root_mark(root) for root, count in self._found.roots.items() if count],
             counts=count_sources(parts, self._report.problems),
             changes=self._report.changes,
             reasons=self._report.reasons,
-            parts=with_every_table(job, self._given.shape.tables, parts, orphans),
+            parts=with_every_table(job, self._marker.given.shape.tables, parts, self._marker.orphans()),
             vocabularies=marks.vocabularies,
             label_notes=marks.notes,
         )

@@ -46,5 +46,5 @@ def _fail(message: str, status: int) -> int:
 
 
 def _stopped(number: int) -> int:
-    print("Stopped. The dataset is intact, and the same command resumes the work.", file=sys.stderr)
+    print("Stopped. The dataset is intact, and a build resumes where it was.", file=sys.stderr)
     return 128 + number

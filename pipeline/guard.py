@@ -4,12 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection
 
-from faceshard.errors import FaceshardError, UsageError
+from faceshard.errors import FaceshardError
 from pipeline.discover import Discovery
 from pipeline.marks.given import Given
 from pipeline.plan import Plan
 from pipeline.state import State
-from schemas.recipe import Recipe
 
 _SUSPECT_IN_ONE_FOLDER = 10
 
@@ -46,15 +45,6 @@ def check_removals(plan: Plan, state: State, found: Discovery) -> None:
 def check_labels_stay(given: Given, state: State) -> None:
     if not given and state.head and state.head.built_by.get("labels"):
         raise CommitRefusedError("the dataset has labels, and this run has no --labels")
-
-
-def check_labels_match(given: Given, recipe: Recipe, found: Discovery) -> None:
-    if given and found.sources and len(given.unlabelled) == len(found.sources):
-        key, source = next(iter(given.without_source[1]), "nothing"), given.unlabelled[0]
-        raise UsageError(
-            f"No label in {recipe.labels.path} belongs to a source. The labels name {key}, and the sources "
-            f"are such as {source}. Check both paths and labels.format ({recipe.labels.format})."
-        )
 
 
 def check_failures(plan: Plan, state: State, failed: Collection[str]) -> None:

@@ -22,8 +22,11 @@ class JobModels:
         self.sha256 = self._weights.sha256 if self._weights else ""
 
     def fetch(self) -> "ModelFiles":
+        from workers.decode.decord import check_installed
         from workers.models import ModelFiles
 
+        if self._recipe.decode.decoder == "decord":
+            check_installed()
         return ModelFiles(
             self._weights.load() if self._weights else None,
             embedding_model(self._folder) if self._recipe.dedup.enabled else None,

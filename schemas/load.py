@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from faceshard.errors import UsageError
 from schemas.recipe import Recipe
 from schemas.recipe import settings as every_setting
+from schemas.sections.detector import FAMILY_OF, as_name
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _MAX_BYTES = 1_000_000
@@ -32,6 +33,9 @@ def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Re
         if not equals:
             raise UsageError(f"--set {setting}: write KEY=VALUE, such as --set faces.size=96.")
         given = _flat({key: _parse(text, f"--set {setting}")}, f"--set {setting}")
+        named = as_name(str(given.get("detector.model"))) in FAMILY_OF
+        if named and origins.get("detector.family") == str(path):
+            del values["detector.family"], origins["detector.family"]  # the model's name implies its own
         values |= given
         origins |= dict.fromkeys(given, f"--set {setting}")
 

@@ -11,7 +11,9 @@ class JoinRecipe(Section):
         None, "A file that says [whose labels they are](joining.md#the-right-person)", path=True
     )
     own_landmarks: bool = setting(False, "Align a photo on the dataset's own landmarks, where it has them")
-    max_surplus: Int = setting(2, "By how many a video's labels and frames may differ in count", ge=0, le=1000)
+    max_surplus: Int = setting(
+        2, "By how many a video's labels and frames may differ in count", ge=0, le=1000
+    )
 
 
 class SplitRecipe(Section):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from tests import media
+from tests.assets import MODELS
 from tests.helpers import (
     ROOT,
     build,
@@ -133,3 +134,14 @@ def test_a_cluster_that_is_not_there(archive, out, quiet_ray):
     output = process.communicate(timeout=60)[0]
     assert (process.returncode, "Traceback" in output) == (1, False), output
     assert "Ray could not be reached at 127.0.0.1" in output
+
+
+def test_doctor_checks_every_node(cluster, archive):
+    cluster.ask(add=True, gpus=1)  # as far as Ray knows
+    code = "import sys, pipeline.entry; sys.exit(pipeline.entry.main())"
+    words = ["doctor", archive / "a.mp4", "--models", MODELS, "--address", cluster.address]
+    process = start([sys.executable, "-c", code, *words], archive, **cluster.environment)
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == 1, output
+    assert output.count("ok      cpu         node ") >= 2
+    assert output.count("FAILED  gpu         node ") == 1

@@ -285,3 +285,13 @@ def test_wrong_places_and_credentials(archive, out, place, monkeypatch):
     assert "SignatureDoesNotMatch" in message
     assert KEY not in message
     assert SECRET not in message
+
+
+def test_report_and_preview_read_s3(place, archive, tmp_path):
+    build(upload(archive, f"{place}/sources"), f"{place}/dataset")
+    assert cli("report", f"{place}/dataset", "--out", tmp_path / "p.html").out.startswith(
+        "Ready to train on\n"
+    )
+    assert (tmp_path / "p.html").read_text().count("data:image/webp") > 18
+    shown = cli("preview", f"{place}/sources/a.mp4", "--out", tmp_path / "p.mp4", "--models", assets.MODELS)
+    assert "8 frames, 8 faces in 1 track" in shown.out

@@ -86,6 +86,10 @@ def test_a_printed_recipe_reads_back_the_same(name, tmp_path):
     assert load_recipe(str(tmp_path / "mine.yaml")) == load_recipe(name)
 
 
+def test_a_model_set_by_name_replaces_the_recipes_family():
+    assert load_recipe("facebehaviornet", ["detector.model=buffalo_l"]).detector.family == "scrfd"
+
+
 def test_settings_that_do_not_fit_together_are_refused():
     with pytest.raises(UsageError, match=r"does not fit together: audio\.mode is clips"):
         load_recipe("faces", ["audio.mode=clips"])
