@@ -94,7 +94,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", help="any dataset of faces, whose pictures are repeated as needed")
     parser.add_argument("--faces", type=int, default=20_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--only", choices=["speed", "workers", "memory"])
     options = parser.parse_args()
     count, rounds = options.faces, options.rounds

@@ -99,6 +99,7 @@ class Faces(Samples):
             if len(table):
                 self._add(table, number)
                 sample = max(sample, pc.max(table["slot"]).as_py())
+            pa.default_memory_pool().release_unused()  # or it holds on to several parts' worth
         self._check_found(dataset, in_split, "faces to train on")
         return sample
 
