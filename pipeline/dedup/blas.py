@@ -6,7 +6,7 @@ searches at less than a third of the speed. OpenBLAS reads `OPENBLAS_CORETYPE` o
 
 import os
 
-from numpy._core._multiarray_umath import __cpu_features__
+from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
 __all__ = ["faiss"]
 

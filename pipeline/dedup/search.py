@@ -59,7 +59,7 @@ class Index:
         sketches = self._sketches(queries)
         for tile, held in self._tiles:
             ends, _, found = tile.range_search(sketches, self._threshold - 10 * _ROUNDING)
-            counts = np.diff(np.asarray(ends, np.int64))
+            counts = (ends[1:] - ends[:-1]).astype(np.int64)
             asked, rows = np.repeat(np.arange(len(queries)), counts), held[found]
             cosines = _products(queries, asked, self._vectors, rows)
             close = cosines >= self._threshold

@@ -10,8 +10,8 @@ from schemas.tables import FEATURES
 from workers.decode.picture import Picture, Pixels
 from workers.detect.runtime import Network, Provider
 
-# The network reacts to fine texture, which is just what a codec or a resize changes. In
-# benchmarks/threshold.py a small, blurred view keeps copies far closer than a sharp one of 224.
+# The network reacts to fine texture, which is just what a codec or a resize changes. A small, blurred
+# view keeps copies far closer than a sharp one of 224. A change here needs benchmarks/threshold.py.
 _SIDE, _BLUR_SIGMA = 160, 2.5
 _BAR_BRIGHTEST, _BAR_RANGE = 48, 6
 _BLANK_DEVIATION = 2.0  # in levels of 255: about the noise that a codec leaves on one flat colour
