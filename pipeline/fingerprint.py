@@ -10,7 +10,7 @@ from schemas.sections.base import MOVING, Stage
 from schemas.shape import Shape
 
 # Raise by hand when the same recipe and source would give other rows, as after a new default.
-ALGORITHM = 1
+ALGORITHM = 2
 
 
 def flat(recipe: dict[str, Any]) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]
         used = {key: values[key] for key in keys if values[key] != defaults[key]}
         if "detector.model" in keys:
             used["detector.model"] = model_sha256  # it counts by content, wherever its file is
-        if stage == "crop":
-            used = {} if recipe.faces.ready_made else used | {"quality": True}  # format 1 has no such columns
+        if stage == "crop" and recipe.faces.ready_made:
+            used = {}
         digests[stage] = hashlib.sha256(json.dumps([ALGORITHM, used], sort_keys=True).encode()).hexdigest()[
             :16
         ]
@@ -53,6 +53,4 @@ def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
         reasons.append("the weights changed")
     if head.built_by["algorithm"] != str(ALGORITHM):
         reasons.append("this release of faceshard finds or crops faces differently")
-    if head.format < FORMAT_VERSION:
-        reasons.append(f"format {FORMAT_VERSION} adds columns")
     return reasons

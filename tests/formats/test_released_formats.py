@@ -32,16 +32,13 @@ def test_format_1_opens_whole(old):
     assert "broken.mp4" in cli("info", old).out
 
 
-def test_the_next_build_adds_columns_without_detecting(old, detections):
+def test_the_next_build_adds_a_version_and_leaves_the_old_ones(old):
     before = rows(old)
     build(old.parent / "sources", old, *RECIPE)
     after = rows(old)
-    assert not detections
-    assert report(old)["reasons"] == ["format 2 adds columns"]
-    for table, old_rows in before.items():
-        for old_row, row in zip(old_rows, after[table], strict=True):
-            for name, value in old_row.items():
-                assert row[name] == (pytest.approx(value) if name == "transform" else value), name
+    assert report(old)["changes"] == {"rebuilt": 3}
+    for old_face, face in zip(before["faces"], after["faces"], strict=True):
+        assert face["landmarks"] == pytest.approx(old_face["landmarks"], abs=2)
     assert all(row["sharpness"] > 0 for row in after["faces"])
     assert after == globbed(old)
     assert rows(old, version=2) == before

@@ -28,6 +28,7 @@ class Detector(ABC):
     refines: whether a window improves on a search, and so is worth its cost in a searched frame too.
     squares: whether a frame that gets no windows is searched as insightface does.
     margins: the sides of a tight and of a wide window, over the face's.
+    tight_width: of a tight window, in pixels. Faces are higher than wide.
     scores: those that are as sure as `RETINAFACE_SCORES`, if they differ.
     """
 
@@ -36,6 +37,7 @@ class Detector(ABC):
     refines = False
     squares = False
     margins = (1.12, 1.7)
+    tight_width = 192
     scores: tuple[float, ...] | None = None
     same_face_iou = SAME_FACE_IOU
 

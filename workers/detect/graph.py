@@ -1,6 +1,8 @@
 """Edits to a detector's ONNX graph that make it cheaper without changing what it computes."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -77,6 +79,28 @@ def drop_finest_level(model: onnx.ModelProto) -> bool:
         del node.input[0]
     prune(graph)
     return True
+
+
+def widen_first_block(model: onnx.ModelProto) -> None:
+    """Pad MobileNet-0.25's first 8 channels with zeros to the 16 that fill ONNX Runtime's CPU kernels.
+
+    It then keeps its own memory layout throughout, instead of converting the largest tensor back.
+    """
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    block = [node for node in model.graph.node if node.op_type not in ("Identity", "Constant")][:5]
+    uses = Counter(name for node in model.graph.node for name in node.input)
+    if [node.op_type for node in block] != ["Conv", "LeakyRelu"] * 2 + ["Conv"]:
+        return
+    first, _, depthwise, _, pointwise = block
+    names = [*first.input[1:], *depthwise.input[1:], pointwise.input[1]]
+    is_chain = all(b.input[0] == a.output[0] and uses[a.output[0]] == 1 for a, b in pairwise(block))
+    shapes = [list(weights[name].dims[:2]) if name in weights and uses[name] == 1 else None for name in names]
+    if not is_chain or shapes != [[8, 3], [8], [8, 1], [8], [16, 8]]:
+        return
+    for name, axis in zip(names, (0, 0, 0, 0, 1), strict=True):
+        values = numpy_helper.to_array(weights[name])
+        weights[name].CopyFrom(numpy_helper.from_array(np.concatenate([values, 0 * values], axis), name))
+    next(each for each in depthwise.attribute if each.name == "group").i = 16
 
 
 def prune(graph: onnx.GraphProto) -> None:

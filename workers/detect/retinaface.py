@@ -24,9 +24,11 @@ class RetinaFace(Detector):
     """Without `small_faces` it is twice as fast."""
 
     refines = True
+    tight_width = 128
 
     def __init__(self, model: onnx.ModelProto, provider: Provider, mean: Mean | None) -> None:
         self.input_size = contract.input_size(model.graph)
+        graph.widen_first_block(model)
         graph.take_bytes(model, (mean or _MEAN)[::-1])
         self._whole = Network(model.SerializeToString(), provider), _LEVELS
         self._coarse = self._whole

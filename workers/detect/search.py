@@ -14,7 +14,7 @@ from workers.detect.squares import search_squares
 
 _GRID = 32
 _SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17
-_MOST_ENLARGED = 2  # more would only find faces of under 12 pixels, and false ones
+_MOST_ENLARGED = 2.0  # more would only find faces of under 12 pixels, and false ones
 _WORTH_A_FINE_SEARCH = 1.6  # times the scale of the main search
 _LARGEST_FINE_SIDE = 2560
 _TILE, _TILE_OVERLAP = 672, 64
@@ -39,7 +39,10 @@ def search(
     """
     picture = picture.converted()
     fixed = detector.input_size
-    scale = float(min(*np.divide(fixed or (recipe.search_side,) * 2, picture.size), _MOST_ENLARGED))
+    enlarged = _MOST_ENLARGED
+    if recipe.min_face and not fine:  # between fine searches, no more than the smallest wanted face needs
+        enlarged = min(max(_SMALLEST_SURE_FACE / recipe.min_face, 1), enlarged)
+    scale = float(min(*np.divide(fixed or (recipe.search_side,) * 2, picture.size), enlarged))
     # A fixed input makes the view from afar as dear as the search.
     always_afar = recipe.close_ups == "always" and not fixed
     if squares:

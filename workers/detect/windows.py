@@ -30,9 +30,9 @@ def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
     recognisable only from its surroundings; what it finds gets a tight window again.
     """
     (tight, wide), sure = detector.margins, detector.as_sure_as(SURE)
-    found = _look_once(guesses, detector, tight)
+    found = _look_once(guesses, detector, tight, detector.tight_width)
     missed = [n for n, face in enumerate(found) if _score(face) < sure]
-    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, wide), strict=True):
+    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, wide, SIDE), strict=True):
         if _score(face) > _score(found[n]):
             found[n] = face
 
@@ -42,7 +42,7 @@ def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
         if face is not None and face[SCORE] > 0.5 and overlap(face, guesses[n].face) < _CENTRED_IOU
     }
     again = [Guess(guesses[n].picture, face) for n, face in moved.items()]
-    for n, face in zip(moved, _look_once(again, detector, tight), strict=True):
+    for n, face in zip(moved, _look_once(again, detector, tight, detector.tight_width), strict=True):
         if _score(face) >= min(sure, _score(found[n])):
             found[n] = face
     return found
@@ -52,13 +52,13 @@ def _score(face: Face | None) -> float:
     return 0.0 if face is None else float(face[SCORE])
 
 
-def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float) -> list[Face | None]:
+def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float, width: int) -> list[Face | None]:
     found = []
     for start in range(0, len(guesses), _AT_ONCE):
         some = guesses[start : start + _AT_ONCE]
-        matrices = [_window(guess.face, margin) for guess in some]
+        matrices = [_window(guess.face, margin, width) for guess in some]
         windows = [
-            guess.picture.warp(matrix, SIDE, smooth=False)
+            np.ascontiguousarray(guess.picture.warp(matrix, SIDE, smooth=False)[:, :width])
             for guess, matrix in zip(some, matrices, strict=True)
         ]
         seen = detector.detect(windows, small_faces=False)
@@ -78,12 +78,12 @@ def roll(face: Face) -> float:
     return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
-def _window(face: Face, margin: float) -> Affine:
+def _window(face: Face, margin: float, width: int) -> Affine:
     x1, y1, x2, y2 = face[BOX].tolist()
     scale, angle = SIDE / (margin * side(face)), roll(face)
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
-    return np.array([[cos, sin, SIDE / 2 - cos * x - sin * y], [-sin, cos, SIDE / 2 + sin * x - cos * y]])
+    return np.array([[cos, sin, width / 2 - cos * x - sin * y], [-sin, cos, SIDE / 2 + sin * x - cos * y]])
 
 
 def _expected(faces: Faces, window: Affine, guess: Face) -> Face | None:

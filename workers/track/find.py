@@ -15,7 +15,7 @@ from workers.limits import check_face_count
 from workers.track.cuts import mark_cuts, spares_faces
 from workers.track.stretch import Stretch
 
-_STRETCH_FRAMES = 24
+_STRETCH_FRAMES = 48
 _FINE_SEARCH_FRAMES = 48  # at 1080p a fine search costs as much as nine others
 _STRETCH_PIXELS = 24 * 1920 * 1080  # bounds the memory of larger frames
 

@@ -32,7 +32,7 @@ _WORTH_A_LOOK = 0.3
 _OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubted
 _LOSS_IS_SUSPECT = 0.8
 # The more of the picture has changed since the last search, the sooner the next: (share, frames).
-_SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12))
+_SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12), (0.001, 24))
 
 
 class _Lead(NamedTuple):
