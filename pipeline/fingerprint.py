@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Any, get_args
 
-from faceshard.manifest import FORMAT_VERSION, Manifest
+from faceshard.manifest import Manifest
 from schemas.recipe import Recipe, settings
 from schemas.sections.base import MOVING, Stage
 from schemas.shape import Shape

@@ -23,11 +23,12 @@ class JobModels:
 
     def fetch(self) -> "ModelFiles":
         from workers.decode.decord import check_installed
+        from workers.detect.runtime import CPU
         from workers.models import ModelFiles
 
         if self._recipe.decode.decoder == "decord":
             check_installed()
-        return ModelFiles(
-            self._weights.load() if self._weights else None,
-            embedding_model(self._folder) if self._recipe.dedup.enabled else None,
-        )
+        detector = self._weights.load() if self._weights else None
+        if self._weights and not self._weights.is_pinned:
+            ModelFiles(detector).load(CPU)  # refuses a file that is not what the recipe says
+        return ModelFiles(detector, embedding_model(self._folder) if self._recipe.dedup.enabled else None)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from workers.dedup.embedder import Embedder
 from workers.detect.detector import Detector
-from workers.detect.load import load_detector
 from workers.detect.model import DetectorModel
 from workers.detect.runtime import Provider
 
@@ -25,8 +24,13 @@ class ModelFiles:
         return bool(self.detector or self.embedder)
 
     def load(self, provider: Provider) -> Models:
+        detector = None
+        if self.detector:
+            from workers.detect.load import load_detector  # onnx is slow to import, and clips do without
+
+            detector = load_detector(self.detector, provider)
         return Models(
-            load_detector(self.detector, provider) if self.detector else None,
+            detector,
             Embedder(self.embedder, provider) if self.embedder else None,
             provider.is_device,
         )

@@ -19,6 +19,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import DEFAULT, patch
 
 from faceshard.errors import FaceshardError, UsageError
 
@@ -57,7 +58,7 @@ def connect(address: str | None, cpus: int, gpus: int) -> Iterator[dict[str, str
 
         try:
             if address is None:
-                with _private_home(scratch):
+                with _private_home(scratch), _without_services():
                     sizes = {"num_cpus": cpus, "num_gpus": gpus, "object_store_memory": _OBJECT_STORE_BYTES}
                     _init("local", scratch, include_dashboard=False, _temp_dir=scratch, **sizes)
             else:
@@ -110,6 +111,18 @@ def _init(address: str, scratch: str, **options: Any) -> None:
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextlib.contextmanager
+def _without_services() -> Iterator[None]:
+    """Leaves out the dashboard's server, the autoscaler and the log forwarder, which `ray.init` cannot.
+
+    One machine needs none of them, and they take a third of its start-up.
+    """
+    from ray._private.node import Node
+
+    with patch.multiple(Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT):
+        yield
 
 
 @contextlib.contextmanager

@@ -76,16 +76,12 @@ class Executor:
         return self._pool.peak_memory_bytes if self._pool else 0
 
     def prepare(self) -> "ModelFiles":
-        """Fetch and check the weights and, on one machine, settle the device."""
+        """Fetch the weights and, on one machine, settle the device."""
         if self._files is not None:
             return self._files
         from workers import device
-        from workers.detect.load import load_detector
-        from workers.detect.runtime import CPU
 
         self._files = model = self._fetch()
-        if model.detector:
-            load_detector(model.detector, CPU)
         if self._options.device == "cpu" or not model:
             self._use(0, None)
         elif self._address is None:

@@ -17,12 +17,14 @@ class Weights:
 
     Attributes:
         sha256: of the file; or of two hashes, when the default detector lends its landmarks.
+        is_pinned: it is a published file, whose hash shows that it is right.
     """
 
     def __init__(self, recipe: DetectorRecipe, folder: Path | None) -> None:
         check_folder(folder)
         self._recipe, self._folder = recipe, folder
         self._own, self._borrows = _own_file(recipe, folder), False
+        self.is_pinned = self._own is None
         if self._own is None:
             self.sha256 = MODELS[as_name(recipe.model)].sha256
             return

@@ -14,7 +14,7 @@ from tests.media import scene, write_video
 from workers.ahead import read_ahead
 from workers.decode.picture import Frame, Picture
 from workers.decode.video import Video
-from workers.detect import graph, runtime
+from workers.detect import runtime
 from workers.detect.load import load_detector
 from workers.detect.runtime import CPU, CUDA, DeviceError, Network
 
@@ -36,9 +36,9 @@ def network_file():
         }"""
     )
     model.graph.input[0].CopyFrom(
-        onnx.helper.make_tensor_value_info(graph.INPUT, onnx.TensorProto.UINT8, [*graph.DIMENSIONS, 3])
+        onnx.helper.make_tensor_value_info(runtime.INPUT, onnx.TensorProto.UINT8, [*runtime.DIMENSIONS, 3])
     )
-    model.graph.node.insert(0, onnx.helper.make_node("Cast", [graph.INPUT], ["floats"], to=1))
+    model.graph.node.insert(0, onnx.helper.make_node("Cast", [runtime.INPUT], ["floats"], to=1))
     model.graph.initializer.extend(
         onnx.numpy_helper.from_array(random.normal(size=shape).astype(np.float32), name)
         for name, shape in kernels.items()
@@ -52,8 +52,8 @@ def sent(monkeypatch):
     shapes, real = [], ort.InferenceSession.run
 
     def run(self, names, feed):
-        assert feed[graph.INPUT].dtype == np.uint8
-        shapes.append(feed[graph.INPUT].shape[:3])
+        assert feed[runtime.INPUT].dtype == np.uint8
+        shapes.append(feed[runtime.INPUT].shape[:3])
         return real(self, names, feed)
 
     monkeypatch.setattr(ort.InferenceSession, "run", run)
@@ -134,7 +134,7 @@ def test_what_cuda_says_of_memory_is_told_from_other_failures(network_file, monk
     real = ort.InferenceSession.run
 
     def run(self, names, feed):
-        if len(feed[graph.INPUT]) > 1:
+        if len(feed[runtime.INPUT]) > 1:
             raise RuntimeError(said)
         return real(self, names, feed)
 

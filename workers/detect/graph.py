@@ -9,9 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from workers.detect import contract
-
-INPUT = "pixels"
-DIMENSIONS = ("pixels_batch", "pixels_height", "pixels_width")
+from workers.detect.runtime import DIMENSIONS, INPUT
 
 
 def take_bytes(model: onnx.ModelProto, mean: Sequence[float], *, rgb: bool = False, scale: float = 1) -> None:

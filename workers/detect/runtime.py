@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from faceshard.errors import FaceshardError
 from workers.card import read_card
 from workers.decode.picture import Pixels
-from workers.detect import graph
+
+INPUT = "pixels"
+DIMENSIONS = ("pixels_batch", "pixels_height", "pixels_width")
 
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
@@ -93,7 +95,7 @@ class Network:
             if self._provider.is_device:
                 outputs = self._on_device(batch, may_shrink=size > smallest)
             else:
-                outputs = self._session.run(None, {graph.INPUT: batch})
+                outputs = self._session.run(None, {INPUT: batch})
             if outputs is not None:
                 yield from ([output[position] for output in outputs] for position in range(len(chunk)))
                 done += len(chunk)
@@ -106,7 +108,7 @@ class Network:
         """None if memory ran out, and another try may fit."""
         provider, shape = self._provider, batch.shape[:3]
         try:
-            outputs = _device.session(self._model, provider, shape).run(None, {graph.INPUT: batch})
+            outputs = _device.session(self._model, provider, shape).run(None, {INPUT: batch})
         except DeviceError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class
@@ -154,7 +156,7 @@ class _Device:
             options = _session_options()
             options.log_severity_level = 4  # running out of memory is handled, and the rest is raised
             options.add_session_config_entry("session.use_env_allocators", "1" if self._budget_bytes else "0")
-            for name, value in zip(graph.DIMENSIONS, shape, strict=True):
+            for name, value in zip(DIMENSIONS, shape, strict=True):
                 options.add_free_dimension_override_by_name(name, value)
             session = _open(model, provider, options)
         self._sessions[model, shape] = session  # the last to be dropped
