@@ -101,3 +101,10 @@ def test_warping_stored_pixels_equals_warping_the_upright_picture(seed, transpos
 
 def test_a_face_far_outside_the_picture_is_black():
     assert not crop(media.numbered(0), placed(4, 0, -2000, 5000), (-900, 900, -500, 1400))[0].any()
+
+
+@given(st.floats(-180, 180), st.integers(8, 90))
+def test_a_view_that_is_not_square(degrees, width):
+    pixels, matrix = media.numbered(0), cv2.getRotationMatrix2D((30, 30), degrees, 1.2)
+    view = Picture.of(pixels).warp(matrix, 40, smooth=False, width=width)
+    assert np.abs(view.astype(int) - cv2.warpAffine(pixels, matrix, (width, 40))).max() <= 1

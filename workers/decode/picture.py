@@ -130,10 +130,11 @@ class Picture:
         """The same without aliasing, and without converting a video frame at its full size."""
         return self._orientation.apply(self._developed(self._stored.scaled(*self._orientation.swap(size))))
 
-    def warp(self, matrix: Affine, side: int, *, smooth: bool) -> Pixels:
+    def warp(self, matrix: Affine, side: int, *, smooth: bool, width: int | None = None) -> Pixels:
         """A `side` x `side` view, black beyond the picture; `matrix` takes upright coordinates into it.
 
         With `smooth`, detail too fine for the view is filtered out instead of aliased.
+        With `width`, the view is that wide and `side` high.
         """
         # As plain numbers, on which these few steps take a fraction of an array's time.
         (a, b, x), (c, d, y) = matrix.dot(
@@ -141,9 +142,9 @@ class Picture:
         ).tolist()
         scale_x, scale_y, area = math.hypot(a, b), math.hypot(c, d), a * d - b * c
         margin = 2 + math.ceil(2 / min(scale_x, scale_y))
-        width, height = self._stored.size
-        left, right = _seen(d * side / area, -b * side / area, (b * y - d * x) / area, margin, width)
-        top, bottom = _seen(-c * side / area, a * side / area, (c * x - a * y) / area, margin, height)
+        across, (columns, rows) = width or side, self._stored.size
+        left, right = _seen(d * across / area, -b * side / area, (b * y - d * x) / area, margin, columns)
+        top, bottom = _seen(-c * across / area, a * side / area, (c * x - a * y) / area, margin, rows)
         pixels = self._stored.region(left, top, right, bottom)
         x, y = x + (a * left + b * top), y + (c * left + d * top)
 
@@ -157,7 +158,7 @@ class Picture:
             )
             pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
         matrix = np.array([[a * step, b * step, x], [c * step, d * step, y]])
-        return self._developed(cv2.warpAffine(pixels, matrix, (side, side)))
+        return self._developed(cv2.warpAffine(pixels, matrix, (across, side)))
 
     def _developed(self, pixels: Pixels) -> Pixels:
         return self._develop(pixels) if self._develop else pixels
