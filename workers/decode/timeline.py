@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workers.decode.containers import Damage
-from workers.decode.picture import Frame
+from workers.decode.picture import Frame, Picture
 from workers.decode.video import Video
 
 # In MP4 and Matroska, a packet of these is one frame, unless `_is_hidden` says otherwise.
@@ -100,7 +100,7 @@ def frames_at(video: Video, index: PacketIndex, numbers: Sequence[int]) -> Itera
     assert stamps is not None and keyframes is not None
     # Only in H.264 is a frame that says it is no reference never one, not even for a higher layer.
     needed = set(stamps[list(numbers)].tolist()) if video.codec == "h264" else None
-    frames = ((frame.time, frame.picture) for frame in video.frames())
+    frames: Iterator[tuple[float, Picture]] = ((frame.time, frame.picture) for frame in video.frames())
     _, picture = next(frames)
     if video.origin_seconds != stamps[0] * video.tick_seconds:
         raise IndexMismatch
