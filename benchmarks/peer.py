@@ -1,10 +1,13 @@
 """The baseline: the script that a careful user writes today. It runs in an environment of its own.
 
 decord -> uniface's RetinaFace (the same weights) -> insightface's norm_crop -> JPEG -> Parquet, in one
-single-threaded process per core. Prints its timings as JSON. Usage: peer.py OUT MODEL FILE...
+single-threaded process per core. Prints its timings as JSON. Usage: peer.py square|fitted OUT MODEL FILE...
+
+`square` pads each frame to 640x640, as uniface does. `fitted` pads it only to a multiple of 32.
 """
 
 import json
+import math
 import os
 import resource
 import shutil
@@ -24,12 +27,14 @@ import onnxruntime as ort  # noqa: E402
 import pyarrow as pa  # noqa: E402
 import pyarrow.parquet as pq  # noqa: E402
 from insightface.utils.face_align import norm_crop  # noqa: E402
+from uniface.common import generate_anchors  # noqa: E402
 from uniface.constants import RetinaFaceWeights  # noqa: E402
 from uniface.detection import RetinaFace  # noqa: E402
 
 
-def start(model, ready):
-    global detector
+def start(model, shape, ready):
+    global detector, fits
+    fits = shape == "fitted"
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as cache:
         shutil.copy(model, Path(cache, "retinaface_mnet025.onnx"))
@@ -50,10 +55,18 @@ def frames(path):
         yield cv2.cvtColor(reader.next().asnumpy(), cv2.COLOR_RGB2BGR)
 
 
+def fit_to(frame):
+    height, width = (math.ceil(640 * side / max(frame.shape[:2]) / 32) * 32 for side in frame.shape[:2])
+    if detector.input_size != (width, height):
+        detector.input_size, detector._priors = (width, height), generate_anchors((height, width))
+
+
 def faces(path):
     began, rows, count = time.perf_counter(), [], 0
     try:
         for count, frame in enumerate(frames(path), 1):
+            if fits:
+                fit_to(frame)
             for face in detector.detect(frame):
                 jpeg = cv2.imencode(".jpg", norm_crop(frame, face.landmarks), [cv2.IMWRITE_JPEG_QUALITY, 95])
                 rows.append(
@@ -74,10 +87,10 @@ def faces(path):
 
 
 if __name__ == "__main__":
-    out, model, *paths = sys.argv[1:]
+    shape, out, model, *paths = sys.argv[1:]
     context, cores = get_context("spawn"), len(os.sched_getaffinity(0))
     ready = context.Barrier(cores + 1)
-    with context.Pool(cores, start, (model, ready)) as pool:
+    with context.Pool(cores, start, (model, shape, ready)) as pool:
         ready.wait(120)
         began = time.perf_counter()
         results = list(pool.imap_unordered(faces, paths))

@@ -88,12 +88,13 @@ def run_faceshard(sources: Sequence[Path], out: Path, models: Path, *options: st
     return Run(report["frames"], total - work, work, busy, report["actor_memory_bytes"], faces, report)
 
 
-def run_peer(paths: dict[str, Path], dataset: Path, models: Path) -> Run:
+def run_peer(paths: dict[str, Path], dataset: Path, models: Path, shape: str = "square") -> Run:
     """On `paths` by source name, in that order. Its faces are scaled to the sizes in `dataset`."""
     out = dataset.with_name(f"{dataset.name}-peer.parquet")
     command = [
         ROOT / ".venv-peer/bin/python",
         ROOT / "benchmarks/peer.py",
+        shape,
         out,
         models / WEIGHTS,
         *paths.values(),

@@ -1,12 +1,26 @@
 """Frames per second and recall beside the usual script, on any folder of videos."""
 
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+
+import av
 
 import faceshard
 from benchmarks.runs import hardware, parser, run_faceshard, run_peer
 from workers.detect.faces import SCORE, overlap
+
+
+def decoding_alone(paths: Iterable[Path]) -> float:
+    """Seconds a frame on one core, leaving the frames in YUV. Nothing can be faster."""
+    began, frames = time.perf_counter(), 0
+    for path in paths:
+        with av.open(str(path)) as container:
+            container.streams.video[0].codec_context.thread_count = 1
+            frames += sum(1 for _ in container.decode(video=0))
+    return (time.perf_counter() - began) / frames
 
 
 def main() -> None:
@@ -15,21 +29,33 @@ def main() -> None:
     given = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "dataset")
+        alone = run_faceshard([given.videos], Path(scratch, "alone"), given.models, "--workers", "1")
         ours = run_faceshard([given.videos], out, given.models)
         sources = faceshard.open(out).table("sources").sort_by([("frames", "descending")]).to_pylist()
         # Longest first, which is the peer's best order.
         paths = {row["source"]: given.videos.absolute() / row["source"] for row in sources if row["frames"]}
-        peer = run_peer(paths, out, given.models)
+        peer, fitted = (run_peer(paths, out, given.models, shape) for shape in ("square", "fitted"))
+    limit = decoding_alone(paths.values())
 
     print(f"\n{len(paths)} videos on {hardware()}")
-    print(f"{'':10}{'frames':>9}{'start-up s':>12}{'work s':>9}{'frames/s':>10}{'busy ms/frame':>15}")
-    for name, run in (("peer", peer), ("faceshard", ours)):
+    print(
+        f"{'':12}{'frames':>9}{'faces':>9}{'start-up s':>12}{'work s':>9}{'frames/s':>10}{'busy ms/frame':>15}"
+    )
+    others = {"peer": peer, "fitted peer": fitted, "one worker": alone}
+    for name, run in (others | {"faceshard": ours}).items():
+        counts = f"{run.frames:9,}{sum(map(len, run.faces.values())):9,}"
         speeds = f"{run.frames / run.work:10.1f}{1000 * run.busy / run.frames:15.2f}"
-        print(f"{name:10}{run.frames:9,}{run.startup:12.1f}{run.work:9.1f}{speeds}")
-    print(f"Speed: {(ours.frames / ours.work) / (peer.frames / peer.work):.1f}x by the clock, ", end="")
-    print(f"{(ours.frames / ours.busy) / (peer.frames / peer.busy):.1f}x by busy time")
+        print(f"{name:12}{counts}{run.startup:12.1f}{run.work:9.1f}{speeds}")
+    for name, run in others.items():
+        scale = ours.frames / run.frames
+        print(f"Against {name}: {scale * run.work / ours.work:.2f}x by the clock, ", end="")
+        print(f"{scale * run.busy / ours.busy:.2f}x by busy time, ", end="")
+        print(f"{scale * (run.work + run.startup) / (ours.work + ours.startup):.2f}x with start-up")
     stages = ours.details["stage_seconds"].items()
     print("Stages:", ", ".join(f"{name} {seconds / ours.busy:.0%}" for name, seconds in stages))
+    print(
+        f"Decoding alone: {1000 * limit:.2f} ms a frame. One worker takes {alone.busy / alone.frames / limit:.1f}x that"
+    )
 
     sure = [(key, face) for key, faces in peer.faces.items() for face in faces if face[SCORE] > 0.9]
     missed = Counter(
