@@ -38,13 +38,11 @@ def main() -> None:
     limit = decoding_alone(paths.values())
 
     print(f"\n{len(paths)} videos on {hardware()}")
-    print(
-        f"{'':12}{'frames':>9}{'faces':>9}{'start-up s':>12}{'work s':>9}{'frames/s':>10}{'busy ms/frame':>15}"
-    )
+    print(f"{'':12}   frames    faces{'start-up s':>12}{'work s':>9}{'frames/s':>10}{'busy ms':>9}")
     others = {"peer": peer, "fitted peer": fitted, "one worker": alone}
     for name, run in (others | {"faceshard": ours}).items():
         counts = f"{run.frames:9,}{sum(map(len, run.faces.values())):9,}"
-        speeds = f"{run.frames / run.work:10.1f}{1000 * run.busy / run.frames:15.2f}"
+        speeds = f"{run.frames / run.work:10.1f}{1000 * run.busy / run.frames:9.2f}"
         print(f"{name:12}{counts}{run.startup:12.1f}{run.work:9.1f}{speeds}")
     for name, run in others.items():
         scale = ours.frames / run.frames
@@ -53,9 +51,8 @@ def main() -> None:
         print(f"{scale * (run.work + run.startup) / (ours.work + ours.startup):.2f}x with start-up")
     stages = ours.details["stage_seconds"].items()
     print("Stages:", ", ".join(f"{name} {seconds / ours.busy:.0%}" for name, seconds in stages))
-    print(
-        f"Decoding alone: {1000 * limit:.2f} ms a frame. One worker takes {alone.busy / alone.frames / limit:.1f}x that"
-    )
+    print(f"Decoding alone: {1000 * limit:.2f} ms a frame. ", end="")
+    print(f"One worker takes {alone.busy / alone.frames / limit:.1f}x that")
 
     sure = [(key, face) for key, faces in peer.faces.items() for face in faces if face[SCORE] > 0.9]
     missed = Counter(

@@ -58,7 +58,7 @@ def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float, widt
         some = guesses[start : start + _AT_ONCE]
         matrices = [_window(guess.face, margin, width) for guess in some]
         windows = [
-            np.ascontiguousarray(guess.picture.warp(matrix, SIDE, smooth=False)[:, :width])
+            guess.picture.warp(matrix, SIDE, smooth=False, width=width)
             for guess, matrix in zip(some, matrices, strict=True)
         ]
         seen = detector.detect(windows, small_faces=False)
