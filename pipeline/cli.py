@@ -1,14 +1,12 @@
 """The command line."""
 
-import importlib
-import pkgutil
 from typing import Annotated
 
 import typer
 from typer import Option
 
 import faceshard
-from pipeline import commands
+from pipeline.commands import build, demo, doctor, export, look, models, score, upkeep
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -28,6 +26,5 @@ def _main(
     """Turn videos and photos into aligned face shards for training."""
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    if _module.name != "options":
-        app.add_typer(importlib.import_module(f"pipeline.commands.{_module.name}").app)
+for _commands in (build, demo, look, upkeep, export, score, models, doctor):
+    app.add_typer(_commands.app)

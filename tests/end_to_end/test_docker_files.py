@@ -31,7 +31,7 @@ def test_the_images_are_whole_unprivileged_and_hold_no_token():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     copied = {path for kind, value in stages()["base"] if kind == "COPY" for path in value.split()[:-1]}
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    assert copied == {*packages, "pyproject.toml", project["project"]["readme"]}
+    assert copied == {*packages, "pyproject.toml", "LICENSE", project["project"]["readme"]}
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
     for target, runtime in (("cpu", "cpu"), ("cuda", "gpu")):
         steps = stages()[target]

@@ -36,7 +36,7 @@ def test_the_next_build_adds_a_version_and_leaves_the_old_ones(old):
     before = rows(old)
     build(old.parent / "sources", old, *RECIPE)
     after = rows(old)
-    assert report(old)["changes"] == {"rebuilt": 3}
+    assert report(old)["reasons"] == ["this release of faceshard finds or crops faces differently"]
     for old_face, face in zip(before["faces"], after["faces"], strict=True):
         assert face["landmarks"] == pytest.approx(old_face["landmarks"], abs=2)
     assert all(row["sharpness"] > 0 for row in after["faces"])

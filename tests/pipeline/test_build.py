@@ -46,7 +46,9 @@ def test_the_stored_transform_made_the_aligned_picture(archive, out):
     moved = np.c_[np.reshape(face["landmarks"], (5, 2)), np.ones(5)] @ matrix.T
     assert moved == pytest.approx(np.array(ARCFACE_112), abs=6)
     again = cv2.warpAffine(cv2.imread(str(archive / "sub/d.png")), matrix, (112, 112))
-    assert np.array_equal(decoded(face["aligned"]), again)
+    assert (
+        cv2.absdiff(decoded(face["aligned"]), again).max() <= 1
+    )  # a region is warped, which rounds otherwise
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ class RetinaFace(Detector):
     """Without `small_faces` it is twice as fast."""
 
     refines = True
-    tight_width = 128
+    tight_width = 160
 
     def __init__(self, model: onnx.ModelProto, provider: Provider, mean: Mean | None) -> None:
         self.input_size = contract.input_size(model.graph)
