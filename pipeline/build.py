@@ -14,7 +14,7 @@ from pipeline import fingerprint, guard
 from pipeline.commit import commit, publish, tidy, with_every_table
 from pipeline.discover import discover
 from pipeline.execute.executor import Executor, RunOptions
-from pipeline.execute.packing import extract_tasks, hash_tasks
+from pipeline.execute.packing import extract_tasks, hash_tasks, longest_first, measure_tasks
 from pipeline.findings import read_findings
 from pipeline.forgotten import Forgotten
 from pipeline.marks.marker import Marker
@@ -183,7 +183,14 @@ class _Run:
         executor, report = self._executor, self._report
         tasks: list[Task] = []
         if plan.extract or plan.recrops:
-            tasks += extract_tasks(plan.extract, plan.recrops, executor.workers(job))
+            workers, whole = (
+                executor.workers(job),
+                job.recipe.needs_detector or job.recipe.clips.mode != "random",
+            )
+            lengths = executor.run(
+                job, measure_tasks(plan.extract if whole else [], workers), "Measuring"
+            ).lengths
+            tasks += longest_first(extract_tasks(plan.extract, plan.recrops, workers), lengths)
         tasks += [Repack((keep,)) for keep in plan.copies]
         done = executor.run(job, tasks, "Building")
         report.frames_processed, report.stage_seconds = done.frames, dict(done.seconds)

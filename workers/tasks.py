@@ -49,6 +49,13 @@ class Hash:
 
 
 @dataclass(frozen=True)
+class Measure:
+    """Read the frame counts that some videos state, so that the longest can be started first."""
+
+    sources: tuple[Source, ...]
+
+
+@dataclass(frozen=True)
 class Embed:
     """Compute the features of videos that the sources are only compared with."""
 
@@ -143,7 +150,7 @@ class Mark:
         return self.part.bytes
 
 
-Task = Hash | Embed | Extract | Segment | Join | Repack | Mark
+Task = Hash | Measure | Embed | Extract | Segment | Join | Repack | Mark
 
 
 @dataclass
@@ -152,6 +159,7 @@ class Outcome:
     more: list[Task] = field(default_factory=list)
     segment: SegmentResult | None = None
     hashes: dict[str, str] = field(default_factory=dict)
+    lengths: dict[str, int] = field(default_factory=dict)
     features: dict[str, NDArray[np.float32]] = field(default_factory=dict)
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)

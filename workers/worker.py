@@ -1,7 +1,7 @@
 """Carries out tasks, with or without Ray."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -11,6 +11,7 @@ import psutil
 import pyarrow as pa
 
 from faceshard.errors import FaceshardError
+from workers.decode.video import Video
 from workers.detect.detector import Detector
 from workers.extract import source_features, write_source
 from workers.limits import BadSource
@@ -32,6 +33,7 @@ from workers.tasks import (
     Join,
     Keep,
     Mark,
+    Measure,
     Outcome,
     Pulse,
     Repack,
@@ -70,6 +72,11 @@ class Worker:
                 for source in task.sources:
                     with suppress(OSError):  # extracting it will record the cause
                         outcome.hashes[source.name] = source.sha256(meter.tick)
+            case Measure():
+                for source in task.sources:
+                    with suppress(Exception), source.open() as file, closing(Video(file)) as video:
+                        outcome.lengths[source.name] = video.expected_frames  # extracting records any fault
+                    meter.tick()
             case Embed():
                 assert self._models.embedder
                 for source in task.sources:

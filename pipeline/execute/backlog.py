@@ -15,7 +15,20 @@ from pipeline.execute.packing import task_cost
 from workers.source import Source
 from workers.store.shards import write_receipt
 from workers.store.status import SourceStatus
-from workers.tasks import Embed, Extract, Hash, Job, Join, Mark, Outcome, Repack, Segment, SegmentResult, Task
+from workers.tasks import (
+    Embed,
+    Extract,
+    Hash,
+    Job,
+    Join,
+    Mark,
+    Measure,
+    Outcome,
+    Repack,
+    Segment,
+    SegmentResult,
+    Task,
+)
 
 
 class Backlog:
@@ -32,6 +45,7 @@ class Backlog:
         self._given_up: set[str] = set()
         self.parts: list[Part] = []
         self.hashes: dict[str, str] = {}
+        self.lengths: dict[str, int] = {}
         self.features: dict[str, NDArray[np.float32]] = {}
         self.frames = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
@@ -52,6 +66,7 @@ class Backlog:
         self._running -= 1
         self.frames += outcome.frames
         self.hashes |= outcome.hashes
+        self.lengths |= outcome.lengths
         self.features |= outcome.features
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
@@ -69,8 +84,8 @@ class Backlog:
     def lose(self, task: Task, cause: str, position: int, *, with_its_node: bool = False) -> None:
         """Narrow down on the source to blame. `position` is where the actor was last seen."""
         self._running -= 1
-        if isinstance(task, Hash):
-            return  # without a hash they are extracted, where the culprit is found
+        if isinstance(task, Hash | Measure):
+            return  # they are extracted all the same, and there the culprit is found
         if isinstance(task, Embed):  # one that kills its actor alone is left without features
             self._next([Embed((source,)) for source in task.sources] if len(task.sources) > 1 else [])
             return

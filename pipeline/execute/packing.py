@@ -1,16 +1,17 @@
 """Packing sources into tasks of a useful size."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
 from workers.source import Source
-from workers.tasks import Extract, Hash, Keep, Segment, Task
+from workers.tasks import Extract, Hash, Keep, Measure, Segment, Task
 
 T = TypeVar("T")
 
 _HASH_TASK_BYTES = 2**30
 _LONGEST_TASK_SECONDS = 60  # about the most work that a crash undoes, long videos aside
+_LEAST_FRAME_SECONDS = 0.003
 _TASKS_PER_WORKER = 16  # so that all workers finish at about the same time
 
 
@@ -31,7 +32,7 @@ def task_cost(task: Task) -> float:
 
 
 def extract_tasks(sources: Sequence[Source], recrops: Sequence[Keep], workers: int) -> list[Extract]:
-    """Neighbours stay together, since they tend to change together. The costliest come first."""
+    """Neighbours stay together, since they tend to change together."""
     again = [(keep.part, {source: old for old, source in (keep.sources or {}).items()}) for keep in recrops]
     total = sum(map(source_cost, chain(sources, *(names for _, names in again))))
     target = min(total / (workers * _TASKS_PER_WORKER), _LONGEST_TASK_SECONDS)
@@ -41,7 +42,26 @@ def extract_tasks(sources: Sequence[Source], recrops: Sequence[Keep], workers: i
         for part, names in again
         for group in pack(names, source_cost, target)
     ]
-    return sorted(tasks, key=task_cost, reverse=True)
+    return tasks
+
+
+def measure_tasks(sources: Sequence[Source], workers: int) -> list[Measure]:
+    """Only where there are so few videos that one long one, started late, would keep the rest waiting."""
+    videos = [source for source in sources if source.kind == "video"]
+    if workers < 2 or not workers < len(videos) <= workers * _TASKS_PER_WORKER:
+        return []
+    return [Measure(tuple(videos[first::workers])) for first in range(workers)]
+
+
+def longest_first(tasks: Sequence[Extract], lengths: Mapping[str, int]) -> list[Extract]:
+    """A file's size hides the length of a video that compresses well."""
+
+    def seconds(task: Extract) -> float:
+        return sum(
+            max(source_cost(each), lengths.get(each.name, 0) * _LEAST_FRAME_SECONDS) for each in task.sources
+        )
+
+    return sorted(tasks, key=seconds, reverse=True)
 
 
 def hash_tasks(sources: Sequence[Source]) -> list[Hash]:

@@ -76,7 +76,7 @@ def merge_anchors(anchors: Faces, least_iou: float) -> Faces:
         same = overlaps(remaining[:1], remaining)[0] > least_iou
         same[0] = True
         group, remaining = remaining[same], remaining[~same]
-        face = (group * group[:, SCORE, None]).sum(axis=0) / group[:, SCORE].sum()
+        face = group[:, SCORE] @ group / group[:, SCORE].sum()
         face[SCORE] = group[0, SCORE]
         merged.append(face)
     return np.array(merged) if merged else NO_FACES

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from workers.decode.picture import Pixels
 from workers.detect import contract, graph
 from workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError, check_probabilities
-from workers.detect.faces import Faces
+from workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
 from workers.detect.runtime import Network, Provider
 
 _MEAN = (123, 117, 104)
@@ -38,7 +38,8 @@ class RetinaFace(Detector):
     def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
         network, levels = self._whole if small_faces else self._coarse
         anchors = _anchors(*pictures[0].shape[:2], levels)
-        return [_decode(anchors, outputs) for outputs in network.run(pictures)]
+        # All runs first, while the weights are in the processor's cache.
+        return [_decode(anchors, outputs) for outputs in list(network.run(pictures))]
 
     def check(self, blank: Pixels) -> None:
         for network, levels in (self._whole, self._coarse):
@@ -62,10 +63,16 @@ def _anchors(height: int, width: int, levels: _Levels) -> NDArray[np.float64]:
 
 def _decode(anchors: NDArray[np.float64], outputs: Outputs) -> Faces:
     boxes, scores, landmarks = outputs
-    kept = np.flatnonzero(scores[:, 1] > LEAST_SCORE)
+    (kept,) = (scores[:, 1] > LEAST_SCORE).nonzero()
     anchors, boxes = anchors[kept], boxes[kept]
-    origins, steps = anchors[:, :2], anchors[:, 2:] * _CENTRE_VARIANCE
-    centres = origins + boxes[:, :2] * steps
-    halves = anchors[:, 2:] / 2 * np.exp(boxes[:, 2:] * _SIZE_VARIANCE)
-    points = np.tile(origins, 5) + landmarks[kept] * steps
-    return np.hstack([centres - halves, centres + halves, points, scores[kept, 1:], np.zeros((len(kept), 1))])
+    faces = np.zeros((len(kept), COLUMNS))
+    faces[:, :2] = faces[:, 2:4] = boxes[:, :2]
+    faces[:, LANDMARKS] = landmarks[kept]
+    points = faces.reshape(-1, COLUMNS // 2, 2)[:, :-1]
+    points *= anchors[:, None, 2:] * _CENTRE_VARIANCE
+    points += anchors[:, None, :2]
+    halves = np.exp(boxes[:, 2:] * _SIZE_VARIANCE) * anchors[:, 2:] / 2
+    faces[:, :2] -= halves
+    faces[:, 2:4] += halves
+    faces[:, SCORE] = scores[kept, 1]
+    return faces

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import onnxruntime as ort
@@ -81,6 +81,7 @@ class Network:
     def __init__(self, model: bytes, provider: Provider) -> None:
         self._model, self._provider = model, provider
         self._most_pixels = _BATCH_PIXELS
+        self._host_session = lru_cache(4)(self._open_on_host)
 
     def run(self, pictures: Sequence[Pixels]) -> Iterator[Outputs]:
         """The outputs for each picture. All pictures have one shape."""
@@ -95,14 +96,18 @@ class Network:
             if self._provider.is_device:
                 outputs = self._on_device(batch, may_shrink=size > smallest)
             else:
-                outputs = self._session.run(None, {INPUT: batch})
+                outputs = self._host_session(batch.shape[:3] if len(pictures) > 1 else None).run(
+                    None, {INPUT: batch}
+                )
             if outputs is not None:
                 yield from ([output[position] for output in outputs] for position in range(len(chunk)))
                 done += len(chunk)
 
-    @cached_property
-    def _session(self) -> ort.InferenceSession:
-        return _open(self._model, self._provider, _session_options())
+    def _open_on_host(self, shape: tuple[int, ...] | None) -> ort.InferenceSession:
+        """Pictures that come several at once, as windows do, are worth a session planned for their shape."""
+        options = _session_options(shape or ())
+        options.enable_mem_pattern = shape is not None
+        return _open(self._model, self._provider, options)
 
     def _on_device(self, batch: Pixels, *, may_shrink: bool) -> Outputs | None:
         """None if memory ran out, and another try may fit."""
@@ -153,11 +158,9 @@ class _Device:
         session = self._sessions.pop((model, shape), None)
         if session is None:
             self._make_room(len(model))
-            options = _session_options()
+            options = _session_options(shape)
             options.log_severity_level = 4  # running out of memory is handled, and the rest is raised
             options.add_session_config_entry("session.use_env_allocators", "1" if self._budget_bytes else "0")
-            for name, value in zip(DIMENSIONS, shape, strict=True):
-                options.add_free_dimension_override_by_name(name, value)
             session = _open(model, provider, options)
         self._sessions[model, shape] = session  # the last to be dropped
         return session
@@ -204,13 +207,15 @@ def _new_arena(provider: Provider) -> int | None:
     return budget
 
 
-def _session_options() -> ort.SessionOptions:
+def _session_options(shape: tuple[int, ...]) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 3
     # A pattern is one more block of memory for every shape, and photos bring many shapes.
     options.enable_mem_pattern = False
+    for name, value in zip(DIMENSIONS, shape, strict=False):
+        options.add_free_dimension_override_by_name(name, value)
     return options
 
 
