@@ -1,4 +1,7 @@
-"""Frames per second and recall beside the usual script, on any folder of videos."""
+"""Frames per second and recall beside the usual script, on any folder of videos.
+
+faceshard's runs are short, so each is the median of three.
+"""
 
 import tempfile
 import time
@@ -11,6 +14,9 @@ import av
 import faceshard
 from benchmarks.runs import hardware, parser, run_faceshard, run_peer
 from workers.detect.faces import SCORE, overlap
+
+
+_WAYS = (("alone", ("--workers", "1")), ("dataset", ()))
 
 
 def decoding_alone(paths: Iterable[Path]) -> float:
@@ -29,8 +35,14 @@ def main() -> None:
     given = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "dataset")
-        alone = run_faceshard([given.videos], Path(scratch, "alone"), given.models, "--workers", "1")
-        ours = run_faceshard([given.videos], out, given.models)
+        turns = [
+            [
+                run_faceshard([given.videos], Path(scratch, f"{name}{turn or ''}"), given.models, *options)
+                for name, options in _WAYS
+            ]
+            for turn in range(3)
+        ]
+        alone, ours = (sorted(runs, key=lambda run: run.work)[1] for runs in zip(*turns, strict=True))
         sources = faceshard.open(out).table("sources").sort_by([("frames", "descending")]).to_pylist()
         # Longest first, which is the peer's best order.
         paths = {row["source"]: given.videos.absolute() / row["source"] for row in sources if row["frames"]}

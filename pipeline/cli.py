@@ -23,7 +23,7 @@ def _show_version(asked: bool) -> None:
 def _main(
     _: Annotated[bool, Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
-    """Turn videos and photos into aligned face shards for training."""
+    """Turn videos and photos into shards of faces, clips and labels for training."""
 
 
 for _commands in (build, demo, look, upkeep, export, score, models, doctor):

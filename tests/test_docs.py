@@ -2,38 +2,79 @@
 
 import re
 
+import faceshard
+from pipeline.labels.sources import Matcher
 from pipeline.listing import KINDS
+from pipeline.marks.people import read_people
 from schemas.load import load_recipe
+from schemas.reference import pages
+from tests.assets import MODELS
 from tests.helpers import ROOT, build, cli
+from workers.source import Source
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 
 
-def blocks(language):
-    return re.findall(
-        rf"```{language}\n(.*?)```",
-        "".join(
-            PAGES[name] for name in ("README.md", "dataset.md", "recipes.md", "operations.md", "cluster.md")
-        ),
-        re.DOTALL,
-    )
+def blocks(language, *pages):
+    return re.findall(rf"```{language}\n(.*?)```", "".join(PAGES[name] for name in pages), re.DOTALL)
+
+
+def test_the_readmes_commands_run(archive, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FACESHARD_MODELS", str(MODELS))
+    archive.rename("videos")
+    (folder := tmp_path / "annotations/VA_Estimation_Challenge/Train_Set").mkdir(parents=True)
+    (folder / "a.txt").write_text("valence,arousal\n" + "0.5,0.5\n" * 8)
+    for words in (line.split() for line in blocks("sh", "README.md")[1].splitlines()[1:]):
+        assert cli(*words[1:], *["--workers", 0] * (words[1] == "build")).status == 0
+    assert (tmp_path / "dataset-report.html").exists()
+    assert (faceshard.open("soa").clips.count_rows(), faceshard.open("abaw").labels.count_rows()) == (1, 8)
+
+
+def test_the_people_file_of_the_manual_reads(tmp_path):
+    (tmp_path / "people.csv").write_text(*blocks("csv", "joining.md"))
+    sources = {name: Source(name, f"/{name}", "video", 1, "") for name in ("concert.avi", "video5.mp4")}
+    people, _ = read_people(tmp_path / "people.csv", Matcher(sources))
+    assert people == {"concert.avi": {None: (0, 4, 9)}, "video5.mp4": {"right": "any"}}
 
 
 def test_python_examples_run(archive, tmp_path, monkeypatch):
     build(archive, tmp_path / "dataset")
     monkeypatch.chdir(tmp_path)
     names = {}
-    for code in blocks("python"):
+    for code in blocks("python", "README.md", "dataset.md"):
         exec(code, names)
     assert (len(names["faces"]), names["picture"].size) == (18, (112, 112))
 
 
 def test_recipe_examples_load(tmp_path):
     sizes = set()
-    for text in blocks("yaml"):
+    for text in blocks("yaml", "recipes.md", "operations.md"):
         (tmp_path / "r.yaml").write_text(text)
         sizes.add(load_recipe(str(tmp_path / "r.yaml")).faces.size)
     assert sizes == {96, 112}
+
+
+def test_the_references_are_those_of_the_schemas():
+    assert pages().items() <= PAGES.items(), "run `make docs`"
+
+
+def test_every_link_leads_somewhere_and_every_page_is_linked():
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+                anchors = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in anchors, page.name
+    assert [name for name in PAGES if name != "README.md" and f"docs/{name}" not in PAGES["README.md"]] == []
+
+
+def test_every_command_is_documented():
+    commands = re.findall(r"^  (\w+) ", cli("--help").out.partition("Commands:")[2], re.MULTILINE)
+    assert len(commands) > 10
+    assert [name for name in commands if f"`faceshard {name}" not in PAGES["commands.md"]] == []
 
 
 def test_every_option_and_extension_is_documented():

@@ -105,7 +105,7 @@ def recipes(
     ] = None,
     settings: SettingsOption = None,
 ) -> None:
-    """List the built-in recipes, or print one in full, as a file to start from."""
+    """List the built-in recipes, or print one in full."""
     if name is None:
         for each, path in built_in_recipes().items():
             print(f"{each:16} {path.read_text().splitlines()[0].removeprefix('# ')}")

@@ -22,7 +22,7 @@ def demo(
     ),
     models: ModelsOption = None,
 ) -> None:
-    """Make three short videos, build faces and clips from them, and write the dataset's report."""
+    """Make three videos, and build faces and clips from them."""
     from pipeline.demo import make_videos, write_sheet
     from pipeline.page.write import write_page
 

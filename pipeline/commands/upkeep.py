@@ -48,7 +48,7 @@ def files(
     ] = "faces",
     version: VersionOption = None,
 ) -> None:
-    """Print the Parquet files of one version of a table, for any reader."""
+    """Print one version's Parquet files, for any reader."""
     store = open_store(dataset)
     latest = existing_versions(store, version)[-1]
     print_lines(
@@ -78,6 +78,6 @@ def forget(
     names: Annotated[list[str], Argument(metavar="SOURCE...", help="Names, as in the sources table.")],
     dry_run: DryRunOption = False,
 ) -> None:
-    """Erase sources from every version at once, and keep later builds from adding them again."""
+    """Erase sources from every version. Later builds leave them out."""
     erased = forget_sources(open_store(dataset), names, dry_run=dry_run)
     print_lines(f"{'Would erase' if dry_run else 'Erased'} {name} from every version." for name in erased)
