@@ -48,7 +48,7 @@ def write_sheet(dataset: Path, path: Path) -> None:
         aligned = faces.sort_by([("track", "ascending"), ("frame", "ascending")])["aligned"].to_pylist()
         flow = flow_colours(faceshard.decode_flow(clip["flow"][_SHOWN_FRAME]))[..., ::-1]
         tiles = [cv2.resize(pixels, (200, 112)) for pixels in (_decoded(clip["rgb"][_SHOWN_FRAME]), flow)]
-        tiles += [_decoded(aligned[int(at)]["bytes"]) for at in np.linspace(0, len(aligned) - 1, 6)]
+        tiles += [_decoded(aligned[len(aligned) * twelfth // 12]["bytes"]) for twelfth in range(1, 12, 2)]
         rows.append(np.hstack(tiles))
     path.write_bytes(cv2.imencode(".png", np.vstack(rows))[1].tobytes())
 
