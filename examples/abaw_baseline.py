@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import faceshard
+from faceshard.metrics import Task, abaw_multi_task
 from faceshard.torch import Loader
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 OUTPUTS = [2, 8, 12]  # valence and arousal (linear), expressions (softmax), action units (sigmoid)
 LABELS = ("va", "va_mask", "expression", "expression_mask", "au", "au_mask")
 VGGFACE_MEAN = (129.186, 104.762, 93.594)  # it was trained on RGB from 0 to 255, less this
+COLUMNS = ("key", "source", "frame", "track", "valence", "arousal", "expression")
 Labels = dict[str, Tensor]
 
 
@@ -78,26 +80,25 @@ def mixaugment_loss(model: nn.Module, images: Tensor, labels: Labels, alpha: flo
 
 
 @torch.no_grad()
-def evaluate(model: nn.Module, loader: Loader, device: str, path: str | None) -> dict[str, float]:
+def predict(model: nn.Module, faces: faceshard.Faces, path: str | None, options: Any) -> list[Task]:
+    """Each task's labels, predictions and mask. The predictions also go to the file."""
     model.eval()
-    keys, batches = [], []
-    for batch in loader:
-        keys += batch["key"]
-        batches.append([model(batch["image"].to(device)).cpu(), *(batch[name] for name in LABELS)])
+    places, batches = [], []
+    for batch in Loader(faces, options.batch, order="stored", num_workers=options.workers):
+        places += zip(
+            batch["key"], batch["source"], batch["frame"].tolist(), batch["track"].tolist(), strict=True
+        )
+        batches.append([model(batch["image"].to(options.device)).cpu(), *(batch[name] for name in LABELS)])
     outputs, *labels = (torch.cat(column) for column in zip(*batches, strict=True))
     va, expression, au = torch.split(outputs, OUTPUTS, dim=1)
     va, expression, au = va.clamp(-1, 1), expression.argmax(1), au.sigmoid()
     if path:
         with open(path, "w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
-            writer.writerow(
-                ["key", "valence", "arousal", "expression", *(f"au{n}" for n in ABAW_ACTION_UNITS)]
-            )
-            for key, affect, number, units in zip(keys, va, expression, au, strict=True):
-                writer.writerow([key, *affect.tolist(), ABAW_EXPRESSIONS[number], *units.tolist()])
-    return faceshard.metrics.abaw_multi_task(
-        *zip(labels[::2], (va, expression, au), labels[1::2], strict=True)
-    )
+            writer.writerow([*COLUMNS, *(f"au{unit}" for unit in ABAW_ACTION_UNITS)])
+            for place, affect, number, units in zip(places, va, expression, au, strict=True):
+                writer.writerow([*place, *affect.tolist(), ABAW_EXPRESSIONS[number], *units.tolist()])
+    return list(zip(labels[::2], (va, expression, au), labels[1::2], strict=True))
 
 
 def main(words: list[str] | None = None) -> dict[str, float]:
@@ -105,6 +106,7 @@ def main(words: list[str] | None = None) -> dict[str, float]:
     parser.add_argument("dataset")
     parser.add_argument("--weights", required=True, help="VGGFace, as a PyTorch state dict")
     parser.add_argument("--predictions", help="a CSV file to write, for `faceshard score`")
+    parser.add_argument("--test", nargs=2, metavar=("DATASET", "CSV"), help="for `faceshard submission`")
     for name, default in {"epochs": 10, "batch": 128, "rate": 1e-4, "size": 112, "hidden": 4096}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     parser.add_argument("--workers", type=int, default=4)
@@ -116,6 +118,7 @@ def main(words: list[str] | None = None) -> dict[str, float]:
     train = faceshard.Faces(dataset, "train", size=options.size, **shared)
     # The challenge scores every frame, with a face or without.
     val = faceshard.Faces(dataset, "val", size=options.size, missing="previous", **shared)
+    test = faceshard.Faces(options.test[0], size=options.size, **shared) if options.test else None
     weights = torch.load(options.weights, "cpu", weights_only=True)
     model = Baseline(weights, options.size, options.hidden).to(options.device)
     optimiser = torch.optim.Adam(model.head.parameters(), options.rate)
@@ -128,8 +131,9 @@ def main(words: list[str] | None = None) -> dict[str, float]:
             torch.autograd.backward(loss)
             optimiser.step()
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}")
-    loader = Loader(val, options.batch, order="stored", num_workers=options.workers)
-    return evaluate(model, loader, options.device, options.predictions)
+    if test:
+        predict(model, test, options.test[1], options)
+    return abaw_multi_task(*predict(model, val, options.predictions, options))
 
 
 if __name__ == "__main__":

@@ -85,7 +85,8 @@ def main(words: list[str] | None = None) -> dict[str, dict[str, float]]:
 
     train = faceshard.Faces(options.datasets, "train", size=SIZE, expressions=EXPRESSIONS)
     shared: dict[str, Any] = {"size": SIZE, "expressions": EXPRESSIONS, "action_units": train.action_units}
-    held_out = [faceshard.Faces(dataset, options.split, **shared) for dataset in train.datasets]
+    # Labels without a face count too, or the scores would be flattered.
+    held_out = [faceshard.Faces(each, options.split, missing="previous", **shared) for each in train.datasets]
     model = network(2 + len(EXPRESSIONS) + len(train.action_units), options.width).to(options.device)
     optimiser = torch.optim.Adam(model.parameters(), options.rate)
     # Equal shares, so that a batch has labels for every task however the datasets' sizes differ.

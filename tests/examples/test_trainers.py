@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from examples import abaw_baseline, facebehaviornet, soa
-from faceshard import metrics
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 from tests import media
+from tests.challenges.files import MULTI_TASK_HEADER, succeed, write
 from tests.faceshard.made import encoded
 from tests.helpers import build
 
@@ -73,16 +73,17 @@ def test_the_abaw_baseline_learns_all_three_tasks(tmp_path, out):
     torch.save(weights, tmp_path / "vgg.pth")
 
     files = {"weights": tmp_path / "vgg.pth", "predictions": tmp_path / "predictions.csv"}
-    scores = train(abaw_baseline, out, size=32, hidden=64, rate=0.01, batch=32, epochs=8, **files)
+    build(tmp_path / "crops/validation", tmp_path / "test", "--recipe", "s-aff-wild2")
+    test = ("--test", tmp_path / "test", tmp_path / "test.csv")
+    scores = train(abaw_baseline, out, *test, size=32, hidden=64, rate=0.01, batch=32, epochs=8, **files)
     assert min(scores.values()) > 0.8, scores
-    with files["predictions"].open() as file:
-        predicted = list(csv.DictReader(file))
-    assert [row["key"] for row in predicted] == names
-    guesses = [row["expression"] for row in predicted]
-    assert (
-        metrics.macro_f1([row["expression"] for row in rows], [*map(ABAW_EXPRESSIONS.index, guesses)], 8)
-        == scores["f1_expression"]
-    )
+    assert succeed("score", out, files["predictions"], "--json")["metrics"] == {
+        "abaw-mtl": pytest.approx(scores)
+    }
+    template = write(tmp_path / "template.txt", MULTI_TASK_HEADER, [[name, ""] for name in names])
+    counts = succeed("submission", *test[1:], "--template", template, "--out", tmp_path / "s.txt", "--json")
+    assert (counts["rows"], counts["no_face"]) == (96, 1)
+    assert succeed("score", out, tmp_path / "s.txt", "--json")["score"] == pytest.approx(scores["score"])
 
     model = abaw_baseline.Baseline(weights, 32, 8)
     assert torch.equal(model.features[0].weight, weights["conv0.weight"])
