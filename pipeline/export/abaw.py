@@ -30,6 +30,8 @@ def write_abaw(stored: Stored, listed: list[str], out: Path) -> dict[str, Any]:
     places, annotations, remarks = Places(stored, listed), None, Counter[str]()
     if stored.has("labels"):
         own_units = stored.action_units if stored.label_format == "aff_wild2" else None
+        if lost := sorted(set(stored.action_units) - set(own_units or ABAW_ACTION_UNITS)):
+            remarks[f"of the action units have no ABAW column: {', '.join(map(str, lost))}"] = len(lost)
         splits = stored.table("sources", ["split"])["split"]
         annotations = Annotations(out, own_units or ABAW_ACTION_UNITS, splits.null_count < len(splits))
     folders, ticker = 0, Ticker(stored.manifest.rows("faces"))

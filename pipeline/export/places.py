@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from faceshard.manifest import Part
 from pipeline.export.names import distinct, folded
-from pipeline.export.stored import Stored
+from pipeline.export.stored import ABAW_FORMATS, Stored
 from workers.labels.faces import Placed, pair_faces
 from workers.labels.pairs import WHOLE, Rows, spans
 from workers.store.shards import read_cells
@@ -24,7 +24,6 @@ Who = tuple[str, Person]
 """A source, and `left`, `right` or None for its main subject."""
 
 _OPPOSITE = {"left": "right", "right": "left"}
-_ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
 
 
 class Places:
@@ -48,9 +47,8 @@ class Places:
         for part in stored.manifest.parts:
             labelled |= self._labelled_people(part)
         if "sequence" in self.kinds.values():
-            for (
-                part
-            ) in stored.manifest.parts:  # numbered pictures keep their numbers, unless they count from 0
+            # Numbered pictures keep their numbers, unless they count from 0.
+            for part in stored.manifest.parts:
                 firsts = stored.table("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
                 self._shifts |= dict.fromkeys(firsts["source"].to_pylist(), 1)
         self._labelled = {source for source, _ in labelled}
@@ -135,7 +133,7 @@ class Places:
         for row in people.aggregate([("key", "first"), ("frame", "first")]).to_pylist():
             who = row["source"], row["person"]
             found[who] = self._choices(*who)
-            if self._stored.label_format in _ABAW_FORMATS:  # so that the user's own label files fit
+            if self._stored.label_format in ABAW_FORMATS:  # so that the user's own label files fit
                 found[who][0], _, picture = row["key_first"].rpartition("/")
                 self._keyed_shifts[who] = int(splitext(picture)[0]) - row["frame_first"]
         return found

@@ -13,6 +13,8 @@ from workers.store.base import Store
 from workers.store.locate import open_store
 from workers.store.shards import read_table
 
+ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
+
 
 @dataclass(frozen=True)
 class Stored:

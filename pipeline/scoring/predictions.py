@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from faceshard.metrics import Floats
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, EXPRESSIONS
-from pipeline.export.stored import Stored
+from pipeline.export.stored import ABAW_FORMATS, Stored
 from pipeline.labels.places import PICTURE
 from pipeline.labels.sheet import NUMBER, Sheet, matches
 from pipeline.labels.text import read_sheet
@@ -79,11 +79,11 @@ def read_predictions(path: Path, stored: Stored, by_id: Sequence[str] = ()) -> P
 
 
 def _usual_ids(own: dict[int, str], label_format: str) -> dict[int, str]:
-    """Bare ids are ABAW's, unless the dataset's own differ, when they could be either."""
-    for names in (ABAW_COMPOUND, ABAW_EXPRESSIONS) if own else ():
-        if own.items() <= dict(enumerate(names)).items():
-            return dict(enumerate(names))
-    return dict(enumerate(ABAW_COMPOUND)) if label_format == "c_expr_db" else {}
+    """Bare ids are ABAW's or nothing. Any other dataset's could be its own, the reader's or the user's."""
+    basic, compound = dict(enumerate(ABAW_EXPRESSIONS)), dict(enumerate(ABAW_COMPOUND))
+    if label_format in ABAW_FORMATS:
+        return compound if label_format == "c_expr_db" else basic
+    return own if own in (basic, compound) else {}
 
 
 def _expressions(sheet: Sheet, column: str, ids: dict[int, str], classes: Sequence[str]) -> Floats:
@@ -92,7 +92,7 @@ def _expressions(sheet: Sheet, column: str, ids: dict[int, str], classes: Sequen
     numbers = replace(sheet, names=(column,), columns=(pc.if_else(is_id, cells, None),))
     words = replace(sheet, names=(column,), columns=(pc.if_else(is_id, None, cells),))
     given = numbers.numbers(column, unknown=[-1], whole=True)
-    advice = "Write names such as happiness, or the dataset's own ids in a column called expression_id."
+    advice = "Write names such as happiness. If they are the labels' expression_id, call the column that."
     known = f"but the ids are {', '.join(f'{number} {name}' for number, name in ids.items())}."
     cause = known if ids else f"but ids mean other things in each dataset. {advice}"
     sheet.refuse(~np.isnan(given) & ~np.isin(given, list(ids)), column, cause)

@@ -356,3 +356,9 @@ def test_webdataset_holds_sound(tmp_path, mode, table):
     assert sample["wav"] == rows(tmp_path / "dataset")[table][0]["audio"]["bytes"]
     with wave.open(io.BytesIO(sample["wav"])) as file:
         assert file.getnframes() == 8000
+
+
+def test_action_units_without_a_column_are_named(tmp_path):
+    labels = write(tmp_path / "l.csv", "image,au1,au5,au9", [["a.jpg", 1, 1, 0]])
+    dataset = ready_made(tmp_path, ["a.jpg"], "--labels", labels)
+    assert "no ABAW column: 5, 9." in succeed("export", dataset, "--format", "abaw", "--out", tmp_path / "x")

@@ -6,7 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn import metrics as sk
 
+from faceshard import Faces
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS
+from tests import media
 from tests.challenges.files import (
     COMPOUND_HEADER,
     MULTI_TASK_HEADER,
@@ -17,6 +19,7 @@ from tests.challenges.files import (
     write,
 )
 from tests.helpers import build, rows
+from tests.labels import downloads
 
 NAMED = ",".join(["key", "valence", "arousal", "expression", *UNITS])
 
@@ -210,6 +213,48 @@ def test_raf_db_takes_names_or_its_own_ids(tmp_path):
     assert score(dataset, file, "--metric", "f1", "--classes", "Happy,surprise")["score"] == pytest.approx(
         0.9
     )
+
+
+def test_the_readers_numbers_are_not_taken_for_abaws_ids(tmp_path):
+    labels = write(tmp_path / "l.csv", "image,expression", [["a.jpg", "neutral"], ["b.jpg", "happy"]])
+    dataset = ready_made(tmp_path, ["a.jpg", "b.jpg"], "--labels", labels)
+    numbers = [[face["key"], face["expression"]] for face in Faces(dataset)]
+    assert "ids mean other" in refusal("score", dataset, write(tmp_path / "p", "key,expression", numbers))
+
+
+def _small(path):
+    if path.suffix.lower() == ".jpg":
+        return media.face_photo(path, len(str(path)) % 9)
+    return media.write_video(path, [media.scene((160, 128), (70, 64, 70))] * 4, media.MPEG4)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "expected"),
+    [
+        ("afew", "", {"accuracy": 1 / 2}),
+        ("affectnet", "Manually_Annotated_file_lists", {"ccc": 0, "f1": 0}),
+        ("aff_wild", "annotations", {"ccc": 0}),
+        ("emotionet", "lists", {"emotionet-expression": (1 / 3 + 1) / 2, "emotionet-au": 1 / 2}),
+        ("disfa", "ActionUnit_Labels", {"au-f1": (2 / 5 + 2 / 3) / 2}),
+        ("bp4d", "AUCoding", {"au-f1": 1 / 12}),
+        ("bp4d_plus", "AUCoding", {"au-f1": (2 / 3 + 0 + 2 / 3) / 3}),
+    ],
+)
+def test_each_datasets_usual_metrics(tmp_path, out, name, labels, expected):
+    """For a model that sees happiness and every action unit everywhere."""
+    folder = downloads.write(tmp_path / "in", downloads.DOWNLOADS[name], _small)
+    settings = ("--set", f"labels.format={name}", "--set", f"decode.sequences={'bp4d' in name}")
+    build(folder, out, "--labels", folder / labels, *settings)
+    faces = Faces(out)
+    header = ",".join(["source,frame,valence,arousal,expression", *(f"au{n}" for n in faces.action_units)])
+
+    def saved(expression):
+        values = [0, 0, expression, *[1] * len(faces.action_units)]
+        return write(tmp_path / "p", header, [[face["source"], face["frame"], *values] for face in faces])
+
+    found = score(out, saved("happy"), "--skip-absent")["metrics"]
+    assert {metric: each["score"] for metric, each in found.items()} == pytest.approx(expected)
+    assert "ids mean other" in refusal("score", out, saved(3))  # AFEW's Happy, if its folders are sorted
 
 
 def test_an_exports_names_are_not_taken_for_their_neighbours(tmp_path):
