@@ -57,6 +57,23 @@ def test_sought_frames_are_a_straight_decodes(tmp_path, name, codec, options):
     check(write_video(tmp_path / name, codec=codec, **options))
 
 
+@pytest.mark.parametrize(
+    ("codec", "pixels"),
+    [
+        (("prores", {}), "yuv422p10le"),
+        (("dnxhd", {"profile": "dnxhr_lb"}), "yuv422p"),
+        (("mjpeg", {}), "yuvj420p"),
+    ],
+)
+def test_codecs_of_keyframes_alone_are_sought_unless_the_file_has_a_hole(tmp_path, codec, pixels):
+    check(path := write_video(tmp_path / "a.mov", codec=codec, pix_fmt=pixels))
+    data, spans = path.read_bytes(), media.packet_spans(path)
+    start, end = (position + size // 2 for position, size in (spans[10], spans[14]))
+    path.write_bytes(data[:start] + bytes(end - start) + data[end:])
+    index = index_of(path)
+    assert (index.stamps, len(index.timeline.times), len(seen(opened(path).frames()))) == (None, 10, 10)
+
+
 def test_a_long_way_from_the_keyframe(tmp_path):
     codec = ("libx264", {"preset": "veryfast", "x264-params": "bframes=7:b-adapt=0:scenecut=0"})
     check(write_video(tmp_path / "a.mp4", codec=codec))

@@ -25,6 +25,8 @@ _GUESSED_TIMESTAMPS = {"avi", "mxf", "mpegvideo", "m4v"}
 
 # An unfinished download leaves zeros, which these codecs' decoders turn into a picture in silence.
 _DENSE_CODECS = {"h264", "hevc", "vp8", "vp9", "av1"}
+# These may pad a frame with zeros, but start it with a header.
+_PADDED_CODECS = {"prores", "dnxhd", "mjpeg"}
 _HOLE = bytes(1024)
 _EDGE = bytes(16)
 
@@ -62,6 +64,7 @@ class Packets:
             and not self.open_ended
             and "Intra" not in (decoder.profile or "")  # AVC-Intra pads its frames to one size
         )
+        self._has_headers = self._zeros_are_holes or decoder.codec.canonical_name in _PADDED_CODECS
 
     def __iter__(self) -> Iterator[Packet]:
         held = None  # until the next one shows that it ended where it should
@@ -112,7 +115,8 @@ class Packets:
         self._corrupt.update(int(found[1]) for line in log if (found := re.match(pattern, line[2])))
 
     def _check(self, packet: Packet, previous: Packet | None) -> None:
-        if self._zeros_are_holes and (_HOLE in (data := bytes(packet)) or data.startswith(_EDGE)):
+        blank_start = self._has_headers and memoryview(packet)[: len(_EDGE)] == _EDGE
+        if blank_start or (self._zeros_are_holes and _HOLE in bytes(packet)):
             raise Damage("a stretch of the file is blank")
         if previous is None:
             return
