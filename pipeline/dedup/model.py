@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from pipeline.progress import is_watched
@@ -47,10 +48,14 @@ def fetch(folder: Path) -> Path:
         return path
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", str(int(not is_watched())))
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError
 
     path = folder / NAME / FILE
     try:
+        # The download would spend 25 s retrying a hub that cannot be reached. A busy one is worth that.
+        with suppress(HfHubHTTPError):
+            get_hf_file_metadata(hf_hub_url(REPOSITORY, FILE, revision=_REVISION))
         hf_hub_download(
             REPOSITORY, FILE, revision=_REVISION, local_dir=path.parent, force_download=path.exists()
         )

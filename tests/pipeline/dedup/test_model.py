@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -134,3 +135,13 @@ def test_a_wrong_hub_is_asked_only_for_the_file_and_the_error_gives_the_way_out(
     assert f"timm/resnet50.a1_in1k could not be downloaded: {cause}." in said
     assert "--set dedup.enabled=false" in said
     assert [path.rpartition("/")[2] for path in asked] == [model.FILE]
+
+
+def test_a_hub_that_cannot_be_reached_is_not_tried_again(tmp_path, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{deaf.getsockname()[1]}/weights"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_, **__: address)
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("it would retry"))
+        with pytest.raises(WeightsUnavailableError, match="could not be downloaded: ConnectError"):
+            model.fetch(tmp_path)
