@@ -95,12 +95,19 @@ def _turns(
     before: Collection[Earlier],
     labelled: Container[str],
 ) -> list[str]:
-    """Those that were kept, then the labelled, the undamaged, and those with the most pixels in all."""
+    """Those that were kept, then earlier duplicates, so that a newcomer cannot move their split.
+
+    Among equals: the labelled, the undamaged, and those with the most pixels in all.
+    """
     kept = {row.sha256 for row in before if not row.duplicate_of}
+    known = {row.sha256 for row in before}
+    # Where damage took a kept video's own row, its duplicates still name it.
+    named = {row.duplicate_of for row in before} - {row.source for row in before}
     columns = ("source", "status", "frames", "width", "height")
     ranked = [
         (
-            undecided[name] not in kept,
+            undecided[name] not in kept and name not in named,
+            undecided[name] not in known,
             name not in labelled,
             row["status"] != "ok",
             -row["frames"] * (row["width"] or 0) * (row["height"] or 0),

@@ -1,8 +1,11 @@
 """De-duplication within a run: what the last version decided, and whether that still holds."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
-from faceshard.manifest import Part
+import numpy as np
+from numpy.typing import NDArray
+
+from faceshard.manifest import Part, Shard
 from pipeline.dedup.groups import Earlier, find_duplicates
 from pipeline.dedup.references import reference_features
 from pipeline.execute.backlog import Backlog
@@ -10,10 +13,14 @@ from pipeline.marks.digest import digest_of
 from pipeline.marks.identities import is_subject
 from pipeline.marks.plan import Duplicates
 from pipeline.state import State
+from workers.source import Source
+from workers.store.base import Store
+from workers.store.integrity import has_checksum
 from workers.store.shards import read_rows
 from workers.tasks import Embed, Job, Task
 
 _REFERENCES_A_TASK = 8
+_UNKNOWN = "/"  # no source has this name
 
 
 def decide_duplicates(
@@ -23,43 +30,43 @@ def decide_duplicates(
     labelled: Container[str],
     run: Callable[[list[Task]], Backlog],
 ) -> Duplicates:
+    def embed(videos: Sequence[Source]) -> Mapping[str, NDArray[np.float32]]:
+        starts = range(0, len(videos), _REFERENCES_A_TASK)
+        return run([Embed(tuple(videos[at : at + _REFERENCES_A_TASK])) for at in starts]).features
+
     recipe, store = job.recipe.dedup, job.store
-    references = reference_features(
-        recipe.reference,
-        store,
-        recipe,
-        lambda videos: (
-            run(
-                [
-                    Embed(tuple(videos[at : at + _REFERENCES_A_TASK]))
-                    for at in range(0, len(videos), _REFERENCES_A_TASK)
-                ]
-            ).features
-        ),
-    )
+    references = reference_features(recipe.reference, store, recipe, embed)
     digest = digest_of(references.digest, recipe.threshold, job.made_with["video"], job.made_with["sequence"])
-    committed = [
-        (part, row) for part, row in state.committed() if row.kind != "photo" and row.status != "failed"
-    ]
-    sound = {part.id for part, _ in state.parts}
-    verdicts = {
-        row["source"]: row["duplicate_of"]
-        for part in {part.id: part for part, _ in committed if part.id in sound}.values()
-        for row in read_rows(store, part.of("sources"), ["source", "duplicate_of"])
-    }
-    # Of a damaged part only the ledger may be left, which still tells who was a duplicate.
-    before = [
-        Earlier(
-            row.source,
-            row.sha256,
-            verdicts.get(row.source, None if row.identity in (None, row.sha256) else "?"),
-        )
-        for _, row in committed
-        if row.sha256
-    ]
     stale = not state.head or state.head.built_by.get("duplicates") != digest or bool(state.damaged)
+    before = list(_earlier(store, state))
     found = find_duplicates(store, parts, before, references, recipe, search_all=stale, labelled=labelled)
     inherited = {
-        r.sha256: r.identity for _, r in committed if r.sha256 and r.identity and not is_subject(r.identity)
+        row.sha256: row.identity
+        for _, row in state.committed()
+        if row.kind != "photo" and row.sha256 and row.identity and not is_subject(row.identity)
     }
     return Duplicates(found, inherited, references.unreadable, digest)
+
+
+def _earlier(store: Store, state: State) -> Iterator[Earlier]:
+    """The last version's verdicts. Of a damaged part, as much as its intact shards tell."""
+
+    def is_intact(shards: Iterable[Shard]) -> bool:
+        return all(has_checksum(store, shard.key, shard.sha256) for shard in shards)
+
+    def verdicts(part: Part) -> list[Earlier]:
+        rows = read_rows(store, part.of("sources"), [*Earlier._fields, "status"])
+        return [Earlier(**row) for row in rows if row.pop("status") != "failed"]
+
+    moving = {part.id for part, row in state.committed() if row.kind != "photo"}
+    readable = [part for part, _ in state.parts if part.id in moving]
+    for part, ledger in state.damaged:
+        if is_intact(part.of("sources")):
+            readable.append(part)
+        elif is_intact(part.of("spare")):  # the clips of duplicates
+            spare = {row["source"] for row in read_rows(store, part.of("spare"), ["source"])}
+            for row in ledger:
+                if row.sha256:
+                    yield Earlier(row.source, row.sha256, _UNKNOWN if row.source in spare else None)
+    for some in store.each(verdicts, readable):
+        yield from some

@@ -92,6 +92,11 @@ def test_others_take_over_from_a_kept_video_that_goes_or_changes(nights):
     assert nights.run({"a": 70, "c": 4, "d": 18}) == {}
 
 
+def test_an_earlier_duplicate_takes_over_before_a_better_newcomer(nights):
+    nights.run({"m": 0, "n": 2})
+    assert nights.run({"a": 1, "n": 2}, facts={"a": {"width": 4000}}) == {"a": "n"}
+
+
 def test_a_night_searches_only_for_what_is_new(nights, monkeypatch):
     videos = {"a": 0, "b": 3, "c": 40, "d": 81}
     nights.run(videos, references=[80])

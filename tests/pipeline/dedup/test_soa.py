@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -76,6 +78,31 @@ def test_nights(videos, tmp_path, monkeypatch):
     assert duplicates() == {"a_small.avi": "a_large.mp4", "beach.mp4": "reference:alp.mkv"}
     run(guarded)
     assert (len(embedded), faceshard.open("dataset").version) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    "lost", [["ledger"], ["sources"], ["clips"], ["ledger", "sources", "clips", "embeddings"]], ids="+".join
+)
+def test_damage_does_not_swap_the_kept_video(tmp_path, monkeypatch, lost):
+    all_alike = np.eye(1, 2048, dtype=np.float32)[0]
+    monkeypatch.setattr("pipeline.dedup.resnet.resnet50", lambda _: b"unused")
+    monkeypatch.setattr(
+        "workers.dedup.embedder.Network", lambda *_: SimpleNamespace(run=lambda _: [[all_alike]])
+    )
+    monkeypatch.chdir(tmp_path)
+    command, videos = blocks("duplicates.md", "sh")[0], tmp_path / "videos"
+    video(videos / "z.mp4", FACES, (64, 48))
+    run(command)
+    (first,) = (part for part in faceshard.open("dataset").manifest.parts if part.of("embeddings"))
+    shutil.copy(videos / "z.mp4", videos / "a.mp4")
+    video(videos / "large.mp4", FACES, (128, 96))
+    run(command)
+    before = rows("dataset")
+    for table in lost:
+        (tmp_path / "dataset" / first.of(table)[0].key).unlink()
+    run(command)
+    assert (faceshard.open("dataset").version, rows("dataset")) == (3, before)
+    assert duplicates() == {"a.mp4": "z.mp4", "large.mp4": "z.mp4"}
 
 
 def test_the_page_on_tags(videos, tmp_path):
