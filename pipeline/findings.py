@@ -11,7 +11,7 @@ from workers.store.shards import read_rows
 KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")
 """Gravest first."""
 
-_COLUMNS = ("source", "status", "frames", "labels", "label_status", "doubt", "duplicate_of")
+_COLUMNS = ("source", "frames", "labels", "label_status", "doubt", "duplicate_of")
 
 
 def read_findings(store: Store, manifest: Manifest) -> list[Problem]:
@@ -29,14 +29,13 @@ def read_findings(store: Store, manifest: Manifest) -> list[Problem]:
 
 def _findings(
     source: str,
-    status: str,
     frames: int,
     duplicate_of: str | None,
     labels: int = 0,
     label_status: str = "",
     doubt: str | None = None,
 ) -> Iterator[Problem]:
-    if label_status in KINDS and status != "failed":
+    if label_status in KINDS:
         counts = f"{labels:,} labels for {frames:,} frames"
         advice = ", so it is left unlabelled. Check that both downloaded whole" * (label_status == "mismatch")
         yield Problem(source, label_status, counts + advice)

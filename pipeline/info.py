@@ -8,10 +8,10 @@ from typing import Any
 from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
-from faceshard.vocabulary import EXPRESSIONS, TAG_TASKS
+from faceshard.vocabulary import TAG_TASKS
 from pipeline.findings import read_findings
 from pipeline.fingerprint import flat
-from pipeline.label_counts import COUNTED_COLUMNS, label_counts
+from pipeline.label_counts import COUNTED_COLUMNS, in_order, label_counts
 from pipeline.report import Problem, read_problems
 from pipeline.state import existing_versions, read_manifest
 from pipeline.summary import counted, finding_lines, problem_lines, size
@@ -79,7 +79,7 @@ def _count_lines(counts: dict[str, dict[str, Any]]) -> Iterator[str]:
     if any(split["valence_arousal"] for split in splits):
         yield heading("Valence and arousal")
         yield line("labelled", [split["valence_arousal"] for split in splits])
-    if names := [name for name in EXPRESSIONS if any(name in split["expressions"] for split in splits)]:
+    if names := in_order({name for split in splits for name in split["expressions"]}):
         yield heading("Expressions")
         yield from (line(name, [split["expressions"].get(name, 0) for split in splits]) for name in names)
         yield line("total", [sum(split["expressions"].values()) for split in splits])

@@ -4,9 +4,11 @@ import json
 import shutil
 
 import cv2
+import pyarrow as pa
 import pytest
 
 import faceshard
+from pipeline.label_counts import label_counts
 from tests import media
 from tests.helpers import build, cli, globbed, report, rows
 
@@ -159,6 +161,27 @@ def test_the_people_file_settles_a_doubt(videos, out, tmp_path):
     (tmp_path / "people.csv").write_text("video,choice\nduo,tallest\n")
     error = build(videos, out, *options, "--set", f"join.people={tmp_path / 'people.csv'}", expect=2).err
     assert "people.csv, line 2: 'tallest'" in error
+
+
+def test_a_bare_name_in_the_people_file_means_the_labels_of_that_name(videos, out, tmp_path):
+    labels = annotate(annotate(tmp_path / "labels", "duo"), "duo_right")
+    (tmp_path / "people.csv").write_text("video,choice\nduo,right\n")
+    build(
+        videos / "duo.mp4", out, *ABAW, "--labels", labels, "--set", f"join.people={tmp_path / 'people.csv'}"
+    )
+    sides = {(face["box"][0] < 128, face["key"][:-10]) for face in rows(out)["faces"]}
+    assert sides == {(False, "duo"), (True, "duo_right")}
+
+
+def test_info_counts_a_label_of_two_cameras_once():
+    tasks = dict.fromkeys(("split_va", "split_expression", "split_au"), ["train"] * 4)
+    places = {"key": ["S/1", "S/2"] * 2, "source": ["left", "left", "right", "right"]}
+    values = {"valence": [0.5] * 4, "expression": ["calm", "fear"] * 2, "au1": [1, 0] * 2}
+    assert label_counts(pa.table(tasks | places | values))["train"] == {
+        "valence_arousal": 2,
+        "expressions": {"fear": 1, "calm": 1},
+        "action_units": {"au1": {"active": 1, "known": 2}},
+    }
 
 
 def test_a_dry_run_and_bad_labels_come_before_any_video(videos, out, tmp_path, detections):

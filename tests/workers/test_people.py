@@ -16,7 +16,7 @@ RED, BLUE, GREEN = (
 )
 
 
-def labelled(*tracks, persons=(None,), told=None):
+def labelled(*tracks, persons=(None,), told=None, one_track=False):
     """A track is (first frame, end, x, size, look). Returns each person's track numbers, and the doubts."""
     faces = sorted(
         (frame, number) for number, (first, end, *_) in enumerate(tracks) for frame in range(first, end)
@@ -26,7 +26,7 @@ def labelled(*tracks, persons=(None,), told=None):
     labels = Placed(np.full(len(persons), WHOLE), np.full((len(persons), 4), np.nan))
     pairs, doubts = pair_faces(
         Placed(frames, boxes),
-        numbers,
+        numbers * (not one_track),
         lambda rows: [tracks[numbers[row]][4] for row in rows],
         labels,
         np.array(persons, object),
@@ -61,6 +61,44 @@ def test_one_who_stays_does_not_inherit(look):
 def test_a_newcomer_in_the_same_place_does_not_inherit():
     chosen, doubts = labelled((0, 100, MIDDLE, 100, RED), (100, 130, MIDDLE, 100, BLUE))
     assert (chosen, doubts) == ([[0]], ["track 1 was taken for someone other than track 0"])
+
+
+@given(st.integers(1, 150), st.integers(0, 9), st.integers(1, 150))
+def test_nor_does_one_whom_the_track_ran_on_to(length, gap, shorter):
+    first, second = (
+        (0, length + shorter, MIDDLE, 100, RED),
+        (length + shorter + gap, length + 2 * shorter + gap),
+    )
+    assert labelled(first, (*second, MIDDLE, 100, BLUE), one_track=True)[0] == [[0]]
+    assert labelled(first, (*second, MIDDLE, 100, RED), one_track=True) == ([[0, 1]], [])
+
+
+def test_a_track_is_taken_up_again_after_an_intruder_and_the_user_can_have_it_whole():
+    shots = (0, 100, MIDDLE, 100, RED), (100, 170, MIDDLE, 100, BLUE), (170, 300, MIDDLE, 100, RED)
+    chosen, (doubt,) = labelled(*shots, one_track=True)
+    assert (chosen, doubt.startswith("track 0 from frame 100 was taken for someone other")) == (
+        [[0, 2]],
+        True,
+    )
+    assert labelled(*shots, one_track=True, told={None: (0,)}) == ([[0, 1, 2]], [])
+
+
+def test_a_presenter_who_is_only_seen_alone_is_neither_left_nor_right():
+    tracks = (0, 90, MIDDLE - 9, 200, GREEN), (90, 120, LEFT, 80, RED), (90, 120, RIGHT, 80, BLUE)
+    assert labelled(*tracks, persons=("left", "right"))[0] == [[1], [2]]
+    assert labelled(tracks[0], persons=("left", "right"))[0] == [[], []]
+
+
+def test_settling_one_side_leaves_the_other_person_to_the_other():
+    tracks = (0, 50, LEFT, 80, RED), (0, 50, RIGHT, 80, BLUE)
+    assert labelled(*tracks, persons=("left", "right"), told={"left": (1,)}) == ([[1], [0]], [])
+
+
+def test_one_folder_of_crops_is_not_two_people():
+    placed = Placed(np.zeros(2, int), np.full((2, 4), np.nan))
+    crop = Placed(placed.frames[:1], placed.boxes[:1])
+    pairs, doubts = pair_faces(crop, crop.frames, None, placed, np.array(["left", "right"], object), {}, 112)
+    assert (len(pairs.targets), len(doubts)) == (0, 1)
 
 
 @pytest.mark.parametrize("look", [BLUE, RED])

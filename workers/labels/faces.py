@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from workers.labels.looks import Pictures, stretches
 from workers.labels.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame
 from workers.labels.people import Choice, choose
-from workers.labels.tracks import Pictures, Tracks
+from workers.labels.tracks import Tracks
 
 _SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the detector's
 
@@ -33,17 +34,19 @@ def pair_faces(
     if not len(tracks) or not len(persons):
         return NO_PAIRS, []
     if np.isnan(faces.boxes[0, 0]):  # ready-made crops, one to a frame
+        if len(set(persons.tolist())) > 1:
+            return NO_PAIRS, ["two people are labelled, but there are the crops of only one"]
         return by_frame(faces.frames, labels.frames), []
     boxed = ~np.isnan(labels.boxes[:, 0])
     found = [_by_box(faces, labels, np.flatnonzero(boxed))] if boxed.any() else []
     doubts: list[str] = []
     if wanted := set(persons[~boxed].tolist()):
-        if wanted == {None} and not told and tracks.min() == tracks.max():
+        members = stretches(faces.frames, tracks, pictures)
+        if wanted == {None} and not told and len(members) == 1:
             return _joined([*found, _along(faces, np.arange(len(tracks)), labels, ~boxed)]), []
-        chosen = choose(Tracks.of(faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
+        chosen = choose(Tracks.of(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
         doubts = list(dict.fromkeys(chosen.doubts))
-        for person, numbers in chosen.tracks.items():
-            theirs = np.flatnonzero(np.isin(tracks, numbers))
+        for person, theirs in chosen.faces.items():
             largest = theirs[best_of_each(faces.frames[theirs], _areas(faces.boxes[theirs]))]
             found.append(_along(faces, largest, labels, ~boxed & (persons == person)))
     return _joined(found), doubts

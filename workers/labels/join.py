@@ -13,6 +13,7 @@ from faceshard.manifest import Part
 from schemas.labels import IDENTITY
 from workers.labels.faces import Placed, pair_faces
 from workers.labels.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, gathered, ranges, spans
+from workers.labels.people import Choice
 from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
 from workers.store.shards import read_cells, read_table, with_columns
 from workers.tasks import Job, Marks
@@ -146,7 +147,9 @@ class LabelJoin:
         status = "joined" if not gap else "surplus" if gap > 0 else "short"
         if abs(gap) > self._job.recipe.join.max_surplus:
             status = "mismatch"
-        self._joined[rows] = usable & (status != "mismatch") & (source["status"] != "failed")
+        if source["status"] == "failed":
+            status = "unlabelled"
+        self._joined[rows] = usable & (status not in ("mismatch", "unlabelled"))
         self.findings[source["source"]] |= {"labels": stated or count, "label_status": status}
 
     def _pair(self, source: dict[str, Any], marks: Marks, rows: slice) -> Pairs:
@@ -160,11 +163,25 @@ class LabelJoin:
             partial(self._pictures, theirs.start),
             Placed(self._labels.frames[joined], self._labels.boxes[joined]),
             self._persons[joined],
-            dict(marks.people),
+            self._told(marks, rows),
             source["width"],
         )
         self.findings[source["source"]]["doubt"] = "; ".join(doubts) or None
         return Pairs(theirs.start + pairs.targets, joined[pairs.labels])
+
+    def _told(self, marks: Marks, rows: slice) -> dict[str | None, Choice]:
+        """A choice for the bare name is for the labels of that name, even if they are one side's."""
+        told = dict(marks.people)
+        if None in told:
+            persons, keys = self._persons[rows].tolist(), self._values["key"][rows]
+            bare = [
+                person
+                for person in set(persons)
+                if f"_{person}" not in keys[persons.index(person)].as_py().lower()
+            ]
+            if len(bare) == 1:
+                told.setdefault(bare[0], told.pop(None))
+        return told
 
     def _pictures(self, first: int, positions: list[int]) -> list[bytes]:
         cells = read_cells(

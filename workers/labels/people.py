@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
-from workers.labels.tracks import SAME_PERSON, SURELY_SAME, Tracks
+from workers.labels.looks import SAME_PERSON, SURELY_SAME
+from workers.labels.pairs import Rows
+from workers.labels.tracks import Tracks
 
 Choice = str | tuple[int, ...]
 """One of `RULES`, or track numbers."""
@@ -15,6 +18,8 @@ _AXES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}
 _RIVAL = 0.5  # of the chosen person's weight
 _NOTABLE = 0.1
 _CLOSE_CALL = 0.01  # in affinity
+_CANDIDATES = 30  # the most prominent people, among whom a pair is sought
+_OFF_CENTRE = 0.1  # of the width
 
 Group = list[int]
 
@@ -22,10 +27,10 @@ Group = list[int]
 @dataclass
 class Chosen:
     """Attributes:
-    tracks: for each labelled person, their tracks. Where two are in one frame, the larger face counts.
+    faces: each labelled person's, by position. Where two are in one frame, the larger counts.
     """
 
-    tracks: dict[str | None, list[int]] = field(default_factory=dict)
+    faces: dict[str | None, Rows] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
 
 
@@ -49,13 +54,14 @@ def choose(
                 group = _by_rule(tracks, people, choice)
             else:
                 group = (
-                    _of_two(tracks, people, person, width, doubts)
+                    _of_two(tracks, people, person, taken, width, doubts)
                     if person
                     else _main(tracks, people, doubts)
                 )
             group = _without_close_calls(tracks, people, group, chosen.doubts)
             chosen.doubts += doubts + _unsure_links(tracks, people, group)
-        chosen.tracks[person] = [int(tracks.numbers[track]) for track in group if track not in taken]
+        faces = [tracks.members[track] for track in group if track not in taken]
+        chosen.faces[person] = np.concatenate([np.empty(0, np.int64), *faces])
         taken.update(group)
     return chosen
 
@@ -66,18 +72,33 @@ def _main(tracks: Tracks, people: list[Group], doubts: list[str]) -> Group:
     return people[0]
 
 
-def _of_two(tracks: Tracks, people: list[Group], side: str, width: int, doubts: list[str]) -> Group:
-    first = people[0]
-    beside = [group for group in people[1:] if tracks.together[np.ix_(first, group)].any()]
-    if not beside:
+def _of_two(
+    tracks: Tracks, people: list[Group], side: str, taken: set[int], width: int, doubts: list[str]
+) -> Group:
+    """One of the most prominent two who are seen together. `taken` are the other side's tracks so far."""
+    couples = sorted(
+        (
+            (_weight(tracks, a) * _weight(tracks, b), a, b)
+            for a, b in combinations(people[:_CANDIDATES], 2)
+            if tracks.together[np.ix_(a, b)].any()
+            and (not taken or taken.isdisjoint(a) != taken.isdisjoint(b))
+        ),
+        reverse=True,
+    )
+    if not couples:
         doubts.append("two people are labelled, but no two are seen together")
-        there = [group for group in people if (_centre(tracks, group)[0] < width / 2) == (side == "left")]
+        sign = _AXES[side][1]
+        there = [group for group in people if sign * (0.5 - _centre(tracks, group)[0] / width) > _OFF_CENTRE]
         return there[0] if there else []
-    if len(beside) > 1 and _weight(tracks, beside[1]) >= _RIVAL * _weight(tracks, beside[0]):
+    (weight, first, second), *others = couples
+    if others and others[0][0] >= _RIVAL * weight:
+        rival = next(group for group in others[0][1:] if group not in (first, second))
         doubts.append(
-            f"{_named(tracks, beside[1])} may be the second person, not {_named(tracks, beside[0])}"
+            f"{_named(tracks, rival)} may be one of the two, who were taken to be "
+            f"{_named(tracks, first)} and {_named(tracks, second)}"
         )
-    second = beside[0]
+    if not taken.isdisjoint(first + second):
+        return first if taken.isdisjoint(first) else second
     # Close-ups say nothing of sides, so only the times when both are seen count.
     overlap = tracks.together[np.ix_(first, second)] * np.minimum.outer(
         tracks.counts[first], tracks.counts[second]
@@ -150,4 +171,4 @@ def _centre(tracks: Tracks, group: Group) -> list[float]:
 
 
 def _named(tracks: Tracks, group: Group) -> str:
-    return f"track {tracks.numbers[group[0]]}" + (f" (with {len(group) - 1} more)" if len(group) > 1 else "")
+    return tracks.names[group[0]] + (f" (with {len(group) - 1} more)" if len(group) > 1 else "")
