@@ -49,7 +49,7 @@ class LabelJoin:
         labels = self._by_frames(labels, sources)
         self._label_spans = dict(spans(labels))
         self._labels, self._breadth = _placed(labels), labels["breadth"].to_numpy()
-        self._persons = labels["person"].to_numpy()
+        self._persons, self._keys = labels["person"].to_numpy(), labels["key"]
         self._joined = np.zeros(len(labels), bool)
         self.findings: dict[str, dict[str, Any]] = {}
 
@@ -173,7 +173,7 @@ class LabelJoin:
         """A choice for the bare name is for the labels of that name, even if they are one side's."""
         told = dict(marks.people)
         if None in told:
-            persons, keys = self._persons[rows].tolist(), self._values["key"][rows]
+            persons, keys = self._persons[rows].tolist(), self._keys[rows]
             bare = [
                 person
                 for person in set(persons)
