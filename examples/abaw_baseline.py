@@ -83,7 +83,8 @@ def mixaugment_loss(model: nn.Module, images: Tensor, labels: Labels, alpha: flo
 def predict(model: nn.Module, faces: faceshard.Faces, path: str | None, options: Any) -> list[Task]:
     """Each task's labels, predictions and mask. The predictions also go to the file."""
     model.eval()
-    places, batches = [], []
+    places: list[tuple[str, str, int, int]] = []
+    batches = []
     for batch in Loader(faces, options.batch, order="stored", num_workers=options.workers):
         places += zip(
             batch["key"], batch["source"], batch["frame"].tolist(), batch["track"].tolist(), strict=True
