@@ -126,6 +126,7 @@ class Marks(NamedTuple):
         identity: what its split and fold are drawn from.
         lines: the fewest and the most lines in its label files, if those have one for every frame.
         people: the user's choices, by labelled person.
+        side: the dataset's own split for its subject or a copy, which then replaces the draw.
         digest: of all this and its labels. None if there is nothing that an actor does not write itself.
     """
 
@@ -134,6 +135,7 @@ class Marks(NamedTuple):
     tags: tuple[tuple[str, list[str] | None], ...] = ()
     lines: tuple[int, int] | None = None
     people: tuple[tuple[str | None, str | tuple[int, ...]], ...] = ()
+    side: str | None = None
     digest: str | None = None
 
 
