@@ -9,9 +9,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from faceshard import layout
-from faceshard.errors import UsageError
+from faceshard.errors import DatasetError, UsageError
 from faceshard.manifest import Manifest, Part
 from pipeline.commit import publish, with_every_table
 from pipeline.forgotten import Forgotten, name_mark
@@ -22,7 +23,7 @@ from schemas.recipe import Recipe
 from workers.source import Source
 from workers.store.base import Store
 from workers.store.repack import repack
-from workers.store.shards import read_rows, read_schema
+from workers.store.shards import read_rows, read_schema, read_table
 from workers.tasks import Job, Keep, Repack
 
 
@@ -40,6 +41,7 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
         manifests = [read_manifest(store, number) for number in existing_versions(store)]
         parts = {part.id: part for manifest in manifests for part in manifest.parts}
         forgotten = Forgotten.read(store)
+        _check_old_versions(store, manifests)
         ledgers = {part.id: read_ledger(store, part) for part in parts.values()}
         group = _with_duplicates(store, parts.values(), names)
         named = [row for rows in ledgers.values() for row in rows if row.source in group]
@@ -59,8 +61,22 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
                 survivors[part.id] = [row for row in rows if row.source not in gone]
         if not dry_run:
             forgotten.write(store)
+            _erase_unplaced_labels(store, manifests, [parts[each] for each in survivors], erased)
             _erase(store, manifests, survivors, erased)
         return sorted(erased)
+
+
+def _check_old_versions(store: Store, manifests: list[Manifest]) -> None:
+    """A build repairs only the latest version, so the usual advice would not help."""
+    files = store.list(layout.SHARDS)
+    live = {part.id for part in manifests[-1].parts}
+    for later, manifest in enumerate(reversed(manifests)):
+        for shard in (shard for part in manifest.parts if part.id not in live for shard in part.shards):
+            if shard.key not in files or files[shard.key].size != shard.bytes:
+                raise DatasetError(
+                    f"Version {manifest.version} of {store.location} has lost {shard.key}. First delete it, "
+                    f"and those before it, with `faceshard vacuum --keep {later} --older-than 0`."
+                )
 
 
 def _with_duplicates(store: Store, parts: Iterable[Part], names: Collection[str]) -> set[str]:
@@ -72,6 +88,34 @@ def _with_duplicates(store: Store, parts: Iterable[Part], names: Collection[str]
     return group | {copy for copy, kept in links if kept in group}
 
 
+def _job(store: Store, manifest: Manifest) -> Job:
+    shards = {shard.table: shard for part in manifest.parts for shard in part.shards}
+    schemas = {table: read_schema(store, shard) for table, shard in shards.items()}
+    return Job(store, manifest.version, Recipe(), {}, _AsStored(schemas))
+
+
+def _erase_unplaced_labels(
+    store: Store, manifests: list[Manifest], holders: list[Part], names: set[str]
+) -> None:
+    """Versions from before a source came, or after it went, hold its labels without a source.
+
+    They go first, while the rows that tell their keys are still there.
+    """
+    rows = read_rows(store, (shard for part in holders for shard in part.of("labels")), ["source", "key"])
+    if not (keys := {row["key"] for row in rows if row["source"] in names}):
+        return
+    for position, manifest in enumerate(manifests):
+        for part in (part for part in manifest.parts if part.of("labels") and not part.of("ledger")):
+            job = _job(store, manifest)
+            schema = job.shape.schemas["labels"]
+            unplaced = read_table(store, part.of("labels"), schema, schema.names)
+            if len(kept := unplaced.filter(~pc.field("key").isin(keys))) < len(unplaced):
+                others = [each for each in manifest.parts if each is not part]
+                tables = job.shape.schemas.keys() & layout.TABLES
+                manifests[position] = replace(manifest, parts=with_every_table(job, tables, others, kept))
+                store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
+
+
 def _erase(
     store: Store, manifests: list[Manifest], survivors: dict[str, list[Known]], names: set[str]
 ) -> None:
@@ -79,21 +123,16 @@ def _erase(
     for position, manifest in enumerate(manifests):
         if not any(part.id in survivors for part in manifest.parts):
             continue
-        shards = {shard.table: shard for part in manifest.parts for shard in part.shards}
-        job = Job(
-            store,
-            manifest.version,
-            Recipe(),
-            {},
-            _AsStored({t: read_schema(store, s) for t, s in shards.items()}),
-        )
+        job = _job(store, manifest)
         for part in manifest.parts:
             if survivors.get(part.id) and part.id not in replacements:
                 replacements[part.id] = _copy(job, part, survivors[part.id])
         parts = [replacements.get(part.id, part) for part in manifest.parts if survivors.get(part.id) != []]
         counts = count_sources(parts, read_problems(store, parts))
         manifests[position] = replace(
-            manifest, counts=counts, parts=with_every_table(job, shards.keys() & layout.TABLES, parts)
+            manifest,
+            counts=counts,
+            parts=with_every_table(job, job.shape.schemas.keys() & layout.TABLES, parts),
         )
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 

@@ -83,8 +83,9 @@ class Labels:
         """As rows of `labels`. They keep their split, since a score's denominator counts them."""
         codes = official_codes(self.orphans)
         subjects = self.orphans["subject"].combine_chunks().dictionary_encode(null_encoding="encode")
-        for number, subject in enumerate(subjects.dictionary.to_pylist()):
-            rows = subjects.indices.to_numpy() == number
+        numbers = subjects.indices.to_numpy()
+        groups = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum())
+        for subject, rows in zip(subjects.dictionary.to_pylist(), groups, strict=False):
             codes[rows] = final_codes(codes[rows], subject and subject_identity(subject), splits)
         no = np.zeros(len(codes), bool)
         return with_columns(self.orphans, split_columns(codes) | {"face_found": no, "joined": no})

@@ -58,7 +58,12 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
     tags: Mapping[str, Mapping[str, list[str] | None]] = {}
     if given.tags:
         counted = {
-            r.source for _, rows in parts for r in rows if r.status != "failed" and r.source not in duplicates
+            row.source
+            for _, rows in parts
+            for row in rows
+            if row.status != "failed"
+            and row.source not in duplicates
+            and (row.kind != "photo" or recipe.clips.mode == "none")  # a photo gives no clip
         }
         final = given.tags.among(counted)
         tags, plan.vocabularies, plan.notes = final.by_source, final.taxonomy, final.notes

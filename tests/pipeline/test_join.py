@@ -260,14 +260,26 @@ def test_ready_made_crops_pass_through_without_weights(tmp_path, out):
     assert [row["frame"] for row in tables["labels"] if not row["face_found"]] == [2, 5]
 
 
+def test_forgetting_names_an_old_version_that_is_damaged(videos, out):
+    (videos / "duo.mp4").unlink()
+    build(videos, out)
+    next(out.rglob("*ledger*")).unlink()
+    build(videos, out)
+    assert "vacuum --keep 1 --older-than 0" in cli("forget", out, "solo.mp4", "--dry-run").err
+    cli("vacuum", out, "--keep", 1, "--older-than", 0)
+    assert cli("forget", out, "solo.mp4").status == 0
+
+
 def test_forgetting_takes_the_labels_too(videos, out, tmp_path):
     options = (
         *ABAW,
         "--labels",
         annotate(annotate(annotate(tmp_path / "labels", "solo"), "duo"), "absent", 2),
     )
+    build(videos / "duo.mp4", out, *options)  # here solo's labels have no source yet
     build(videos, out, *options)
     cli("forget", out, "solo.mp4")
+    assert {row["key"].split("/")[0] for row in rows(out, 1)["labels"]} == {"duo", "absent"}
     for _ in range(2):
         assert {row["key"].split("/")[0] for row in globbed(out)["labels"]} == {"duo", "absent"}
         assert cli("verify", out).status == 0
