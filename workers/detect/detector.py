@@ -28,7 +28,7 @@ class Detector(ABC):
     refines: whether a window improves on a search, and so is worth its cost in a searched frame too.
     squares: whether a frame that gets no windows is searched as insightface does.
     margins: the sides of a tight and of a wide window, over the face's.
-    tight_width: of a tight window, in pixels. Faces are higher than wide.
+    tight_width: of a narrow window, in pixels. Faces are higher than wide.
     scores: those that are as sure as `RETINAFACE_SCORES`, if they differ.
     """
 

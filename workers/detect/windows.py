@@ -23,14 +23,16 @@ class Guess:
     face: Face
 
 
-def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
+def look(guesses: Sequence[Guess], detector: Detector, *, narrow: bool = False) -> list[Face | None]:
     """The face found at each guess, however weak.
 
     A tight window gives the best landmarks. A wide one also finds a face that has moved, or is
     recognisable only from its surroundings; what it finds gets a tight window again.
+    `narrow` windows are cheaper, but miss some half-hidden faces, which other frames must make up for.
     """
+    width = detector.tight_width if narrow else SIDE
     (tight, wide), sure = detector.margins, detector.as_sure_as(SURE)
-    found = _look_once(guesses, detector, tight, detector.tight_width)
+    found = _look_once(guesses, detector, tight, width)
     missed = [n for n, face in enumerate(found) if _score(face) < sure]
     for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, wide, SIDE), strict=True):
         if _score(face) > _score(found[n]):
@@ -42,7 +44,7 @@ def look(guesses: Sequence[Guess], detector: Detector) -> list[Face | None]:
         if face is not None and face[SCORE] > 0.5 and overlap(face, guesses[n].face) < _CENTRED_IOU
     }
     again = [Guess(guesses[n].picture, face) for n, face in moved.items()]
-    for n, face in zip(moved, _look_once(again, detector, tight, detector.tight_width), strict=True):
+    for n, face in zip(moved, _look_once(again, detector, tight, width), strict=True):
         if _score(face) >= min(sure, _score(found[n])):
             found[n] = face
     return found

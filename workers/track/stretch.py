@@ -131,7 +131,8 @@ class Stretch:
             if self._is_open(lead):
                 self._tried[lead.at].append(lead.face)
                 open_leads.append(lead)
-        results = look([Guess(self._pictures[lead.at], lead.face) for lead in open_leads], self._detector)
+        guesses = [Guess(self._pictures[lead.at], lead.face) for lead in open_leads]
+        results = look(guesses, self._detector, narrow=len(self._pictures) > 1)
         fresh = []
         for lead, seen in zip(open_leads, results, strict=True):
             face = self._judge(lead, seen)
