@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import onnxruntime as ort
@@ -23,6 +23,8 @@ _SAME_AS_REQUESTED = 1  # the arena grows by what is asked for, not by doubling
 _LEAST_BUDGET_BYTES = 128 * 2**20
 _SESSIONS_KEPT = 64  # photos of every aspect ratio come in 40 shapes
 _BATCH_PIXELS = 8 * 640 * 640
+_HOST_SESSIONS = 4  # one for any shape, and room for the two shapes of windows
+_SMALL_MODEL_BYTES = 8 * 2**20
 _OUT_OF_MEMORY = re.compile(
     "is smaller than requested bytes"  # the arena has reached its limit
     "|Failed to allocate memory"  # the card has no more for the arena
@@ -81,10 +83,13 @@ class Network:
     def __init__(self, model: bytes, provider: Provider) -> None:
         self._model, self._provider = model, provider
         self._most_pixels = _BATCH_PIXELS
-        self._host_session = lru_cache(4)(self._open_on_host)
+        self._host_session = lru_cache(_HOST_SESSIONS)(partial(_open_on_host, model, provider))
 
     def run(self, pictures: Sequence[Pixels]) -> Iterator[Outputs]:
         """The outputs for each picture. All pictures have one shape."""
+        # Pictures that come several at once, as windows do, are worth a session planned for their shape.
+        # A large model gains nothing by it, and each session holds its own copy of the weights.
+        is_planned = len(pictures) > 1 and len(self._model) < _SMALL_MODEL_BYTES
         done = 0
         while done < len(pictures):
             height, width = pictures[0].shape[:2]
@@ -96,18 +101,10 @@ class Network:
             if self._provider.is_device:
                 outputs = self._on_device(batch, may_shrink=size > smallest)
             else:
-                outputs = self._host_session(batch.shape[:3] if len(pictures) > 1 else None).run(
-                    None, {INPUT: batch}
-                )
+                outputs = self._host_session(batch.shape[:3] if is_planned else ()).run(None, {INPUT: batch})
             if outputs is not None:
                 yield from ([output[position] for output in outputs] for position in range(len(chunk)))
                 done += len(chunk)
-
-    def _open_on_host(self, shape: tuple[int, ...] | None) -> ort.InferenceSession:
-        """Pictures that come several at once, as windows do, are worth a session planned for their shape."""
-        options = _session_options(shape or ())
-        options.enable_mem_pattern = shape is not None
-        return _open(self._model, self._provider, options)
 
     def _on_device(self, batch: Pixels, *, may_shrink: bool) -> Outputs | None:
         """None if memory ran out, and another try may fit."""
@@ -217,6 +214,13 @@ def _session_options(shape: tuple[int, ...]) -> ort.SessionOptions:
     for name, value in zip(DIMENSIONS, shape, strict=False):
         options.add_free_dimension_override_by_name(name, value)
     return options
+
+
+def _open_on_host(model: bytes, provider: Provider, shape: tuple[int, ...]) -> ort.InferenceSession:
+    """An empty `shape` stands for any."""
+    options = _session_options(shape)
+    options.enable_mem_pattern = bool(shape)
+    return _open(model, provider, options)
 
 
 def _open(model: bytes, provider: Provider, options: ort.SessionOptions) -> ort.InferenceSession:
