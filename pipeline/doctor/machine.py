@@ -17,7 +17,6 @@ from schemas.recipe import Recipe
 from workers import device
 from workers.card import read_card
 from workers.detect.runtime import CUDA, release_device
-from workers.limits import BadSource
 from workers.models import ModelFiles
 from workers.node import code_mark
 from workers.source import Source
@@ -36,7 +35,7 @@ def attempt(topic: str, check: Callable[[], str]) -> Check:
     """`check` says what it saw, or raises the cause."""
     try:
         return Check(topic, "ok", check())
-    except (FaceshardError, BadSource, OSError) as error:
+    except (FaceshardError, OSError) as error:
         return Check(topic, "FAILED", str(error))
 
 

@@ -20,6 +20,7 @@ from workers.ahead import read_ahead
 from workers.decode.picture import Frame, Pixels
 from workers.detect.faces import Faces
 from workers.detect.runtime import CPU, Provider
+from workers.limits import BadSource
 from workers.media import open_media
 from workers.models import ModelFiles
 from workers.source import Source, listed
@@ -129,8 +130,11 @@ class Sample:
 
     @contextmanager
     def _frames(self) -> Iterator[Iterator[Frame]]:
-        with open_media(self.source, self.recipe) as media:
-            yield islice(media.frames(), _FRAMES)
+        try:
+            with open_media(self.source, self.recipe) as media:
+                yield islice(media.frames(), _FRAMES)
+        except BadSource as error:
+            raise FaceshardError(f"{self.source.name}: {error}") from error
 
 
 def _can_decode(codec: str) -> bool:

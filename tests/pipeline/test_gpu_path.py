@@ -114,6 +114,7 @@ def test_doctor_names_each_thing_that_is_unusable(tmp_path, archive):
     (tmp_path / "empty.mp4").touch()
     result, states = doctor(tmp_path / "empty.mp4", "--models", tmp_path, "--no-ray")
     assert (result.status, states["weights"], states["decoder"]) == (1, "FAILED", "FAILED")
+    assert "empty.mp4: the file is empty" in result.out
     assert "Not usable: weights, decoder." in result.err
     result, states = doctor(archive / "a.mp4", "--device", "cuda", "--no-ray")
     assert (result.status, states["cpu"], states["gpu"]) == (1, "ok", "FAILED")
