@@ -56,7 +56,7 @@ def _moments(rgb: list[bytes], flow: list[bytes] | None) -> tuple[list[tuple[str
 
 
 def read_duplicates(dataset: Dataset, sources: pa.Table) -> Listing:
-    """The largest groups, each a `Listing` of names and pictures that starts with the one kept."""
+    """The largest groups, each a `Listing` of names, splits and pictures that starts with the one kept."""
     dropped = sources.select(["source", "duplicate_of"]).drop_null()
     counts = dropped.group_by("duplicate_of").aggregate([("source", "count")])
     largest = counts.sort_by([("source_count", "descending"), ("duplicate_of", "ascending")]).slice(
@@ -70,7 +70,12 @@ def read_duplicates(dataset: Dataset, sources: pa.Table) -> Listing:
     ]
     wanted = [name for names, _ in groups for name in names]
     pictures = _stills(dataset, "clips", wanted) | _stills(dataset, "spare", wanted)
-    rows = [Listing([(name, pictures.get(name)) for name in names], count + 1) for names, count in groups]
+    found = pc.index_in(pa.array(wanted, pa.string()), sources["source"].combine_chunks())
+    splits = dict(zip(wanted, sources["split"].take(found).to_pylist(), strict=True))
+    rows = [
+        Listing([(name, splits[name], pictures.get(name)) for name in names], count + 1)
+        for names, count in groups
+    ]
     return Listing(rows, len(counts))
 
 

@@ -91,6 +91,11 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
     if sources.leaks:
         fact = f"{counted(sources.leaks, 'file')} with identical copies in different splits"
         yield Finding("fix", fact, "Scores would be too good. Remove the held-out copies.", "duplicates")
+    if sources.near_leaks:
+        fact = (
+            f"{counted(sources.near_leaks, 'near-duplicate')} with faces in another split than the one kept"
+        )
+        yield Finding("check", fact, "If they are the same video, scores would be too good.", "duplicates")
     if failed := sources.count(pc.field("status") == "failed"):
         advice = "They gave no rows. Replace or remove the files, and build again."
         yield Finding(
@@ -137,6 +142,10 @@ def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
         advice = "Expected where the person is out of view. Check the worst with `faceshard preview`."
         level = "note" if faceless < _NOTABLE * total else _level(faceless, total)
         yield Finding(level, f"{counted(faceless, 'label')} on frames without the face", advice, "labels")
+    losses = lost, frameless, faceless
+    if max(losses) < _GRAVE * total <= sum(losses):
+        fact = f"{sum(losses) / total:.0%} of the labels have no picture"
+        yield Finding("fix", fact, "Each cause below is small, but they add up.", "labels")
     if doubts := sources.count(pc.field("doubt").is_valid()):
         fact = f"The labels may be on the wrong person in {counted(doubts, 'source')}"
         yield Finding("check", fact, "Look at them, and correct any with `join.people`.", "videos")

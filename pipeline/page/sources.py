@@ -9,7 +9,7 @@ from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.page.read import Listing, read_columns
+from pipeline.page.read import Listing, flags, read_columns
 
 MOST_ROWS = 200
 _COLUMNS = (
@@ -29,6 +29,7 @@ class Sources:
     differing: those whose header, decoded and label counts are not all the same.
     barren: those that were read, yet gave neither a face nor a clip.
     copies: groups of identical files. `leaks` counts the groups that lie in several splits.
+    near_leaks: how many near-duplicates, other than copies, have faces in another split than the one kept.
     """
 
     table: pa.Table
@@ -39,6 +40,7 @@ class Sources:
     unlabelled: Listing
     copies: Listing
     leaks: int
+    near_leaks: int
 
     def count(self, which: pc.Expression) -> int:
         return len(self.table.select(_COLUMNS[: -len(TAG_TASKS)]).filter(which))
@@ -75,6 +77,7 @@ def read_sources(dataset: Dataset) -> Sources:
         Listing.of(barren, MOST_ROWS),
         Listing.of(table.filter(READ & (pc.field("label_status") == "unlabelled")), MOST_ROWS),
         *_copies(table),
+        _near_leaks(table),
     )
 
 
@@ -105,6 +108,14 @@ def _copies(table: pa.Table) -> tuple[Listing, int]:
     return Listing(rows, len(groups)), len(groups.filter(pc.field("split_count_distinct") > 1))
 
 
+def _near_leaks(table: pa.Table) -> int:
+    # A dataset's own splits are kept, and a near-duplicate gives up only its clips.
+    twins = table.filter(pc.field("duplicate_of").is_valid() & (pc.field("faces") > 0))
+    kept = table.take(pc.index_in(twins["duplicate_of"], table["source"].combine_chunks()))
+    differs = pc.and_(*(pc.not_equal(twins[name], kept[name]) for name in ("split", "sha256")))
+    return int(flags(differs).sum())
+
+
 def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
     """Against the latest earlier version that is still kept and readable."""
     earlier = [version for version in dataset.versions if version < dataset.version]
@@ -118,7 +129,10 @@ def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
         return None
     both = sources.select(columns).join(old, "source", join_type="full outer", right_suffix="_old")
     status, was = both["status"], both["status_old"]
+    gone, new = both["sha256_old"].filter(pc.is_null(status)), both["sha256"].filter(pc.is_null(was))
     cases = {
+        "moved from": pc.and_(pc.is_null(status), pc.is_in(both["sha256_old"], new, skip_nulls=True)),
+        "moved to": pc.and_(pc.is_null(was), pc.is_in(both["sha256"], gone, skip_nulls=True)),
         "removed": pc.is_null(status),
         "added": pc.is_null(was),
         "now failed": pc.and_(pc.equal(status, "failed"), pc.not_equal(was, "failed")),

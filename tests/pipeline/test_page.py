@@ -85,11 +85,14 @@ def test_a_sound_dataset_then_its_next_version(look, archive, out):
     (archive / "c.jpg").unlink()
     (archive / "a.mp4").write_bytes(b"")
     media.face_photo(archive / "new.png", shift=2)
+    (archive / "sub/b.mkv").rename(archive / "b.mkv")
     build(archive, out)
     page = look(out)
     assert page.inner_text(".verdict h2") == "Not ready to train on"
     assert texts(page, ".verdict a") == ["1 of 4 sources failed", "44% fewer faces than in version 1"]
-    assert texts(page, "#changes tr") == ["removed c.jpg", "now failed a.mp4", "added new.png"]
+    assert texts(page, "#changes tr") == [
+        *("removed c.jpg", "now failed a.mp4", "moved to b.mkv", "moved from sub/b.mkv", "added new.png")
+    ]
     assert texts(page, "#sources tbody tr") == ["failed a.mp4 the file is empty"]
     assert look(out, "--version", 1).inner_text(".verdict h2") == "Ready to train on"
 
@@ -133,6 +136,24 @@ def test_copies_in_two_splits_spoil_a_dataset(look, archive, out, tmp_path):
     page = look(out)
     assert texts(page, ".verdict li")[0].startswith("fix 1 file with identical copies in different splits")
     assert texts(page, "#duplicates tr") == ["c.jpg train copy.jpg test"]
+
+
+def test_a_near_duplicate_in_another_split_and_losses_that_add_up(look, tmp_path, out):
+    videos = tmp_path / "videos"
+    scenes = [media.scene((160, 128), *[(80, 64, 70)] * (n < 7)) for n in range(8)]
+    video = media.write_video(videos / "a.mp4", scenes)
+    (videos / "b.mp4").write_bytes(video.read_bytes() + b"\0\0\0\x08free")
+    shown = (("a", "train", 8), ("b", "val", 8), ("gone", "val", 4))
+    lines = [f"{name}.mp4,{n},fear,{split}" for name, split, count in shown for n in range(count)]
+    (tmp_path / "l.csv").write_text("\n".join(["source,frame,expression,split", *lines]))
+    settings = ("dedup.enabled=true", "dedup.frames=1", "clips.mode=random", "flow.enabled=false")
+    build(videos, out, "--labels", tmp_path / "l.csv", *(f"--set={each}" for each in settings))
+    page = look(out)
+    assert texts(page, ".verdict a")[:2] == [
+        "30% of the labels have no picture",
+        "1 near-duplicate with faces in another split than the one kept",
+    ]
+    assert texts(page, ".group figcaption") == ["kept a.mp4 train", "b.mp4 val"]
 
 
 def test_clips_tags_and_duplicates_with_markup_in_every_name(look, tmp_path):
