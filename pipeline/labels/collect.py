@@ -22,8 +22,8 @@ _TYPES = {field.name: field.type for field in (*PLACE, *schema_of(value_columns(
 
 
 class Labels:
-    def __init__(self, recipe: LabelRecipe, sources: Mapping[str, Source]) -> None:
-        self.recipe = recipe
+    def __init__(self, recipe: LabelRecipe, sources: Mapping[str, Source], *, ready_made: bool) -> None:
+        self.recipe, self.ready_made = recipe, ready_made
         self.matcher = Matcher(sources)
         self.expressions: dict[int, str] = {}
         self.lines: dict[str, tuple[int, int]] = {}

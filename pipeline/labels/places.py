@@ -67,22 +67,24 @@ def frame_keys(name: str, numbers: NDArray[np.int64], digits: int = 5, end: str 
     return pc.binary_join_element_wise(f"{name}/", padded, end, "")
 
 
-def _person(labels: Labels, name: str, others: Collection[str]) -> tuple[Source | None, str | None]:
+def _person(
+    labels: Labels, name: str, others: Collection[str], *, crops: bool
+) -> tuple[Source | None, str | None]:
+    """With `crops`, a folder of pictures shows one person. Otherwise it may hold a video's whole frames."""
     source = moving(labels, name)
     if sided := _SIDE.fullmatch(name):
-        video, side = sided[1], sided[2].lower()
         if source:
             return source, None
-        source = moving(labels, video)
-        if source and source.members and f"{video.lower()}_{_OPPOSITE[side]}" not in others:
-            source = None  # these are the other person's crops
-        return source, side
+        source = moving(labels, sided[1])
+        return None if source and source.members and crops else source, sided[2].lower()
     seconds = [
         side
         for side in _OPPOSITE
         if (second := f"{name.lower()}_{side}") in others or second in _SECOND_PEOPLE
     ]
-    return source, _OPPOSITE[seconds[0]] if len(seconds) == 1 and not (source and source.members) else None
+    if len(seconds) != 1 or (source and source.members and crops) or moving(labels, f"{name}_{seconds[0]}"):
+        return source, None
+    return source, _OPPOSITE[seconds[0]]
 
 
 def add_track(
@@ -94,7 +96,7 @@ def add_track(
         others: every track's name, in lower case.
         named: the numbers are those of the pictures' own files.
     """
-    source, person = _person(labels, name, others)
+    source, person = _person(labels, name, others, crops=named or labels.ready_made)
     if not source:
         refuse_loose_pictures(labels, name)
     numbers, values = labels.repeats.merge(parts, lambda number: f"{name}/{number:05d}.jpg")

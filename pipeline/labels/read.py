@@ -40,12 +40,14 @@ READERS = {
 }
 
 
-def read_labels(path: Path, recipe: LabelRecipe, sources: Mapping[str, Source]) -> LabelSet:
+def read_labels(
+    path: Path, recipe: LabelRecipe, sources: Mapping[str, Source], *, ready_made: bool = False
+) -> LabelSet:
     """Every label below `path`, each with its source and that source's own frame."""
     path = Path(os.path.abspath(path.expanduser()))  # the folders above it may name the task and the split
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder of labels.")
-    labels = Labels(recipe, sources)
+    labels = Labels(recipe, sources, ready_made=ready_made)
     try:
         READERS[recipe.format](path, labels)
         found = labels.finish()

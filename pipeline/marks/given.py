@@ -60,7 +60,7 @@ def read_given(recipe: Recipe, sources: Mapping[str, Source]) -> Given:
     notes: list[str] = []
     if recipe.join.people:
         people, notes = read_people(_local(recipe.join.people, "join.people"), Matcher(sources))
-    labels = Labels(read_labels(path, recipe.labels, sources))
+    labels = Labels(read_labels(path, recipe.labels, sources, ready_made=recipe.faces.ready_made))
     # One key for each video or folder says more than the first frames of one.
     keys = (
         key for batch in labels.orphans.select(["key"]).to_batches(2**16) for key in batch["key"].to_pylist()

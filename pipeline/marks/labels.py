@@ -16,7 +16,7 @@ from pipeline.marks.identities import subject_identity
 from schemas.sections.join import SplitRecipe
 from schemas.shape import Shape
 from workers.labels.pairs import ranges
-from workers.labels.splits import final_codes, official_codes, split_columns
+from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
 from workers.source import Source
 from workers.store.shards import with_columns
 
@@ -78,6 +78,23 @@ class Labels:
     def of(self, sources: Iterable[str]) -> pa.Table:
         numbers = np.array([self._numbers[name] for name in sources if name in self._numbers], np.int64)
         return self._rows.take(self._order[ranges(self._edges[numbers], self._edges[numbers + 1]).targets])
+
+    def sides(
+        self, identities: Mapping[str, str | None], splits: SplitRecipe
+    ) -> dict[str | None, str | None]:
+        """For each identity that the dataset's own splits place: where. A draw could part it from itself."""
+        if splits.protocol == "drawn" or not (splits.train or splits.val or splits.test):
+            return {}
+        codes = official_codes(self._rows).max(axis=1)[self._order[: self._edges[-1]]]
+        highest = np.maximum.reduceat(codes, self._edges[:-1]).tolist()
+        placed = {
+            identities.get(name): code for code, name in sorted(zip(highest, self._numbers, strict=True))
+        }
+        return {
+            identity: SPLITS[final_codes(np.array([[code]]), identity, splits).item()]
+            for identity, code in placed.items()
+            if identity and code
+        }
 
     def orphan_rows(self, splits: SplitRecipe) -> pa.Table:
         """As rows of `labels`. They keep their split, since a score's denominator counts them."""

@@ -55,6 +55,7 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
         }
     )
     drawn_from = identities(hashes, labels.subjects if labels else {}, duplicates)
+    sides = labels.sides(drawn_from, recipe.splits) if labels else {}
     tags: Mapping[str, Mapping[str, list[str] | None]] = {}
     if given.tags:
         counted = {
@@ -84,6 +85,7 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
             tuple(tags.get(name, {}).items()),
             labels.lines.get(name) if labels else None,
             tuple(given.people.get(name, {}).items()),
+            sides.get(drawn_from.get(name)),
         )
         if not (given or recipe.splits.folds) and marks == Marks(row.sha256):
             return marks  # as an actor first writes it

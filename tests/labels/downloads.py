@@ -154,9 +154,9 @@ def write(folder, files, media=None):
     return folder
 
 
-def read(path, root, format="table", *, sequences=False, **settings):
+def read(path, root, format="table", *, sequences=False, ready_made=False, **settings):
     sources = discover([str(root)], sequences=sequences).sources
-    return read_labels(path, LabelRecipe(format=format, **settings), sources)
+    return read_labels(path, LabelRecipe(format=format, **settings), sources, ready_made=ready_made)
 
 
 def cells(found, columns):

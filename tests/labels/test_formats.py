@@ -76,9 +76,16 @@ def test_aff_wild2_merges_its_tasks_and_tells_two_people_apart(load):
 
 
 def test_aff_wild2_on_crops_never_gives_one_person_the_others_folder(load):
-    found = load("aff_wild2", {"crops/pair/00002.jpg": MEDIA}, root="crops", sequences=True)
+    found = load("aff_wild2", {"crops/pair/00002.jpg": MEDIA}, root="crops", sequences=True, ready_made=True)
     assert {("pair/00002.jpg", "pair", 2, None), ("pair_right/00002.jpg", None, 1, "right")} <= set(
         cells(found, "key source frame person")
+    )
+
+
+def test_a_bare_name_pair_shares_a_folder_of_whole_frames(load):
+    found = load("aff_wild2", {"frames/pair/00002.jpg": MEDIA}, root="frames", sequences=True)
+    assert {("pair/00002.jpg", "pair", "left"), ("pair_right/00002.jpg", "pair", "right")} <= set(
+        cells(found, "key source person")
     )
 
 

@@ -72,6 +72,23 @@ def test_generated_splits_and_folds_go_by_subject_and_stay(tmp_path, out):
     assert [set(column) for column in zip(*many.values(), strict=True)] == [{"train", "test"}, {0, 1, 2}]
 
 
+@pytest.mark.parametrize(("protocol", "side"), [("official", "val"), ("facebehaviornet", "test")])
+def test_a_draw_never_parts_a_subject_or_a_copy_from_its_official_split(tmp_path, out, protocol, side):
+    for name, shift in (("listed", 0), ("copy", 0), ("same_person", 1), ("other", 2)):
+        media.face_photo(tmp_path / f"photos/{name}.png", shift=shift)
+    labels = tmp_path / "labels.csv"
+    labels.write_text("source,subject,split,valence\nlisted,A,val,0\nsame_person,A,,0\nother,B,,0\n")
+    settings = (
+        f"--set={each}" for each in ("faces.ready_made=true", "splits.train=1", f"splits.protocol={protocol}")
+    )
+    assert (
+        cli("build", tmp_path / "photos", "--out", out, "--labels", labels, "--workers", 0, *settings).status
+        == 0
+    )
+    for table in ("sources", "faces"):
+        assert [row["split"] for row in rows(out)[table]] == [side, side, "train", side]
+
+
 _ROW = st.tuples(st.none() | st.text(max_size=2), *[st.none() | st.integers(0, 1)] * 2)
 
 

@@ -56,7 +56,7 @@ class LabelJoin:
         codes, found = official_codes(labels), [NO_PAIRS]
         for name, rows in self._label_spans.items():
             tick()
-            codes[rows] = final_codes(codes[rows], marks[name].identity, job.recipe.splits)
+            codes[rows] = final_codes(codes[rows], marks[name].identity, job.recipe.splits, marks[name].side)
             self.findings[name] = {"split": SPLITS[codes[rows].max()]}
             self._check_counts(sources[name], marks[name], rows)
             found.append(self._pair(sources[name], marks[name], rows))

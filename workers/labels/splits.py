@@ -23,9 +23,9 @@ def official_codes(labels: pa.Table) -> Codes:
     return np.stack([pc.index_in(labels[task], names).to_numpy() for task in TASK_SPLITS], 1).astype(np.int8)
 
 
-def final_codes(official: Codes, identity: str | None, recipe: SplitRecipe) -> Codes:
-    """For the labels of one source. Without an `identity`, what would be drawn stays unknown."""
-    drawn = SPLITS.index(recipe.of(identity))
+def final_codes(official: Codes, identity: str | None, recipe: SplitRecipe, side: str | None = None) -> Codes:
+    """For the labels of one source. Those with no split take `side` or, given an `identity`, a draw."""
+    drawn = SPLITS.index(side or recipe.of(identity))
     if recipe.protocol == "drawn":
         return np.full_like(official, drawn)
     codes = official

@@ -33,7 +33,7 @@ def mark(task: Mark, job: Job, tick: Callable[[], None]) -> Part:
     for name, row in sources.items():
         marks, splits = task.marks[name], job.recipe.splits
         row |= _UNLABELLED | dict(marks.tags) | {"kind": ledger[name]["kind"]}
-        row |= {"split": splits.of(marks.identity), "fold": splits.fold_of(marks.identity)}
+        row |= {"split": marks.side or splits.of(marks.identity), "fold": splits.fold_of(marks.identity)}
         row |= {"duplicate_of": marks.duplicate_of, "clips": 0 if marks.duplicate_of else clips[name]}
     join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.marks, tick)
     for name, findings in join.findings.items() if join else ():
