@@ -110,10 +110,16 @@ def test_the_page_on_tags(videos, tmp_path):
     (command,), (lines,), (paper,), (code,) = (
         blocks("tags.md", kind) for kind in ("sh", "jsonl", "yaml", "python")
     )
-    files = {"tags.csv": wide + "copy.mp4,,dog,\n", "map.csv": rules, "long.csv": long, "tags.jsonl": lines}
+    files = {
+        "tags.csv": wide + "copy.mp4,,dog,\nphoto.jpg,,dog,\n",
+        "map.csv": rules,
+        "long.csv": long,
+        "tags.jsonl": lines,
+    }
     for name, text in (files | {"paper.yaml": paper}).items():
         (tmp_path / name).write_text(text)
     video(videos / "copy.mp4", FACES, (240, 180))
+    media.face_photo(videos / "photo.jpg")
 
     def tags():
         return [[row[task] for task in ("scenes", "objects", "actions")] for row in rows("dataset")["clips"]]
