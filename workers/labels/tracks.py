@@ -37,7 +37,7 @@ class Tracks:
     weights: NDArray[np.float64]
     centres: NDArray[np.float64]
     together: NDArray[np.bool_]
-    likeness: NDArray[np.float64]
+    likeness: NDArray[np.floating]
     affinity: NDArray[np.float64]
 
     @classmethod
