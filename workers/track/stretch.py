@@ -33,6 +33,7 @@ _OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubte
 _LOSS_IS_SUSPECT = 0.8
 # The more of the picture has changed since the last search, the sooner the next: (share, frames).
 _SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12), (0.001, 24))
+_SEARCH_IN_DOUBT_AFTER = 6
 
 
 class _Lead(NamedTuple):
@@ -107,10 +108,13 @@ class Stretch:
         since, reference = (-1, self._before) if self._before else (0, self._pictures[0])
         known = np.vstack(list(self._searched.values()))
         elsewhere = _outside(known[known[:, SCORE] >= self._sure], reference)
+        # Where the detector wavers, faces come and go although the picture hardly changes.
+        wavers = ((known[:, SCORE] >= self._recipe.min_score) & (known[:, SCORE] < self._sure)).any()
+        rules = (*_SEARCH_AFTER, (0, _SEARCH_IN_DOUBT_AFTER)) if wavers else _SEARCH_AFTER
         for at in range(since + 1, last - 1):
             change = changed_pixels(reference, self._pictures[at])
             share = np.count_nonzero(change & elsewhere) / change.size
-            if any(share >= least and at - since >= wait for least, wait in _SEARCH_AFTER):
+            if any(share >= least and at - since >= wait for least, wait in rules):
                 since, reference = at, self._pictures[at]
                 yield at
 
