@@ -25,7 +25,7 @@ from workers.detect.model import DetectorModel
 from workers.detect.runtime import CPU, CUDA, Provider
 from workers.models import ModelFiles
 from workers.store.local import LocalStore
-from workers.store.shards import read_rows
+from workers.store.reading import read_rows
 from workers.tasks import Extract, Job
 from workers.worker import Worker
 

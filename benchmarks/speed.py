@@ -15,7 +15,6 @@ import faceshard
 from benchmarks.runs import hardware, parser, run_faceshard, run_peer
 from workers.detect.faces import SCORE, overlap
 
-
 _WAYS = (("alone", ("--workers", "1")), ("dataset", ()))
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from faceshard.manifest import Manifest, Part
 from pipeline.report import Problem
 from workers.store.base import Store
-from workers.store.shards import read_rows
+from workers.store.reading import read_rows
 
 KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")
 """Gravest first."""

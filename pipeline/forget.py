@@ -22,8 +22,8 @@ from pipeline.vacuum import unused_shards
 from schemas.recipe import Recipe
 from workers.source import Source
 from workers.store.base import Store
+from workers.store.reading import read_rows, read_schema, read_table
 from workers.store.repack import repack
-from workers.store.shards import read_rows, read_schema, read_table
 from workers.tasks import Job, Keep, Repack
 
 

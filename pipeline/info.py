@@ -16,7 +16,7 @@ from pipeline.report import Problem, read_problems
 from pipeline.state import existing_versions, read_manifest
 from pipeline.summary import counted, finding_lines, problem_lines, size
 from workers.store.base import Store
-from workers.store.shards import read_schema, read_table
+from workers.store.reading import read_schema, read_table
 
 _TAGS_SHOWN = 10
 

@@ -12,7 +12,7 @@ from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
 from workers.source import Kind
 from workers.store.base import Entry, Store
 from workers.store.integrity import has_checksum, marked_as_damaged
-from workers.store.shards import read_batches
+from workers.store.reading import read_batches
 
 
 class Known(NamedTuple):

@@ -14,7 +14,7 @@ from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
 from pipeline.state import existing_versions, read_manifest
 from workers.store.base import Entry, Store
 from workers.store.integrity import has_checksum, mark_as_damaged
-from workers.store.shards import read_batches, read_rows
+from workers.store.reading import read_batches, read_rows
 
 _KEYS = {"frames": ["frame"], "faces": ["frame", "track"], "clips": []}
 

@@ -11,8 +11,9 @@ from workers.align import TrackedFrame
 from workers.decode.picture import Frame
 from workers.detect.faces import BOX, COLUMNS, LANDMARKS, SCORE
 from workers.store.base import Store
+from workers.store.columns import conformed
 from workers.store.integrity import check_sound
-from workers.store.shards import conformed, read_batches, read_rows
+from workers.store.reading import read_batches, read_rows
 from workers.tasks import Keep
 
 _NEEDED = ("source", "frame", "track", "score", "box", "landmarks", "raw_landmarks")

@@ -29,7 +29,8 @@ from workers.quality import Quality
 from workers.rows import write_frames
 from workers.store.base import Store
 from workers.store.integrity import has_checksum
-from workers.store.shards import PartWriter, read_rows, writing
+from workers.store.reading import read_rows
+from workers.store.shards import PartWriter, writing
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Join, Segment, SegmentResult
 from workers.track.link import link_tracks

@@ -90,6 +90,8 @@ def build(
     print_lines(build_summary(report))
     if report.problems and not (report.sources["ok"] or report.sources["partial"]):
         raise FaceshardError("No source could be read.")
+    if report.tables.get("clips") == 0 and not report.faces:
+        raise FaceshardError("No source gave a clip. Photos and duplicates give none.")
     if strict and (
         bad := len(report.problems) + len(report.unlisted_folders) + len(report.unreadable_references)
     ):

@@ -28,7 +28,7 @@ def doctor(
     ] = None,
     no_ray: Annotated[bool, Option("--no-ray", help="Do not try to start a private Ray.")] = False,
 ) -> None:
-    """Check the weights, the decoder, the GPU against the CPU, and Ray. Exits with 1 if one fails."""
+    """Check the weights, the decoder, the GPU and Ray. Exits with 1 if one fails."""
     from pipeline.doctor.checks import run_checks
     from pipeline.preview.write import one_source
 

@@ -27,7 +27,7 @@ def export(
     ] = 256,
     version: VersionOption = None,
 ) -> None:
-    """Write a dataset as ABAW's folders and label files, or as WebDataset shards."""
+    """Write a dataset as ABAW's folders, or as WebDataset shards."""
     from pipeline.export.abaw import write_abaw
     from pipeline.export.folder import write_folder
     from pipeline.export.stored import Stored

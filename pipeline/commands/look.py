@@ -52,7 +52,7 @@ def preview(
     models: ModelsOption = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Draw on one video what a build would make of it, to check a recipe before a long run."""
+    """Draw on one video what a build would make of it."""
     from pipeline.preview.write import write_preview
 
     loaded = load_recipe(recipe, settings or ())

@@ -26,7 +26,7 @@ def _list(
     models: ModelsOption = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """List the models, download them ahead of a build, or convert SSH's checkpoint."""
+    """List, download or convert the models' weights."""
     context.obj = models
     if context.invoked_subcommand:
         return

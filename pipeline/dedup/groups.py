@@ -11,7 +11,7 @@ from pipeline.dedup.turns import take_turns
 from pipeline.progress import say
 from schemas.sections.dedup import DedupRecipe
 from workers.store.base import Store
-from workers.store.shards import read_rows
+from workers.store.reading import read_rows
 
 REFERENCE = "reference:"
 _KEYS = ("source", "sha256")

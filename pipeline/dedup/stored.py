@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from faceshard.manifest import Part
 from schemas.tables import FEATURES
 from workers.store.base import Store
-from workers.store.shards import read_batches, writing
+from workers.store.reading import read_batches
+from workers.store.shards import writing
 
 Named = tuple[list[str], NDArray[np.float32]]
 """Some videos' names, and their features."""

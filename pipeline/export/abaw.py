@@ -16,7 +16,7 @@ from pipeline.export.annotations import Annotations, pictures
 from pipeline.export.places import Places
 from pipeline.export.stored import Stored
 from pipeline.export.ticker import Ticker
-from workers.store.shards import read_batches
+from workers.store.reading import read_batches
 
 _TREES = {"aligned": "cropped_aligned", "cropped": "cropped"}
 _INDEX = ["source", "frame", "track", "key", "split"]

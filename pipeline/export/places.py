@@ -17,7 +17,7 @@ from pipeline.export.names import distinct, folded
 from pipeline.export.stored import ABAW_FORMATS, Stored
 from workers.labels.faces import Placed, pair_faces
 from workers.labels.pairs import WHOLE, Rows, spans
-from workers.store.shards import read_cells
+from workers.store.reading import read_cells
 
 Person = str | None
 Who = tuple[str, Person]

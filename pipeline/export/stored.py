@@ -11,7 +11,7 @@ from pipeline.state import existing_versions, read_manifest
 from schemas.shape import Shape
 from workers.store.base import Store
 from workers.store.locate import open_store
-from workers.store.shards import read_table
+from workers.store.reading import read_table
 
 ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
 

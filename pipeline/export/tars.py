@@ -13,7 +13,7 @@ from faceshard.errors import UsageError
 from pipeline.export.names import digest
 from pipeline.export.stored import Stored
 from pipeline.export.ticker import Ticker
-from workers.store.shards import read_rows
+from workers.store.reading import read_rows
 
 _TABLES = ("faces", "clips", "audio")
 

@@ -16,7 +16,7 @@ from pipeline.state import State
 from workers.source import Source
 from workers.store.base import Store
 from workers.store.integrity import has_checksum
-from workers.store.shards import read_rows
+from workers.store.reading import read_rows
 from workers.tasks import Embed, Job, Task
 
 _REFERENCES_A_TASK = 8

@@ -18,7 +18,7 @@ from schemas.shape import Shape
 from workers.labels.pairs import ranges
 from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
 from workers.source import Source
-from workers.store.shards import with_columns
+from workers.store.columns import with_columns
 
 _BOX_OVER_LANDMARKS = 2.2  # a face's box is about this many times as large as its five points' own
 

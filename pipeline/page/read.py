@@ -16,7 +16,7 @@ from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.manifest import Shard
 from schemas.shape import Shape
-from workers.store.shards import conformed
+from workers.store.columns import conformed
 
 T = TypeVar("T")
 Rows = NDArray[np.int64]

@@ -229,3 +229,8 @@ def test_a_long_table_rolls_over_into_further_shards(tmp_path, out, monkeypatch)
     build(media.write_video(tmp_path / "a.mp4", [media.scene((160, 128), (80, 64, 70))] * 300), out)
     assert len(list(out.glob("faces/*"))) == 3
     assert [row["frame"] for row in globbed(out)["faces"]] == list(range(300))
+
+
+def test_clips_of_photos_alone_are_no_success(archive, out):
+    options = ("--recipe", "soa", "--set", "dedup.enabled=false")
+    assert "No source gave a clip" in build(archive / "c.jpg", out, *options, expect=1).err

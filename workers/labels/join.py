@@ -15,7 +15,8 @@ from workers.labels.faces import Placed, pair_faces
 from workers.labels.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, gathered, ranges, spans
 from workers.labels.people import Choice
 from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
-from workers.store.shards import read_cells, read_table, with_columns
+from workers.store.columns import with_columns
+from workers.store.reading import read_cells, read_table
 from workers.tasks import Job, Marks
 
 _PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")

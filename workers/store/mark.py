@@ -12,8 +12,9 @@ from faceshard.manifest import Part
 from faceshard.vocabulary import TAG_TASKS
 from schemas.tables import CLIPS, FACES
 from workers.labels.join import LabelJoin
+from workers.store.columns import conformed, with_columns
 from workers.store.integrity import check_sound
-from workers.store.shards import conformed, read_batches, read_rows, read_table, with_columns
+from workers.store.reading import read_batches, read_rows, read_table
 from workers.tasks import Job, Mark
 
 _UNMARKED = ("frames", "embeddings")

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from faceshard.manifest import Part
 from workers.store.integrity import check_sound
-from workers.store.shards import PartWriter, read_batches
+from workers.store.reading import read_batches
+from workers.store.shards import PartWriter
 from workers.store.status import SourceStatus
 from workers.tasks import Job, Keep, Repack
 

@@ -1,14 +1,12 @@
-"""Writing rows into shards, and reading them back, in constant memory."""
+"""Writing rows into shards, in constant memory."""
 
 import hashlib
 import json
 import secrets
 import time
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +17,13 @@ from faceshard import layout
 from faceshard.manifest import Part, Shard
 from schemas.shape import Schemas
 from workers.store.base import Store, StoreError
+from workers.store.columns import conformed
 
 SHARD_BYTES = 256 * 2**20
 # The training reader takes pictures by byte range, so their tables are not compressed.
 # Small groups of pictures shuffle well and are still a sensible size for one S3 request.
 _GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
 _PLAIN_GROUP_ROWS = 8192
-_READ_BYTES = 2**21
 _SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split", "start_frame")
 
 
@@ -149,22 +147,6 @@ class _TableWriter:
         self._file = None
 
 
-def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With the schema's columns: others are dropped, and missing ones are null."""
-    has = set(table.column_names)
-    if has == set(schema.names) and (ordered := table.select(schema.names)).schema.equals(schema):
-        return ordered
-    columns = [
-        table[field.name] if field.name in has else pa.nulls(len(table), field.type) for field in schema
-    ]
-    return pa.table(columns, schema=schema)
-
-
-def with_columns(rows: pa.RecordBatch | pa.Table, columns: Mapping[str, Any]) -> pa.Table:
-    """With these columns replaced or added."""
-    return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **columns})
-
-
 @contextmanager
 def writing(store: Store) -> Iterator[None]:
     """Keeps a full disk from being taken for the fault of the source at hand."""
@@ -178,74 +160,3 @@ def write_receipt(store: Store, version: int, part: Part) -> None:
     """Record that a part is whole, so that a run after a crash can adopt it."""
     with writing(store):
         store.write(f"{layout.RECEIPTS}/{version}/{part.id}.part", json.dumps(asdict(part)).encode())
-
-
-def read_batches(
-    store: Store, shards: Iterable[Shard], columns: Sequence[str] | None = None
-) -> Iterator[pa.RecordBatch]:
-    for shard in shards:
-        with _reading(store, shard) as parquet:
-            groups = range(parquet.num_row_groups)
-            step = max(_READ_BYTES * len(groups) // shard.bytes, 1)
-            for first in groups[::step]:
-                yield from parquet.read_row_groups(
-                    groups[first : first + step], columns, use_threads=False
-                ).to_batches()
-
-
-def read_table(store: Store, shards: Iterable[Shard], schema: pa.Schema, columns: Sequence[str]) -> pa.Table:
-    """Some small columns, whole."""
-    wanted = pa.schema(schema.field(name) for name in columns)
-    tables = [wanted.empty_table()]
-    for shard in shards:
-        with _reading(store, shard) as parquet:
-            tables.append(conformed(parquet.read(columns, use_threads=False), wanted))
-    return pa.concat_tables(tables).combine_chunks()
-
-
-def read_cells(store: Store, shards: Iterable[Shard], column: str, positions: Sequence[int]) -> list[Any]:
-    """A column's values at some rising row positions, reading only their row groups."""
-    cells: list[Any] = []
-    start = 0
-    for shard in shards:
-        if len(cells) == len(positions) or positions[len(cells)] >= start + shard.rows:
-            start += shard.rows
-            continue
-        with _reading(store, shard, again=True) as parquet:
-            for group in range(parquet.num_row_groups):
-                end = start + parquet.metadata.row_group(group).num_rows
-                if inside := positions[len(cells) : bisect_left(positions, end)]:
-                    values = parquet.read_row_group(group, [column], use_threads=False)[column]
-                    cells += [values[position - start].as_py() for position in inside]
-                start = end
-    return cells
-
-
-def read_schema(store: Store, shard: Shard) -> pa.Schema:
-    with _reading(store, shard) as parquet:
-        return parquet.schema_arrow
-
-
-@lru_cache(maxsize=1)
-def _footer(store: Store, shard: Shard) -> pq.FileMetaData:
-    with store.open(shard.key) as file:
-        return pq.read_metadata(file)
-
-
-@contextmanager
-def _reading(store: Store, shard: Shard, *, again: bool = False) -> Iterator[pq.ParquetFile]:
-    try:
-        with store.open(shard.key) as file:
-            yield pq.ParquetFile(file, metadata=_footer(store, shard) if again else None)
-    except (OSError, pa.ArrowException) as error:
-        raise StoreError(
-            f"Cannot read {store.location}/{shard.key}: {error}. "
-            "Run `faceshard verify` on the dataset, then build again."
-        ) from error
-
-
-def read_rows(
-    store: Store, shards: Iterable[Shard], columns: Sequence[str] | None = None
-) -> Iterator[dict[str, Any]]:
-    for batch in read_batches(store, shards, columns):
-        yield from batch.to_pylist()
