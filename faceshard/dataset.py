@@ -61,7 +61,7 @@ class Dataset:
 
     @property
     def tables(self) -> list[str]:
-        return [table for table in layout.TABLES if self.manifest.shards(table)]
+        return self.manifest.tables
 
     @property
     def sources(self) -> ds.Dataset:

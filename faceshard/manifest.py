@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from faceshard.errors import DatasetError
+from faceshard.layout import TABLES
 
 FORMAT_VERSION = 2
 
@@ -72,6 +73,11 @@ class Manifest:
 
     def shards(self, table: str) -> list[Shard]:
         return [shard for part in self.parts for shard in part.of(table)]
+
+    @property
+    def tables(self) -> list[str]:
+        """Those that readers see."""
+        return [table for table in TABLES if self.shards(table)]
 
     def rows(self, table: str) -> int:
         return sum(shard.rows for shard in self.shards(table))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from faceshard import __version__, layout
+from faceshard import __version__
 from faceshard.errors import FaceshardError
 from faceshard.manifest import Manifest, Part
 from pipeline import fingerprint, guard
@@ -133,8 +133,9 @@ class _Run:
             guard.check_failures(
                 plan, state, {each.source for each in report.problems if each.status == "failed"}
             )
-        marks = marks or self._marks(job, state, parts)
-        self._count_marks(plan, marks)
+        if not marks:
+            marks = self._marks(job, state, parts)
+            self._count_marks(plan, marks)
         staying, merges = plan_merges(
             [*marks.staying, *self._executor.run(job, marks.tasks, "Labelling").parts]
         )
@@ -183,13 +184,10 @@ class _Run:
         executor, report = self._executor, self._report
         tasks: list[Task] = []
         if plan.extract or plan.recrops:
-            workers, whole = (
-                executor.workers(job),
-                job.recipe.needs_detector or job.recipe.clips.mode != "random",
-            )
-            lengths = executor.run(
-                job, measure_tasks(plan.extract if whole else [], workers), "Measuring"
-            ).lengths
+            workers = executor.workers(job)
+            reads_whole = job.recipe.needs_detector or job.recipe.clips.mode != "random"
+            measures = measure_tasks(plan.extract, workers) if reads_whole else []
+            lengths = executor.run(job, measures, "Measuring").lengths
             tasks += longest_first(extract_tasks(plan.extract, plan.recrops, workers), lengths)
         tasks += [Repack((keep,)) for keep in plan.copies]
         done = executor.run(job, tasks, "Building")
@@ -229,6 +227,6 @@ class _Run:
         report = self._report
         report.version, report.sources = manifest.version, manifest.counts
         report.frames, report.faces = manifest.rows("frames"), manifest.rows("faces")
-        report.tables = {table: manifest.rows(table) for table in layout.TABLES if manifest.shards(table)}
+        report.tables = {table: manifest.rows(table) for table in manifest.tables}
         report.label_notes = manifest.label_notes
         report.findings = read_findings(self._store, manifest)

@@ -13,6 +13,10 @@ from schemas.shape import Shape
 ALGORITHM = 2
 
 
+def digest_of(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def flat(recipe: dict[str, Any]) -> dict[str, Any]:
     """A stored recipe by dotted key."""
     return {f"{section}.{key}": value for section, keys in recipe.items() for key, value in keys.items()}
@@ -32,13 +36,11 @@ def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]
             used["detector.model"] = model_sha256  # it counts by content, wherever its file is
         if stage == "crop" and recipe.faces.ready_made:
             used = {}
-        digests[stage] = hashlib.sha256(json.dumps([ALGORITHM, used], sort_keys=True).encode()).hexdigest()[
-            :16
-        ]
+        digests[stage] = digest_of(ALGORITHM, used)
     columns = [
         (table, field.name, str(field.type)) for table in shape.tables for field in shape.schemas[table]
     ]
-    return digests | {"columns": hashlib.sha256(repr(columns).encode()).hexdigest()[:16]}
+    return digests | {"columns": digest_of(columns)}
 
 
 def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
 from faceshard.vocabulary import TAG_TASKS
@@ -38,8 +37,7 @@ def describe(store: Store, version: int | None = None) -> dict[str, Any]:
                 "shards": len(manifest.shards(table)),
                 "bytes": sum(shard.bytes for shard in manifest.shards(table)),
             }
-            for table in layout.TABLES
-            if manifest.shards(table)
+            for table in manifest.tables
         },
         "problems": [asdict(problem) for problem in read_problems(store, manifest.parts)],
         "findings": [asdict(finding) for finding in read_findings(store, manifest)],

@@ -38,10 +38,11 @@ def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]
     files = store.list(layout.SHARDS)
     damage: list[Damage] = []
     seen: set[str] = set()
+    counted = [table for table in manifest.tables if table in _KEYS]
     for part in manifest.parts:
         causes = ((shard, _file_problem(store, shard, shard.key, files)) for shard in part.shards)
         broken = [Damage(shard.key, cause + _holding(store, part, shard)) for shard, cause in causes if cause]
-        damage += broken or _key_problems(store, part, seen, [t for t in _KEYS if manifest.shards(t)])
+        damage += broken or _key_problems(store, part, seen, counted)
     if version == latest:
         damage += _view_problems(store, manifest)
     if damage:

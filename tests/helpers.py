@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -120,6 +121,18 @@ def globbed(dataset):
 
 def statuses(dataset):
     return {row["source"]: row["status"] for row in faceshard.open(dataset).table("sources").to_pylist()}
+
+
+def flip_a_bit(path):
+    """As rot does, without a new time."""
+    before, data = path.stat(), bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
 def needs(available, what):

@@ -25,6 +25,7 @@ MPEG4 = ("mpeg4", {"b": "1000k", "g": "12", "bf": "2"})
 _TEXTURE = cv2.GaussianBlur(
     np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8), (0, 0), 0.8
 )
+_PORTRAIT = read_portrait()[:430]
 _FACE_CENTRE, _FACE_HEIGHT = (265, 215), 230  # in the portrait
 
 
@@ -55,7 +56,7 @@ def scene(size, *faces, grey=90):
     picture = np.full((size[1], size[0], 3), grey, np.uint8)
     for x, y, height, *roll in faces:
         scale = height / _FACE_HEIGHT
-        portrait = read_portrait()[:430]
+        portrait = _PORTRAIT
         portrait = cv2.GaussianBlur(portrait, (0, 0), 0.4 / scale) if scale < 0.7 else portrait
         matrix = cv2.getRotationMatrix2D(_FACE_CENTRE, roll[0] if roll else 0, scale)
         matrix[:, 2] += np.subtract((x, y), _FACE_CENTRE)

@@ -9,14 +9,14 @@ from pipeline.marks.people import read_people
 from schemas.load import load_recipe
 from schemas.reference import pages
 from tests.assets import MODELS
-from tests.helpers import ROOT, build, cli
+from tests.helpers import ROOT, build, cli, code_blocks
 from workers.source import Source
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 
 
 def blocks(language, *pages):
-    return re.findall(rf"```{language}\n(.*?)```", "".join(PAGES[name] for name in pages), re.DOTALL)
+    return code_blocks("".join(PAGES[name] for name in pages), language)
 
 
 def test_the_readmes_commands_run(archive, tmp_path, monkeypatch):

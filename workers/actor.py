@@ -6,6 +6,7 @@ from typing import Any
 import ray
 
 from workers.detect.runtime import Provider
+from workers.flow.farneback import warm_up
 from workers.models import ModelFiles
 from workers.node import NodeCheck
 from workers.tasks import Job, Outcome, Pulse, Task
@@ -27,8 +28,6 @@ class Actor:
             check.run()
         self._worker = Worker(job, files.load(provider))
         if job.recipe.clips.mode != "none" and job.recipe.flow.enabled:
-            from workers.flow.farneback import warm_up
-
             warm_up()  # the first ever run compiles it, which must not count as a stall
         return ray.get_runtime_context().get_node_id()
 

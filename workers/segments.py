@@ -96,7 +96,12 @@ def _run(task: Segment, job: Job, detector: Detector, meter: Meter, on_device: b
         if video.damage or not video.times_are_true:
             return SegmentResult(None)
         return SegmentResult(
-            writer.finish(), _digest(bounds.opening), _digest(bounds.following), video.size, video.fps
+            writer.finish(),
+            _digest(bounds.opening),
+            _digest(bounds.following),
+            video.size,
+            video.fps,
+            video.header_frames,
         )
 
 
@@ -133,9 +138,8 @@ def _digest(marks: list[bytes]) -> str:
 def join_segments(writer: PartWriter, status: SourceStatus, task: Join, job: Job, meter: Meter) -> None:
     frames = meter.timed("track", link_tracks(_joined_frames(task, job), job.recipe.tracks))
     write_frames(writer, status, frames, job.recipe.faces.extension)
-    with open_media(task.source, job.recipe) as media:
-        status.header_frames = media.header_frames
-    status.size, status.fps = task.segments[-1].size, task.segments[-1].fps
+    last = task.segments[-1]
+    status.size, status.fps, status.header_frames = last.size, last.fps, last.header_frames
 
 
 def _joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:

@@ -98,6 +98,7 @@ class SegmentResult:
     following: str = ""
     size: tuple[int, int] = (0, 0)
     fps: float = 0.0
+    header_frames: int | None = None
 
 
 @dataclass(frozen=True)

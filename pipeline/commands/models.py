@@ -11,9 +11,9 @@ from typer import Argument, Option
 from faceshard.errors import UsageError
 from pipeline.commands.options import ModelsOption, print_lines
 from pipeline.weights.choose import check_folder
-from pipeline.weights.fetch import save
 from pipeline.weights.stock import entries, needed, stock
 from schemas.sections.detector import DEFAULT_MODEL
+from workers.files import save
 
 app = typer.Typer()
 _group = typer.Typer()

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.progress import is_watched
-from pipeline.weights import WeightsUnavailableError, cache_folder
+from pipeline.weights import WeightsUnavailableError
+from workers.files import cache_folder
 
 NAME = "resnet50.a1_in1k"
 REPOSITORY = f"timm/{NAME}"

@@ -19,7 +19,6 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest.mock import DEFAULT, patch
 
 from faceshard.errors import FaceshardError, UsageError
 
@@ -119,6 +118,8 @@ def _without_services() -> Iterator[None]:
 
     One machine needs none of them, and they take a third of its start-up.
     """
+    from unittest.mock import DEFAULT, patch
+
     from ray._private.node import Node
 
     with patch.multiple(Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT):

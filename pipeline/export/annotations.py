@@ -1,7 +1,7 @@
 """ABAW's label files: the multi-task lists, and a line for each frame for each person and task."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 from schemas.labels import TASK_SPLITS
+from workers.store.columns import spans, with_columns
 
 HEADER = "image,valence,arousal,expression,aus"
 MAX_LINES = 2_000_000  # 18 hours; beyond that the numbers are dates or times, not frames
@@ -82,14 +83,16 @@ class Annotations:
         rows = pa.concat_tables([faceless.select(faces.column_names), faces])
         rows = rows.append_column("pictured", pa.array(np.arange(len(rows)) >= len(faceless)))
         rows = rows.filter(pc.is_in(rows["source"], pa.array(videos, pa.string())))
-        for folder, theirs in _by_folder(rows):
+        rows = rows.sort_by("folder")
+        for folder, span in spans(rows, "folder"):
+            theirs = rows[span]
             if theirs["key"].null_count < len(theirs) and pc.any(theirs["pictured"]).as_py():
                 self._write_lines(folder, theirs)
 
     def _coded(self, rows: pa.Table) -> pa.Table:
         changed = {name: rows[name].fill_null(self._default) for name in ("split", *TASK_SPLITS)}
         changed["expression"] = pc.index_in(rows["expression"], pa.array(ABAW_EXPRESSIONS))
-        return pa.table({name: changed.get(name, rows[name]) for name in rows.column_names})
+        return with_columns(rows, changed)
 
     def _list(self, faces: pa.Table) -> None:
         """A picture is in one list only, or a multi-task model would be validated on what it has seen."""
@@ -134,10 +137,3 @@ def pictures(folders: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.ChunkedAr
     """Names such as `video5_left/00012.jpg`."""
     digits = pc.utf8_lpad(numbers.cast(pa.string()), 5, "0")
     return pc.binary_join_element_wise(folders, "/", digits, ".jpg", "")
-
-
-def _by_folder(rows: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-    rows, start = rows.sort_by("folder"), 0
-    for folder in rows["folder"].value_counts().to_pylist():
-        yield folder["values"], rows.slice(start, folder["counts"])
-        start += folder["counts"]

@@ -16,7 +16,8 @@ from faceshard.manifest import Part
 from pipeline.export.names import distinct, folded
 from pipeline.export.stored import ABAW_FORMATS, Stored
 from workers.labels.faces import Placed, pair_faces
-from workers.labels.pairs import WHOLE, Rows, spans
+from workers.labels.pairs import WHOLE, Rows
+from workers.store.columns import spans
 from workers.store.reading import read_cells
 
 Person = str | None

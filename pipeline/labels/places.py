@@ -12,13 +12,12 @@ from faceshard.errors import UsageError
 from pipeline.labels.collect import Labels
 from pipeline.labels.merge import Part
 from pipeline.labels.sheet import Sheet, matches
-from pipeline.labels.sources import only
+from pipeline.labels.sources import SIDED, only
 from pipeline.labels.values import Values
 from workers.source import Source
 
 PICTURE = r"[^,;|\t]*\.(jpe?g|png|bmp|tiff?|webp)"
 
-_SIDE = re.compile(r"(.+)_(left|right)", re.IGNORECASE)
 _OPPOSITE = {"left": "right", "right": "left"}
 # Aff-Wild2's pairs with a bare name. The other half may be in a task or a split that the user did not give.
 _SECOND_PEOPLE = {"10-60-1280x720_right", "video59_right", "video2_left"}
@@ -72,7 +71,7 @@ def _person(
 ) -> tuple[Source | None, str | None]:
     """With `crops`, a folder of pictures shows one person. Otherwise it may hold a video's whole frames."""
     source = moving(labels, name)
-    if sided := _SIDE.fullmatch(name):
+    if sided := SIDED.fullmatch(name):
         if source:
             return source, None
         source = moving(labels, sided[1])

@@ -1,12 +1,15 @@
 """Finding the source that a name in a label file means."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Mapping
 
 from faceshard.errors import UsageError
 from pipeline.listing import KINDS
 from workers.source import Source
+
+SIDED = re.compile(r"(.+)_(left|right)", re.IGNORECASE)
 
 
 def _folded(name: str) -> str:

@@ -1,8 +1,6 @@
 """Telling whose labels changed, among millions, without a Python step for each cell."""
 
 import hashlib
-import json
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +8,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 _BATCH_ROWS = 2**17
-
-
-def digest_of(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint64]:

@@ -9,7 +9,8 @@ from faceshard.manifest import Part, Shard
 from pipeline.dedup.groups import Earlier, find_duplicates
 from pipeline.dedup.references import reference_features
 from pipeline.execute.backlog import Backlog
-from pipeline.marks.digest import digest_of
+from pipeline.execute.packing import pack
+from pipeline.fingerprint import digest_of
 from pipeline.marks.identities import is_subject
 from pipeline.marks.plan import Duplicates
 from pipeline.state import State
@@ -31,8 +32,7 @@ def decide_duplicates(
     run: Callable[[list[Task]], Backlog],
 ) -> Duplicates:
     def embed(videos: Sequence[Source]) -> Mapping[str, NDArray[np.float32]]:
-        starts = range(0, len(videos), _REFERENCES_A_TASK)
-        return run([Embed(tuple(videos[at : at + _REFERENCES_A_TASK])) for at in starts]).features
+        return run([Embed(group) for group in pack(videos, lambda _: 1, _REFERENCES_A_TASK)]).features
 
     recipe, store = job.recipe.dedup, job.store
     references = reference_features(recipe.reference, store, recipe, embed)

@@ -26,7 +26,7 @@ class Marker:
         """Photos in `found` may be given their faces. What the user should know goes into `report`."""
         self._recipe, self._report = recipe, report
         if recipe.dedup.enabled:
-            reference_digest(recipe.dedup.reference, recipe.dedup)
+            reference_digest(recipe.dedup.reference, recipe.dedup)  # for its refusal of a missing folder
         self.given = given = read_given(recipe, found.sources)
         self._labelled = found.sources.keys() - given.unlabelled if given else set()
         if given.labels and recipe.join.own_landmarks and recipe.needs_detector:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from pipeline.labels.sheet import word
-from pipeline.labels.sources import Matcher
+from pipeline.labels.sources import SIDED, Matcher
 from pipeline.labels.text import read_sheet
 from workers.labels.people import RULES, Choice
 
@@ -37,7 +37,7 @@ def read_people(path: Path, matcher: Matcher) -> tuple[dict[str, dict[str | None
                 row, f"{text[:80]!r} is neither track numbers, as in `3 5`, nor one of {', '.join(RULES)}."
             )
         person, source = sides[row] if sides else None, matcher.one(video)
-        if source is None and (suffixed := re.fullmatch(r"(.+)_(left|right)", video, re.IGNORECASE)):
+        if source is None and (suffixed := SIDED.fullmatch(video)):
             person, source = suffixed[2].lower(), matcher.one(suffixed[1])
         if source is None:
             unknown.append(video)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from faceshard.manifest import Part
-from pipeline.marks.digest import digest_of
+from pipeline.fingerprint import digest_of
 from pipeline.marks.given import Given
 from pipeline.marks.identities import identities
 from pipeline.state import Known

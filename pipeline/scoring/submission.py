@@ -1,7 +1,5 @@
 """Filling the organisers' template from a file of predictions."""
 
-import os
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from pipeline.scoring.listed import BEYOND, NO_FACE, SKIPPED, Listed
 from pipeline.scoring.match import Match
 from pipeline.scoring.predictions import Predictions, read_predictions
 from pipeline.scoring.template import AFFECT, MULTI_TASK, Template, read_template
+from workers.files import save
 
 
 def write_submission(
@@ -57,7 +56,8 @@ def write_submission(
         texts = map(_decimal, column) if name in AFFECT else map(str, column.astype(int))
         cells.append(pa.array(texts, pa.string()).take(listed.rows))
     lines = pc.binary_join_element_wise(template.sheet.text(0), *cells, ",").to_pylist()
-    _replace(out, [",".join(template.sheet.header)] * bool(template.sheet.header) + lines)
+    header = [",".join(template.sheet.header)] * bool(template.sheet.header)
+    save("".join(f"{line}\n" for line in header + lines).encode(), out)
 
     counts = {"filled": gaps, "constant": constant, "clipped": clipped}
     for name, state in (("no_face", NO_FACE), ("beyond_end", BEYOND)):
@@ -97,13 +97,3 @@ def _check_target(out: Path, template: Template, inputs: Sequence[Path]) -> None
         there = [file.readline(2**16).partition(",")[0] for _ in range(len(keys) + 1)]
     if there != [*keys, ""]:
         raise UsageError(f"{out} exists, and is no submission for this template. Give a new file.")
-
-
-def _replace(out: Path, lines: list[str]) -> None:
-    out.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = out.with_name(f".{uuid.uuid4().hex}.unfinished")
-    try:
-        unfinished.write_text("\n".join(lines) + "\n", encoding="utf-8")
-        os.replace(unfinished, out)
-    finally:
-        unfinished.unlink(missing_ok=True)

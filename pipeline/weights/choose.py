@@ -7,9 +7,10 @@ from pathlib import Path
 from faceshard.errors import UsageError
 from pipeline.weights.archive import MAX_MODEL_BYTES
 from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT, SSH_FILE
-from pipeline.weights.fetch import WeightsUnavailableError, cache_folder, obtain
+from pipeline.weights.fetch import WeightsUnavailableError, obtain
 from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe, as_name
 from workers.detect.model import DetectorModel
+from workers.files import cache_folder
 
 
 class Weights:

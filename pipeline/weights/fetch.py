@@ -6,22 +6,17 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from faceshard.errors import FaceshardError, UsageError
 from pipeline.progress import is_watched
 from pipeline.weights.archive import read_member
 from pipeline.weights.catalogue import MODELS, PublishedModel
+from workers.files import cache_folder, save
 
 _TIMEOUT_SECONDS = 20
 
 
 class WeightsUnavailableError(FaceshardError):
     pass
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("FACESHARD_CACHE") or user_cache_path("faceshard"))
 
 
 def obtain(model: PublishedModel, folder: Path | None) -> bytes:
@@ -73,14 +68,6 @@ def download(model: PublishedModel, folder: Path, remedy: str | None = None) -> 
         _impostor(model, folder),
     ]
     raise WeightsUnavailableError("\n".join(filter(None, lines)))
-
-
-def save(data: bytes, path: Path) -> None:
-    """So that a build beside this one never reads half a file."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        (draft := Path(scratch, path.name)).write_bytes(data)
-        draft.replace(path)
 
 
 def _candidates(model: PublishedModel, folder: Path | None) -> Iterator[Path]:

@@ -9,8 +9,9 @@ from faceshard.errors import UsageError
 from pipeline.dedup import model as resnet
 from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
 from pipeline.weights.choose import ssh_path
-from pipeline.weights.fetch import cache_folder, download, find, save
+from pipeline.weights.fetch import download, find
 from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, as_name
+from workers.files import cache_folder, save
 
 
 @dataclass(frozen=True)

@@ -212,8 +212,7 @@ def test_a_second_writer_is_refused_until_the_first_dies(archive, place, tmp_pat
 
 def test_a_dataset_copied_from_a_disk_can_be_built_on(archive, out, place):
     build(archive, out)
-    for path in filter(Path.is_file, out.rglob("*")):
-        open_store(place).write(path.relative_to(out).as_posix(), path.read_bytes())
+    upload(out, place)
     assert "up to date" in build(archive, place).out
 
 

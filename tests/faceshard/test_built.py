@@ -14,7 +14,7 @@ from faceshard.flow import encode_flow
 from schemas.shape import Shape
 from tests import media
 from tests.faceshard.made import clip, face, field, labelled, picture, same
-from tests.helpers import ROOT, build, rows
+from tests.helpers import ROOT, build, code_blocks, rows
 
 PAGE = (ROOT / "docs/training.md").read_text()
 
@@ -76,7 +76,7 @@ def test_the_manuals_code(tmp_path, monkeypatch):
     write_dataset(tmp_path / "clips", Shape(False, True), [{"clips": clips}], {})
     monkeypatch.chdir(tmp_path)
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+    for code in code_blocks(PAGE, "python"):
         exec(code, names)
     assert (len(names["val"]), [len(batch["image"]) for batch in names["rest"]]) == (1, [11])
     shapes = [

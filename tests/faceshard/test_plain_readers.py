@@ -9,7 +9,7 @@ import pytest
 
 import faceshard
 from tests import media
-from tests.helpers import ROOT, build
+from tests.helpers import ROOT, build, code_blocks
 
 PAGE = (ROOT / "docs/reading.md").read_text()
 # In a process of its own, because Ray and `datasets` read their switches on import.
@@ -49,7 +49,7 @@ def test_five_libraries_read_the_folders_and_a_fixed_version(dataset, tmp_path, 
     for name, value in {"HF_HUB_OFFLINE": 1, "HF_HOME": tmp_path / "hub", "PYTHONPATH": ROOT}.items():
         monkeypatch.setenv(name, str(value))
     blocks, calls = (
-        re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL),
+        code_blocks(PAGE, "python"),
         re.findall(r"`([^`]*files[^`]*\))` \|", PAGE),
     )
     words = [sys.executable, "-c", SCRIPT, json.dumps([blocks, calls])]

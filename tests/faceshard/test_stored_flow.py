@@ -1,4 +1,3 @@
-import re
 import struct
 import zlib
 from pathlib import Path
@@ -11,6 +10,7 @@ from hypothesis.extra.numpy import arrays
 
 from faceshard.errors import DatasetError
 from faceshard.flow import decode_flow, encode_flow, flow_colours
+from tests.helpers import code_blocks
 
 MOTION = st.one_of(*(st.floats(-most, most, width=32) for most in (0.25, 30, 2**24 - 1)))
 FIELDS = arrays(np.float32, st.tuples(st.integers(1, 9), st.integers(1, 9), st.just(2)), elements=MOTION)
@@ -22,7 +22,7 @@ def documented():
     page = (Path(__file__).parents[2] / "docs/flow.md").read_text()
     names = {}
     exec(
-        next(code for code in re.findall(r"```python\n(.*?)```", page, re.S) if "def read_flow" in code),
+        next(code for code in code_blocks(page, "python") if "def read_flow" in code),
         names,
     )
     return names["read_flow"]

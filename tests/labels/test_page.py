@@ -9,7 +9,7 @@ import pytest
 import faceshard
 from tests import media
 from tests.assets import MODELS
-from tests.helpers import QUICK, ROOT, cli
+from tests.helpers import QUICK, ROOT, cli, code_blocks
 from tests.labels.downloads import DOWNLOADS, MEDIA, write
 
 PAGE = (ROOT / "docs/labels.md").read_text()
@@ -19,7 +19,7 @@ COMMANDS = {
 }
 CROPS = dict.fromkeys(("cropped_aligned/video1_2/00003.jpg", "cropped_aligned/pair_right/00001.jpg"), MEDIA)
 OWN = {
-    "labels.csv": re.findall(r"```csv\n(.*?)```", PAGE, re.DOTALL)[0],
+    "labels.csv": code_blocks(PAGE, "csv")[0],
     **dict.fromkeys(("footage/interview.mp4", "footage/portrait.jpg"), MEDIA),
 }
 

@@ -17,7 +17,7 @@ import faceshard
 from schemas.load import load_recipe
 from schemas.recipe import Recipe
 from tests import assets, media
-from tests.helpers import ROOT, build, cli, rows
+from tests.helpers import ROOT, build, cli, code_blocks, rows
 from workers.decode.colour import PictureMaker
 from workers.extract import source_features
 from workers.meter import Meter
@@ -298,10 +298,10 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in re.findall(r"^faceshard (build .*)", page, re.MULTILINE):
         assert cli(*shlex.split(command), "--workers", 0, "--models", assets.MODELS).status == 0
-    for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL):
+    for text in code_blocks(page, "yaml"):
         (tmp_path / "r.yaml").write_text(text)
         assert load_recipe("r.yaml").clips.mode != "none"
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+    for code in code_blocks(page, "python"):
         exec(code, names)
     assert (names["picture"].size, names["flow"].shape, len(names["clear"])) == ((171, 128), (128, 171, 2), 4)

@@ -1,6 +1,5 @@
 """The examples of docs/flow.md and docs/decoders.md, as a user runs them."""
 
-import re
 import shlex
 
 import cv2
@@ -9,14 +8,14 @@ import pytest
 
 import faceshard
 from tests import media
-from tests.helpers import ROOT, build, cli
+from tests.helpers import ROOT, build, cli, code_blocks
 from tests.workers.test_audio import beeps_in, film
 
 SOA = ("--recipe", "soa", "--set", "dedup.enabled=false")
 
 
 def example(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[0]
+    return code_blocks((ROOT / "docs" / page).read_text(), language)[0]
 
 
 def pictures(clip):

@@ -1,7 +1,6 @@
 """Whole builds and `faceshard doctor` with `--device cuda`, where the CPU provider stands in for CUDA."""
 
 import os
-import re
 import socket
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pipeline.doctor import machine
 from pipeline.doctor.agreement import Agreement
 from tests import media
 from tests.assets import MODELS
-from tests.helpers import QUICK, ROOT, build, cli, free_port, report, rows, statuses
+from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, report, rows, statuses
 from workers import device
 from workers.card import Card
 from workers.decode.damage import IntactFrames
@@ -136,7 +135,7 @@ def test_doctor_contacts_only_a_cluster_that_it_is_given(archive, monkeypatch):
 
 def test_the_manuals_commands_run(tmp_path):
     media.face_video(tmp_path / "videos/talk.mp4")
-    (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/gpu.md").read_text(), re.DOTALL)
+    (block,) = code_blocks((ROOT / "docs/gpu.md").read_text(), "sh")
     for line in block.splitlines():
         words = [
             sys.executable,

@@ -5,7 +5,6 @@ import hashlib
 import http.server
 import io
 import json
-import re
 import shlex
 import shutil
 import threading
@@ -19,14 +18,15 @@ import faceshard
 from benchmarks import detectors, fast_path
 from benchmarks.references import as_in_packs, without_landmarks
 from faceshard.errors import UsageError
-from pipeline.weights import Weights, WeightsUnavailableError, archive, cache_folder, stock
+from pipeline.weights import Weights, WeightsUnavailableError, archive, stock
 from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
 from schemas.load import load_recipe
 from schemas.recipe import Recipe
 from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe
 from tests import assets, families, media
 from tests.checkpoints import tiny_ssh
-from tests.helpers import ROOT, build, cli, rows
+from tests.helpers import ROOT, build, cli, code_blocks, rows
+from workers.files import cache_folder
 
 
 def sha256(data):
@@ -109,6 +109,7 @@ def test_a_pack_is_downloaded_and_only_its_detector_kept(hub, pack, tmp_path):
     assert (weights.load().onnx, weights.load().family) == (pack, "scrfd")
     assert [path.name for path in cache_folder().iterdir()] == ["scrfd_10g_bnkps.onnx"]
     assert not list(cache_folder().parent.rglob("evil.txt"))
+    assert not (cache_folder().parents[1] / "evil.txt").exists()
     assert listed()["buffalo_l"] == str(cache_folder() / "scrfd_10g_bnkps.onnx")
 
 
@@ -223,10 +224,10 @@ def test_the_manuals_commands_run(hub, pack, tmp_path, monkeypatch, capsys):
     zipped(hub / "buffalo_l.zip", {"det_10g.onnx": pack})
     media.face_video(tmp_path / "videos/a.mp4", frames=2)
     media.face_photo(tmp_path / "photos/a.jpg")
-    (tmp_path / "photos/labels.json").write_text(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
+    (tmp_path / "photos/labels.json").write_text(code_blocks(page, "json")[0])
     monkeypatch.setattr(fast_path, "_MOVED_FRAMES", 2)
 
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+    for line in "".join(code_blocks(page, "sh")).splitlines():
         program, *words = shlex.split(line)
         if program == "faceshard":
             assert cli(*words, *["--workers", 0] * (words[0] == "build")).status == 0, line

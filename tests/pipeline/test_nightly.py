@@ -10,7 +10,7 @@ import pytest
 
 import faceshard
 from tests import assets, media
-from tests.helpers import build, cli, command, globbed, report, rows, statuses
+from tests.helpers import build, cli, command, flip_a_bit, globbed, report, rows, statuses
 from workers.source import Source
 
 
@@ -144,10 +144,7 @@ def test_small_shards_are_merged_over_the_nights(archive, out):
 
 def test_damage_is_never_copied_into_a_new_shard(archive, out, again, monkeypatch):
     for shard in out.glob("__store/shards/1/*.faces.*"):
-        before, data = shard.stat(), bytearray(shard.read_bytes())
-        data[len(data) // 2] ^= 1
-        shard.write_bytes(data)
-        os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+        flip_a_bit(shard)
     (archive / "a.mp4").rename(archive / "z.mp4")
     assert "is damaged" in build(archive, out, expect=1).err
     cli("verify", out)

@@ -1,4 +1,3 @@
-import re
 import shlex
 
 import av
@@ -9,7 +8,7 @@ from pipeline.preview import write
 from pipeline.preview.draw import LABELLED, label_lines
 from tests import media
 from tests.assets import MODELS
-from tests.helpers import QUICK, ROOT, build, cli, rows
+from tests.helpers import QUICK, ROOT, build, cli, code_blocks, rows
 
 HEAD, SCALE = 26, 720 / 160  # where a 160-pixel video lies in its preview
 
@@ -107,7 +106,7 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
     monkeypatch.setenv("FACESHARD_MODELS", str(MODELS))
     build(media.face_video(tmp_path / "videos/talk.mp4").parent, "dataset")
     (tmp_path / "labels.csv").write_text("source,expression\ntalk.mp4,neutral\n")
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/report.md").read_text(), re.DOTALL))
+    blocks = "".join(code_blocks((ROOT / "docs/report.md").read_text(), "sh"))
     commands = [shlex.split(line, comments=True)[1:] for line in blocks.splitlines()]
     assert {words[0] for words in commands} == {"report", "preview"}
     assert [cli(*words).status for words in commands] == [0] * len(commands)

@@ -6,15 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import build, cli, globbed, report, rows
-
-
-def flip_a_bit(path):
-    """As rot does, without a new time."""
-    before, data = path.stat(), bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+from tests.helpers import build, cli, flip_a_bit, globbed, report, rows
 
 
 def shorten(path):

@@ -16,6 +16,7 @@ from pipeline.weights.catalogue import MODELS
 from schemas.sections.detector import DetectorRecipe
 from tests import assets
 from tests.helpers import cli
+from workers.files import cache_folder
 
 NAME, FILE = "retinaface_mv1_0.25", "retinaface_mv1_0.25.onnx"
 
@@ -58,7 +59,7 @@ def test_the_mirror_stands_in_for_the_publisher(server, monkeypatch, weights, pu
 
 def test_a_damaged_cache_is_fetched_again(server, monkeypatch, weights):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
-    (hub.cache_folder() / FILE).write_bytes(weights[:1000])
+    (cache_folder() / FILE).write_bytes(weights[:1000])
     assert Weights(DetectorRecipe(), None).load().onnx == weights
 
 

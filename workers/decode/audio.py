@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workers.decode.audio_clock import Recording, Recordings
-from workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream
+from workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream, frame_rate, may_jump
 from workers.limits import BadSource
 
 RATE = 16_000
@@ -104,10 +104,10 @@ class Soundtrack:
                 samples[low - first : high - first] = sound[low - position : high - position]
         return _wav(samples)
 
-    def pieces(self, end_seconds: float, start_seconds: float = 0.0) -> Iterator[tuple[float, bytes]]:
+    def pieces(self, end_seconds: float) -> Iterator[tuple[float, bytes]]:
         """Start times and WAVs that join without a gap up to `end_seconds`, such as the video's length."""
         end, step = round(end_seconds * RATE), PIECE_SECONDS * RATE
-        for first in range(round(start_seconds * RATE), end, step):
+        for first in range(0, end, step):
             if (piece := self.cut(first / RATE, min(step, end - first) / RATE)) is None:
                 return
             yield first / RATE, piece
@@ -115,10 +115,6 @@ class Soundtrack:
     @property
     def _seeks_exactly(self) -> bool:
         return self._recordings is None and self._container.format.name.startswith(_SEEKS_EXACTLY)
-
-    @property
-    def _may_leap(self) -> bool:
-        return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
 
     def _rewind(self) -> av.VideoStream:
         """Opens the file anew, since few formats can seek to their very first packet."""
@@ -129,8 +125,10 @@ class Soundtrack:
 
     def _find_recordings(self) -> None:
         video = self._rewind()
-        fps = float(video.average_rate or video.guessed_rate or 25)
-        self._recordings = Recordings(self._origin, self._demuxed(video), fps, may_leap=self._may_leap)
+        fps = frame_rate(video)
+        self._recordings = Recordings(
+            self._origin, self._demuxed(video), fps, may_leap=may_jump(self._container)
+        )
 
     def _demuxed(self, stream: av.stream.Stream) -> Iterator[av.Packet[Any]]:
         with suppress(av.FFmpegError):  # the frames end there too, and report it
@@ -157,7 +155,7 @@ class Soundtrack:
 
     def _sounds(self) -> Iterator[_Sound]:
         """Packets well before the latest span are passed over without decoding."""
-        if self._recordings is None and self._may_leap:
+        if self._recordings is None and may_jump(self._container):
             self._find_recordings()
         recording, last, time = Recording(self._origin), -math.inf, -self._origin
         decoder = None

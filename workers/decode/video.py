@@ -48,7 +48,7 @@ class Video:
         self.size = (0, 0)
         self.damage: str | None = None
         self.times_are_true = True
-        self.fps = float(self._stream.average_rate or self._stream.guessed_rate or _USUAL_FPS)
+        self.fps = frame_rate(self._stream)
         self.seconds = max(self._container.duration or 0, 0) / av.time_base
         self.expected_frames = round(self.seconds * self.fps)
         self.header_frames = self._stream.frames or None
@@ -81,7 +81,7 @@ class Video:
         check_pixels(*self.size, MAX_VIDEO_PIXELS)
         self._origin = first.pts or 0
         self.origin_seconds = self._origin * self.tick_seconds
-        clock = _Clock(first, self.tick_seconds, self.fps, self._may_jump)
+        clock = _Clock(first, self.tick_seconds, self.fps, may_jump(self._container))
 
         start = 0
         if from_seconds > 0:
@@ -121,10 +121,6 @@ class Video:
     def _intact_frames(self) -> IntactFrames:
         return IntactFrames(self.packets(), self._stream)
 
-    @property
-    def _may_jump(self) -> bool:
-        return av.format.Flags.ts_discont in av.format.Flags(self._container.format.flags)
-
 
 class _Clock:
     """Seconds since the first frame, always rising, even where timestamps restart or are missing."""
@@ -151,6 +147,15 @@ class _Clock:
         self._ticks += max(step, 1)
         self._step = frame.duration or self._usual_step
         return self._ticks * self._tick
+
+
+def frame_rate(stream: av.VideoStream) -> float:
+    return float(stream.average_rate or stream.guessed_rate or _USUAL_FPS)
+
+
+def may_jump(container: InputContainer) -> bool:
+    """Whether the format's clock may restart or leap."""
+    return av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
 
 
 def _open(file: BinaryIO) -> tuple[InputContainer, Log]:

@@ -6,15 +6,14 @@ get each other's code, and reading it means importing numba, which takes longer 
 
 import ctypes
 import hashlib
-import os
-import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import llvmlite
 import llvmlite.binding as llvm
-from platformdirs import user_cache_path
+
+from workers.files import cache_folder, save
 
 _HERE = Path(__file__).parent
 _SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii", "pack": "ppppiii"}
@@ -52,27 +51,14 @@ def load_kernel() -> Kernel:
                 return Kernel(stored[32:])
     code = machine(*host()).emit_object(compiled())
     for path in paths:
-        if _saved(path, hashlib.sha256(code).digest() + code):
+        with suppress(OSError):
+            save(hashlib.sha256(code).digest() + code, path)
             break
     return Kernel(code)
 
 
 def cache_folders() -> list[Path]:
-    return [_HERE / "__pycache__", Path(os.environ.get("FACESHARD_CACHE") or user_cache_path("faceshard"))]
-
-
-def _saved(path: Path, data: bytes) -> bool:
-    """Whole or not at all, since other actors read and write the same file meanwhile."""
-    draft = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(data)
-        draft.replace(path)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
-        return False
-    return True
+    return [_HERE / "__pycache__", cache_folder()]
 
 
 def host() -> tuple[str, str]:

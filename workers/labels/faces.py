@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from workers.detect.faces import areas
 from workers.labels.looks import Pictures, stretches
-from workers.labels.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame
+from workers.labels.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame, concatenated
 from workers.labels.people import Choice, choose
 from workers.labels.tracks import Tracks
 
@@ -43,13 +44,13 @@ def pair_faces(
     if wanted := set(persons[~boxed].tolist()):
         members = stretches(faces.frames, tracks, pictures)
         if wanted == {None} and not told and len(members) == 1:
-            return _joined([*found, _along(faces, np.arange(len(tracks)), labels, ~boxed)]), []
+            return concatenated([*found, _along(faces, np.arange(len(tracks)), labels, ~boxed)]), []
         chosen = choose(Tracks.of(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
         doubts = list(dict.fromkeys(chosen.doubts))
         for person, theirs in chosen.faces.items():
-            largest = theirs[best_of_each(faces.frames[theirs], _areas(faces.boxes[theirs]))]
+            largest = theirs[best_of_each(faces.frames[theirs], areas(faces.boxes[theirs]))]
             found.append(_along(faces, largest, labels, ~boxed & (persons == person)))
-    return _joined(found), doubts
+    return concatenated(found), doubts
 
 
 def _along(faces: Placed, theirs: Rows, labels: Placed, wanted: NDArray[np.bool_]) -> Pairs:
@@ -63,7 +64,7 @@ def _by_box(faces: Placed, labels: Placed, rows: Rows) -> Pairs:
     label = rows[label]
     a, b = faces.boxes[face], labels.boxes[label]
     shared = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
-    overlap = shared / (_areas(a) + _areas(b) - shared)
+    overlap = shared / (areas(a) + areas(b) - shared)
     frame = faces.frames[face]
     best = best_of_each(label * (faces.frames[-1] + 1) + frame, overlap)
     best = best[overlap[best] > _SAME_FACE]
@@ -72,11 +73,3 @@ def _by_box(faces: Placed, labels: Placed, rows: Rows) -> Pairs:
     np.maximum.at(nearest, face[best], overlap[best])
     best = best[overlap[best] == nearest[face[best]]]
     return Pairs(face[best], label[best])
-
-
-def _areas(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-
-
-def _joined(found: list[Pairs]) -> Pairs:
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))

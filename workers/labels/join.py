@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from faceshard.manifest import Part
 from schemas.labels import IDENTITY
 from workers.labels.faces import Placed, pair_faces
-from workers.labels.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, gathered, ranges, spans
+from workers.labels.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, concatenated, gathered, ranges
 from workers.labels.people import Choice
 from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
-from workers.store.columns import with_columns
+from workers.store.columns import spans, with_columns
 from workers.store.reading import read_cells, read_table
 from workers.tasks import Job, Marks
 
@@ -47,7 +47,7 @@ class LabelJoin:
         )
         self._face_spans = dict(spans(faces))
         self._faces, self._tracks = _placed(faces), faces["track"].to_numpy().astype(np.int64)
-        labels = self._by_frames(labels, sources)
+        labels = self._by_frames(labels)
         self._label_spans = dict(spans(labels))
         self._labels, self._breadth = _placed(labels), labels["breadth"].to_numpy()
         self._persons, self._keys = labels["person"].to_numpy(), labels["key"]
@@ -61,7 +61,7 @@ class LabelJoin:
             self.findings[name] = {"split": SPLITS[codes[rows].max()]}
             self._check_counts(sources[name], marks[name], rows)
             found.append(self._pair(sources[name], marks[name], rows))
-        pairs = Pairs(*map(np.concatenate, zip(*found, strict=True)))
+        pairs = concatenated(found)
 
         labels = with_columns(labels, split_columns(codes))
         self._values = labels.drop_columns(_PLACING)
@@ -92,7 +92,7 @@ class LabelJoin:
             columns[name] = max(known, key=SPLITS.index if name.startswith("split") else str, default=None)
         return columns
 
-    def _by_frames(self, labels: pa.Table, sources: Mapping[str, dict[str, Any]]) -> pa.Table:
+    def _by_frames(self, labels: pa.Table) -> pa.Table:
         """A time span becomes a label for each of its frames. One that holds no frame stays as it is."""
         timed = labels["start_time"].is_valid().to_numpy()
         frames = labels["frame"].fill_null(WHOLE).to_numpy()

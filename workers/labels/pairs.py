@@ -1,6 +1,6 @@
 """Pairing labels with frames and faces, as arrays of row positions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,8 @@ class Pairs(NamedTuple):
 NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-def spans(table: pa.Table) -> Iterator[tuple[str, slice]]:
-    """Each source of a table whose sources' rows lie together, and its rows."""
-    if len(table):
-        runs = pc.run_end_encode(table["source"].combine_chunks())
-        ends = runs.run_ends.to_pylist()
-        yield from zip(runs.values.to_pylist(), map(slice, [0, *ends], ends), strict=False)
+def concatenated(found: Iterable[Pairs]) -> Pairs:
+    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def ranges(starts: Rows, ends: Rows) -> Pairs:

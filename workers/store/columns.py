@@ -1,9 +1,10 @@
-"""Fitting rows to a table's columns."""
+"""Fitting rows to a table's columns, and finding them by one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -20,3 +21,11 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 def with_columns(rows: pa.RecordBatch | pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """With these columns replaced or added."""
     return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **columns})
+
+
+def spans(table: pa.Table, column: str = "source") -> Iterator[tuple[str, slice]]:
+    """Each value of a column whose equal values lie together, and its rows."""
+    if len(table):
+        runs = pc.run_end_encode(table[column].combine_chunks())
+        ends = runs.run_ends.to_pylist()
+        yield from zip(runs.values.to_pylist(), map(slice, [0, *ends], ends), strict=False)

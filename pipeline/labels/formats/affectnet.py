@@ -23,10 +23,10 @@ _ROWS_AT_ONCE = 2000
 def read(path: Path, labels: Labels) -> None:
     refuse_sequences(labels)
     labels.expressions.update(enumerate(_NAMES))
-    lists, folders = [], []
+    lists, folders, is_file = [], [], path.is_file()
     for folder, names in walk(path):
-        files = [folder / name for name in names if name.lower().endswith(".csv") or path.is_file()]
-        lists += [file for file in files if path.is_file() or split_of_file(file)]
+        files = [folder / name for name in names if is_file or name.lower().endswith(".csv")]
+        lists += [file for file in files if is_file or split_of_file(file)]
         if ids := [name[:-8] for name in names if name.lower().endswith("_exp.npy")]:
             folders.append((folder, ids))
     if folders:

@@ -1,6 +1,5 @@
 """De-duplication and tags through the command, with the real model, as the manual shows them."""
 
-import re
 import shlex
 import shutil
 from types import SimpleNamespace
@@ -14,7 +13,7 @@ from pipeline.demo import read_portrait
 from schemas.load import load_recipe
 from tests import media
 from tests.assets import MEDIA, MODELS
-from tests.helpers import ROOT, cli, rows
+from tests.helpers import ROOT, cli, code_blocks, rows
 from workers.dedup.embedder import Embedder
 
 QUICK = ["--models", MODELS, "--workers", 0, "--set", "dedup.frames=1", "--set", "flow.enabled=false"]
@@ -22,7 +21,7 @@ FACES, MOUNTAIN = (cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return code_blocks((ROOT / "docs" / page).read_text(), language)
 
 
 def run(command, *options):
