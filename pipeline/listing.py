@@ -88,7 +88,7 @@ def walk(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
         files = []
         for entry in entries:
             if _is_folder(entry):
-                if not _is_litter(entry.name):
+                if not is_litter(entry.name):
                     pending.append((entry.path, f"{prefix}{entry.name}/", ancestors | {identity}))
                 else:
                     found.skipped += sum(len(names) for _, _, names in os.walk(entry.path))
@@ -112,7 +112,7 @@ def walk_s3(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]
             prefix = "".join(f"{parent}/" for parent in parents)
             if layout.STORE in parents:
                 datasets.add(prefix.partition(f"{layout.STORE}/")[0])
-            elif kind_of(name) and not any(map(_is_litter, parents)):
+            elif kind_of(name) and not any(map(is_litter, parents)):
                 folders[prefix].append(File(name, each["Size"], each["ETag"]))
             elif name:
                 others.append(prefix)
@@ -124,7 +124,7 @@ def walk_s3(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]
             yield f"{root}/{prefix}"[:-1], prefix, files
 
 
-def _is_litter(folder: str) -> bool:
+def is_litter(folder: str) -> bool:
     return folder.startswith(".") or folder.lower() in _LITTER_FOLDERS
 
 

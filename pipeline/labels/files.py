@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from faceshard import layout
 from faceshard.errors import UsageError
 from pipeline.labels.sheet import word
+from pipeline.listing import is_litter
 
 MAX_DEPTH = 8
 MAX_ENTRIES = 10_000_000
@@ -36,7 +38,7 @@ def walk(path: Path, most: int = MAX_ENTRIES) -> Iterator[tuple[Path, list[str]]
                         raise UsageError(
                             f"{path} holds more than {most:,} files. Give a folder further down."
                         )
-                    if entry.name.startswith((".", "~$")) or entry.name in ("__MACOSX", "__store", "@eaDir"):
+                    if is_litter(entry.name) or entry.name.startswith("~$") or entry.name == layout.STORE:
                         continue
                     if not entry.is_dir():
                         files.append(entry.name)
