@@ -54,8 +54,8 @@ class Manifest:
     counts: sources by status.
     changes: what differs from the version before, as counts of sources.
     reasons: the settings that differ from the version before.
-    vocabularies: the names and counts of labels and tags. Format 1 has none.
-    label_notes: what reading the label files brought up. Format 1 has none.
+    vocabularies: the names and counts of labels and tags.
+    label_notes: what reading the label files brought up.
     """
 
     version: int

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import tarfile
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from faceshard.flow import encode_flow
 from schemas.shape import Shape
 from tests import media
 from tests.faceshard.made import clip, face, field, labelled, picture, same
+from tests.formats.released import unpack
 from tests.helpers import ROOT, build, code_blocks, rows
 
 PAGE = (ROOT / "docs/training.md").read_text()
@@ -52,16 +52,14 @@ def test_labels_stay_on_their_frames_through_a_gap_and_a_split_by_task(tmp_path,
     assert (set(windows["frame"][windows["valid"]]), windows["va_mask"].any()) == (set(seen), False)
 
 
-def test_a_dataset_of_format_1(tmp_path):
-    with tarfile.open(ROOT / "tests/formats/1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    old = tmp_path / "dataset"
+def test_a_released_dataset(tmp_path):
+    old = unpack(tmp_path) / "plain"
     stored = {(row["source"], row["frame"]): row["cropped"]["bytes"] for row in rows(old)["faces"]}
-    samples = list(Faces(old, "train", picture="cropped", missing="black"))
+    samples = list(Faces(old, picture="cropped", missing="black"))
     assert sorted((sample["source"], sample["frame"]) for sample in samples) == sorted(stored)
     assert all(same(each["image"], stored[each["source"], each["frame"]]) for each in samples)
     assert not any(sample["va_mask"].any() or sample["expression_mask"] for sample in samples)
-    assert sorted(window["valid"].sum() for window in Sequences(old, length=4)) == [1, 4]
+    assert sorted(window["valid"].sum() for window in Sequences(old, length=6)) == [1, 5, 6, 6]
     with pytest.raises(DatasetError, match="has no table 'clips'"):
         Clips(old)
 

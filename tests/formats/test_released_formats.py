@@ -1,53 +1,66 @@
-"""Datasets that earlier releases wrote. Each archive has one and its sources, which show a drawn face."""
+"""Datasets that a released faceshard wrote still open whole, and can be updated."""
 
-import tarfile
-from pathlib import Path
+import json
 
 import pytest
 
 import faceshard
+from tests.formats.make import RECIPES, described
+from tests.formats.released import unpack
 from tests.helpers import build, cli, globbed, report, rows
 
-RECIPE = ("--set", "faces.size=32", "--set", "splits.train=1")
+each_dataset = pytest.mark.parametrize("name", RECIPES)
 
 
 @pytest.fixture
 def old(tmp_path):
-    with tarfile.open(Path(__file__).with_name("1.tar.gz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "dataset"
+    return unpack(tmp_path)
 
 
-def test_format_1_opens_whole(old):
-    tables = rows(old)
-    assert tables == globbed(old)
-    assert [(row["source"], row["frame"]) for row in tables["faces"]] == [
-        ("drawn.jpg", 0),
-        *(("drawn.mp4", frame) for frame in range(4)),
-    ]
-    assert all(row["aligned"]["bytes"].startswith(b"\xff\xd8") for row in tables["faces"])
-    assert [row["status"] for row in tables["sources"]] == ["failed", "ok", "ok"]
-    assert faceshard.open(old, version=1).faces.count_rows() == 4
-    assert cli("verify", old).status == 0
-    assert "broken.mp4" in cli("info", old).out
+def update(old, name, *options):
+    build(old / "sources", old / name, "--recipe", old / f"{name}.yaml", *options)
+    return report(old / name)
 
 
-def test_the_next_build_adds_a_version_and_leaves_the_old_ones(old):
-    before = rows(old)
-    build(old.parent / "sources", old, *RECIPE)
-    after = rows(old)
-    assert report(old)["reasons"] == ["this release of faceshard finds or crops faces differently"]
-    for old_face, face in zip(before["faces"], after["faces"], strict=True):
-        assert face["landmarks"] == pytest.approx(old_face["landmarks"], abs=2)
-    assert all(row["sharpness"] > 0 for row in after["faces"])
-    assert after == globbed(old)
-    assert rows(old, version=2) == before
-    assert "up to date" in build(old.parent / "sources", old, *RECIPE).out
+def test_the_datasets_have_every_table_between_them(old):
+    parts = [part for name in RECIPES for part in faceshard.open(old / name).manifest.parts]
+    assert {shard.table for part in parts for shard in part.shards if shard.rows} == {
+        *("sources", "frames", "faces", "clips", "audio", "labels"),
+        *("ledger", "spare", "embeddings"),
+    }
 
 
-def test_forgetting_leaves_an_old_version_its_own_columns(old):
-    before = rows(old)
-    build(old.parent / "sources", old, *RECIPE)
-    assert cli("forget", old, "drawn.mp4").status == 0
-    assert rows(old, version=2)["faces"] == before["faces"][:1]
-    assert [cli("verify", old, "--version", version).status for version in (1, 2, 3)] == [0, 0, 0]
+@each_dataset
+def test_both_versions_give_the_rows_that_their_release_read(old, name):
+    expected = json.loads((old / "rows.json").read_text())[name]
+    assert [described(old / name, version) for version in (1, 2)] == expected
+    assert rows(old / name) == globbed(old / name)
+    assert [cli("verify", old / name, "--version", version).status for version in (1, 2)] == [0, 0]
+    assert "junk.mp4" in cli("info", old / name).out
+
+
+@each_dataset
+def test_the_next_build_decodes_nothing_and_changes_no_row(old, name):
+    before = rows(old / name)
+    record = update(old, name)
+    assert (record["changes"], record["frames_processed"]) == ({}, 0)
+    assert rows(old / name) == globbed(old / name) == before
+
+
+def test_new_crops_come_from_the_stored_landmarks(old, detections):
+    before = rows(old / "plain")
+    assert update(old, "plain", "--set", "faces.size=48")["changes"] == {"recropped": 4}
+    assert not detections
+    for key in ("source", "frame", "track", "landmarks", "split"):
+        assert [row[key] for row in rows(old / "plain")["faces"]] == [row[key] for row in before["faces"]]
+    assert rows(old / "plain", version=2) == before
+
+
+@each_dataset
+def test_forgetting_a_source_leaves_the_rest_of_every_version(old, name):
+    before = rows(old / name, version=1)
+    update(old, name, "--set", "faces.size=48", "--set", "splits.folds=3")
+    assert cli("forget", old / name, "photo.jpg").status == 0
+    for table, after in rows(old / name, version=1).items():
+        assert after == [row for row in before[table] if row["source"] != "photo.jpg"]
+    assert [cli("verify", old / name, "--version", version).status for version in (1, 2, 3)] == [0, 0, 0]

@@ -1,7 +1,6 @@
 """`faceshard report`, looked at in a real browser."""
 
 import shutil
-import tarfile
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,8 @@ from pipeline.page.labels import by_split
 from pipeline.page.read import read_cells
 from pipeline.page.timelines import STEPS, stretches
 from tests import media
-from tests.helpers import ROOT, build, cli, needs
+from tests.formats.released import unpack
+from tests.helpers import build, cli, needs
 
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
@@ -195,12 +195,10 @@ def test_a_dataset_without_faces_or_sources(look, tmp_path, out):
     assert texts(look(out), ".totals div")[0] == "sources 0 -1 since version 1"
 
 
-def test_format_1(look, tmp_path):
-    with tarfile.open(ROOT / "tests/formats/1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    page = look(tmp_path / "dataset")
-    assert texts(page, "#faces h3") == ["The mean face", "Typical", "Least sure to be a face score"]
-    assert texts(page, ".lane") == ["Track 0 4 faces"]
+def test_a_released_dataset(look, tmp_path):
+    page = look(unpack(tmp_path) / "affect")
+    assert texts(page, ".totals div")[0] == "sources 5 +1 since version 1"
+    assert len(texts(page, ".lane")) == 3
 
 
 def test_videos_make_way_to_keep_the_page_small(out, tmp_path, monkeypatch):
