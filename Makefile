@@ -16,7 +16,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.job
-	$(BIN)/python -m schemas.reference docs
+	$(BIN)/python -m faceshard.schemas.reference docs
 
 test-assets: .venv/.dev
 	$(BIN)/python tests/assets.py

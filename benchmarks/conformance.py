@@ -15,15 +15,15 @@ import cv2
 import numpy as np
 
 from benchmarks import references
-from pipeline.convert.checkpoint import convert
-from schemas.sections.detector import DetectorRecipe
+from faceshard.pipeline.convert.checkpoint import convert
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.photo import Photo
+from faceshard.workers.detect.faces import POINTS, SCORE
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.runtime import CPU
+from faceshard.workers.track.find import find_faces
 from tests import assets
-from workers.decode.photo import Photo
-from workers.detect.faces import POINTS, SCORE
-from workers.detect.load import load_detector
-from workers.detect.model import DetectorModel
-from workers.detect.runtime import CPU
-from workers.track.find import find_faces
 
 
 def worst(ours, theirs) -> float:

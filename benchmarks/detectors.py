@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from benchmarks import labelled
 from benchmarks.labelled import ALIGNED, Contestant, LabelledPhoto, landmark_error
 from benchmarks.runs import hardware
-from workers.decode.picture import Frame, Picture, Pixels
-from workers.detect.faces import Faces, best_pairs, overlaps
-from workers.track.find import find_faces
+from faceshard.workers.decode.picture import Frame, Picture, Pixels
+from faceshard.workers.detect.faces import Faces, best_pairs, overlaps
+from faceshard.workers.track.find import find_faces
 
 _SAME_BOX_IOU = 0.5
 _CLOSE_UP = 2.6  # its side over the spread of the five points: from the forehead to the chin

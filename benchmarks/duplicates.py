@@ -18,17 +18,17 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.runs import hardware
 from faceshard.manifest import Part
-from pipeline.dedup.blas import faiss
-from pipeline.dedup.groups import Earlier, find_duplicates
-from pipeline.dedup.references import References
-from pipeline.dedup.search import Vectors
-from pipeline.dedup.stored import read_features
-from schemas.sections.dedup import DedupRecipe
-from schemas.shape import Shape
-from schemas.tables import FEATURES
-from workers.store.base import Store
-from workers.store.locate import open_store
-from workers.store.shards import PartWriter
+from faceshard.pipeline.dedup.blas import faiss
+from faceshard.pipeline.dedup.groups import Earlier, find_duplicates
+from faceshard.pipeline.dedup.references import References
+from faceshard.pipeline.dedup.search import Vectors
+from faceshard.pipeline.dedup.stored import read_features
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.schemas.shape import Shape
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.shards import PartWriter
 
 PART, KINDS, SAMPLE = 250, 400, 2000
 RANDOM = np.random.default_rng(0)

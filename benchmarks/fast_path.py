@@ -15,13 +15,13 @@ from benchmarks import labelled
 from benchmarks.labelled import ALIGNED, Contestant, LabelledPhoto, landmark_error
 from benchmarks.motion import moved, wander
 from benchmarks.runs import hardware
-from pipeline.listing import KINDS
-from workers.decode.picture import Frame, Picture
-from workers.decode.video import Video
-from workers.detect.faces import COLUMNS, SCORE, Faces, overlaps
-from workers.detect.windows import SURE
-from workers.track.find import find_faces
-from workers.track.link import link_sightings
+from faceshard.pipeline.listing import KINDS
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.decode.video import Video
+from faceshard.workers.detect.faces import COLUMNS, SCORE, Faces, overlaps
+from faceshard.workers.detect.windows import SURE
+from faceshard.workers.track.find import find_faces
+from faceshard.workers.track.link import link_sightings
 
 _SEARCHES = ("every_frame", "sparse")
 _SIZE, _MOVED_PHOTOS, _MOVED_FRAMES, _HEIGHTS = (640, 360), 12, 20, (125, 60)

@@ -13,11 +13,11 @@ import numpy as np
 
 from benchmarks.runs import hardware
 from faceshard.flow import decode_flow
-from pipeline.discover import discover
-from schemas.sections.flow import FlowRecipe
-from workers.decode.picture import Pixels
-from workers.decode.video import Video
-from workers.flow.farneback import FlowStream, warm_up
+from faceshard.pipeline.discover import discover
+from faceshard.schemas.sections.flow import FlowRecipe
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.decode.video import Video
+from faceshard.workers.flow.farneback import FlowStream, warm_up
 
 SIZES = ((171, 128), (112, 112))
 

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.runs import hardware
+from faceshard.pipeline.labels.read import read_labels
+from faceshard.schemas.sections.labels import LabelRecipe
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from pipeline.labels.read import read_labels
-from schemas.sections.labels import LabelRecipe
-from workers.source import Source
+from faceshard.workers.source import Source
 
 RANDOM = np.random.default_rng(0)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from benchmarks.labelled import landmark_error
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import Faces, parser, run_faceshard, run_peer
-from workers.detect.faces import overlap
+from faceshard.workers.detect.faces import overlap
 
 _SIZE, _FRAMES, _VIDEOS = (640, 360), 40, 40
 _HEIGHTS = (125, 60)  # of the landmarks' extent; the whole face is about 1.3 times that

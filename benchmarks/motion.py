@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.decode.picture import Affine, Pixels
+from faceshard.workers.decode.picture import Affine, Pixels
 
 
 def wander(

@@ -18,15 +18,15 @@ import pyarrow as pa
 import faceshard
 from benchmarks.runs import hardware, run_measured
 from faceshard.manifest import Manifest, Part
+from faceshard.pipeline.commit import commit
+from faceshard.pipeline.demo import read_portrait
+from faceshard.pipeline.report import now
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.shape import Shape
+from faceshard.schemas.tables import FILE, QUALITY
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
-from pipeline.commit import commit
-from pipeline.demo import read_portrait
-from pipeline.report import now
-from schemas.recipe import Recipe
-from schemas.shape import Shape
-from schemas.tables import FILE, QUALITY
-from workers.store.locate import open_store
-from workers.store.shards import PartWriter
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.shards import PartWriter
 
 _PART_FACES = 20_000
 _SHAPE = Shape(action_units=USUAL_ACTION_UNITS)

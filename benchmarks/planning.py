@@ -10,17 +10,17 @@ from pathlib import Path
 
 from benchmarks.runs import build_command, hardware, latest_report, parser, run_measured
 from faceshard.manifest import Manifest
-from pipeline import fingerprint
-from pipeline.commit import commit
-from pipeline.discover import discover
-from pipeline.execute.packing import pack
-from pipeline.report import now
-from pipeline.weights import Weights
-from schemas.recipe import Recipe
-from schemas.shape import Shape
-from workers.store.locate import open_store
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
+from faceshard.pipeline import fingerprint
+from faceshard.pipeline.commit import commit
+from faceshard.pipeline.discover import discover
+from faceshard.pipeline.execute.packing import pack
+from faceshard.pipeline.report import now
+from faceshard.pipeline.weights import Weights
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.shape import Shape
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
 
 
 def make_dataset(folder: Path, out: Path, count: int) -> None:

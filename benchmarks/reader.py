@@ -23,9 +23,9 @@ from torch.utils.data import DataLoader, Dataset, Subset
 import faceshard
 from benchmarks.runs import hardware
 from benchmarks.written import write_dataset
+from faceshard.schemas.shape import Shape
 from faceshard.torch import Loader
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
-from schemas.shape import Shape
 
 BATCH, PART, VIDEO = 128, 10_000, 500
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from workers.detect import graph
+from faceshard.workers.detect import graph
 
 
 def params_bytes(arrays):

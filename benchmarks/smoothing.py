@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 import faceshard
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import parser, run_faceshard
-from pipeline.demo import read_portrait
-from workers.decode.picture import Affine, Pixels
+from faceshard.pipeline.demo import read_portrait
+from faceshard.workers.decode.picture import Affine, Pixels
 
 _SIZE, _FRAMES, _FACE_HEIGHT = (480, 360), 100, 110
 _FACE = np.array([165.0, 100, 365, 330])

@@ -13,7 +13,7 @@ import av
 
 import faceshard
 from benchmarks.runs import hardware, parser, run_faceshard, run_peer
-from workers.detect.faces import SCORE, overlap
+from faceshard.workers.detect.faces import SCORE, overlap
 
 _WAYS = (("alone", ("--workers", "1")), ("dataset", ()))
 

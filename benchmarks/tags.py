@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.runs import hardware
+from faceshard.pipeline.tags.read import read_tags
+from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.tags.read import read_tags
-from schemas.sections.tags import TagRecipe
-from workers.source import Source
+from faceshard.workers.source import Source
 
 WORDS = 50_000
 

@@ -7,10 +7,10 @@ from typing import Any
 import faceshard
 from faceshard import layout
 from faceshard.manifest import Manifest
-from schemas.recipe import Recipe
-from schemas.shape import Shape
-from workers.store.locate import open_store
-from workers.store.shards import PartWriter
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.shape import Shape
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.shards import PartWriter
 
 Tables = Mapping[str, Iterable[dict[str, Any]]]
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from faceshard.samples.clips import Clips
     from faceshard.samples.faces import Faces, Sequences
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = [
     "Batches",
     "Clips",

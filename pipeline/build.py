@@ -10,25 +10,25 @@ from pathlib import Path
 from faceshard import __version__
 from faceshard.errors import FaceshardError
 from faceshard.manifest import Manifest, Part
-from pipeline import fingerprint, guard
-from pipeline.commit import commit, publish, tidy, with_every_table
-from pipeline.discover import discover
-from pipeline.execute.executor import Executor, RunOptions
-from pipeline.execute.packing import extract_tasks, hash_tasks, longest_first, measure_tasks
-from pipeline.findings import read_findings
-from pipeline.forgotten import Forgotten
-from pipeline.marks.marker import Marker
-from pipeline.marks.plan import MarkPlan
-from pipeline.merge import plan_merges
-from pipeline.models import JobModels
-from pipeline.plan import Plan, Planner
-from pipeline.progress import say
-from pipeline.report import Report, count_sources, now, read_problems
-from pipeline.state import State, read_state
-from pipeline.summary import describe_changes
-from schemas.recipe import Recipe
-from workers.store.locate import open_store
-from workers.tasks import Job, Repack, Task
+from faceshard.pipeline import fingerprint, guard
+from faceshard.pipeline.commit import commit, publish, tidy, with_every_table
+from faceshard.pipeline.discover import discover
+from faceshard.pipeline.execute.executor import Executor, RunOptions
+from faceshard.pipeline.execute.packing import extract_tasks, hash_tasks, longest_first, measure_tasks
+from faceshard.pipeline.findings import read_findings
+from faceshard.pipeline.forgotten import Forgotten
+from faceshard.pipeline.marks.marker import Marker
+from faceshard.pipeline.marks.plan import MarkPlan
+from faceshard.pipeline.merge import plan_merges
+from faceshard.pipeline.models import JobModels
+from faceshard.pipeline.plan import Plan, Planner
+from faceshard.pipeline.progress import say
+from faceshard.pipeline.report import Report, count_sources, now, read_problems
+from faceshard.pipeline.state import State, read_state
+from faceshard.pipeline.summary import describe_changes
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.tasks import Job, Repack, Task
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 import faceshard
-from pipeline.commands import build, demo, doctor, export, look, models, score, upkeep
+from faceshard.pipeline.commands import build, demo, doctor, export, look, models, score, upkeep
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

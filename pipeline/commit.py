@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from faceshard import layout
 from faceshard.manifest import Manifest, Part
-from workers.store.base import Store, StoreError
-from workers.store.integrity import marked_as_damaged
-from workers.tasks import Job
+from faceshard.workers.store.base import Store, StoreError
+from faceshard.workers.store.integrity import marked_as_damaged
+from faceshard.workers.tasks import Job
 
 
 def with_every_table(

@@ -12,7 +12,7 @@ from matplotlib import cbook
 import faceshard
 from faceshard.errors import UsageError
 from faceshard.flow import flow_colours
-from workers.decode.picture import Pixels
+from faceshard.workers.decode.picture import Pixels
 
 _MARK = ".faceshard-demo"
 _WIDTH, _HEIGHT, _FPS, _FRAMES = 640, 360, 25, 75

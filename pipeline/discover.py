@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from faceshard.errors import UsageError
 from faceshard.location import is_s3, normalised
-from pipeline.listing import File, Leftovers, as_text, kind_of, walk, walk_s3
-from workers.source import Source, listed
+from faceshard.pipeline.listing import File, Leftovers, as_text, kind_of, walk, walk_s3
+from faceshard.workers.source import Source, listed
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)\.[^.]+", re.DOTALL)
 

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from faceshard.errors import FaceshardError, UsageError
 
     try:
-        from pipeline.cli import app
+        from faceshard.pipeline.cli import app
 
         app(arguments, prog_name="faceshard")
     except SystemExit as ending:

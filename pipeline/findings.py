@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from faceshard.manifest import Manifest, Part
-from pipeline.report import Problem
-from workers.store.base import Store
-from workers.store.reading import read_rows
+from faceshard.pipeline.report import Problem
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_rows
 
 KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")
 """Gravest first."""

@@ -5,9 +5,9 @@ import json
 from typing import Any, get_args
 
 from faceshard.manifest import Manifest
-from schemas.recipe import Recipe, settings
-from schemas.sections.base import MOVING, Stage
-from schemas.shape import Shape
+from faceshard.schemas.recipe import Recipe, settings
+from faceshard.schemas.sections.base import MOVING, Stage
+from faceshard.schemas.shape import Shape
 
 # Raise by hand when the same recipe and source would give other rows, as after a new default.
 ALGORITHM = 2

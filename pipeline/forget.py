@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 from faceshard import layout
 from faceshard.errors import DatasetError, UsageError
 from faceshard.manifest import Manifest, Part
-from pipeline.commit import publish, with_every_table
-from pipeline.forgotten import Forgotten, name_mark
-from pipeline.report import count_sources, read_problems
-from pipeline.state import Known, existing_versions, read_ledger, read_manifest
-from pipeline.vacuum import unused_shards
-from schemas.recipe import Recipe
-from workers.source import Source
-from workers.store.base import Store
-from workers.store.reading import read_rows, read_schema, read_table
-from workers.store.repack import repack
-from workers.tasks import Job, Keep, Repack
+from faceshard.pipeline.commit import publish, with_every_table
+from faceshard.pipeline.forgotten import Forgotten, name_mark
+from faceshard.pipeline.report import count_sources, read_problems
+from faceshard.pipeline.state import Known, existing_versions, read_ledger, read_manifest
+from faceshard.pipeline.vacuum import unused_shards
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.source import Source
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_rows, read_schema, read_table
+from faceshard.workers.store.repack import repack
+from faceshard.workers.tasks import Job, Keep, Repack
 
 
 @dataclass(frozen=True)

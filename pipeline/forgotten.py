@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
 from faceshard import layout
-from workers.store.base import Store
+from faceshard.workers.store.base import Store
 
 
 @dataclass

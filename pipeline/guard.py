@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 
 from faceshard.errors import FaceshardError
-from pipeline.discover import Discovery
-from pipeline.marks.given import Given
-from pipeline.plan import Plan
-from pipeline.state import State
+from faceshard.pipeline.discover import Discovery
+from faceshard.pipeline.marks.given import Given
+from faceshard.pipeline.plan import Plan
+from faceshard.pipeline.state import State
 
 _SUSPECT_IN_ONE_FOLDER = 10
 

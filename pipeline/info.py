@@ -7,15 +7,15 @@ from typing import Any
 
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
+from faceshard.pipeline.findings import read_findings
+from faceshard.pipeline.fingerprint import flat
+from faceshard.pipeline.label_counts import COUNTED_COLUMNS, in_order, label_counts
+from faceshard.pipeline.report import Problem, read_problems
+from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.pipeline.summary import counted, finding_lines, problem_lines, size
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.findings import read_findings
-from pipeline.fingerprint import flat
-from pipeline.label_counts import COUNTED_COLUMNS, in_order, label_counts
-from pipeline.report import Problem, read_problems
-from pipeline.state import existing_versions, read_manifest
-from pipeline.summary import counted, finding_lines, problem_lines, size
-from workers.store.base import Store
-from workers.store.reading import read_schema, read_table
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_schema, read_table
 
 _TAGS_SHOWN = 10
 

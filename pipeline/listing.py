@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from faceshard import layout
 from faceshard.errors import UsageError
-from workers import s3
-from workers.source import Kind, file_stamp
+from faceshard.workers import s3
+from faceshard.workers.source import Kind, file_stamp
 
 _VIDEO = (
     "3g2 3gp asf avi divx dv f4v flv gif h264 h265 264 265 hevc ivf m1v m2t m2ts m2v m4v mjpeg mjpg mkv "

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from faceshard.manifest import Part
-from pipeline.execute.packing import pack
-from workers.store.shards import SHARD_BYTES
-from workers.tasks import Keep, Repack
+from faceshard.pipeline.execute.packing import pack
+from faceshard.workers.store.shards import SHARD_BYTES
+from faceshard.workers.tasks import Keep, Repack
 
 _SMALL_BYTES = 32 * 2**20
 _SMALL_PARTS_ALLOWED = 8  # so that a night's few additions do not rewrite the same rows each time

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.dedup.model import embedding_model
-from pipeline.weights import Weights
-from schemas.recipe import Recipe
+from faceshard.pipeline.dedup.model import embedding_model
+from faceshard.pipeline.weights import Weights
+from faceshard.schemas.recipe import Recipe
 
 if TYPE_CHECKING:
-    from workers.models import ModelFiles
+    from faceshard.workers.models import ModelFiles
 
 
 class JobModels:
@@ -22,9 +22,9 @@ class JobModels:
         self.sha256 = self._weights.sha256 if self._weights else ""
 
     def fetch(self) -> "ModelFiles":
-        from workers.decode.decord import check_installed
-        from workers.detect.runtime import CPU
-        from workers.models import ModelFiles
+        from faceshard.workers.decode.decord import check_installed
+        from faceshard.workers.detect.runtime import CPU
+        from faceshard.workers.models import ModelFiles
 
         if self._recipe.decode.decoder == "decord":
             check_installed()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from faceshard.manifest import Part
-from pipeline.state import Known, State
-from workers.source import Source
-from workers.tasks import Keep
+from faceshard.pipeline.state import Known, State
+from faceshard.workers.source import Source
+from faceshard.workers.tasks import Keep
 
 
 @dataclass

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from pipeline.execute.backlog import Backlog
-from pipeline.execute.packing import task_cost
-from workers.tasks import Extract, Pulse, Task
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.execute.packing import task_cost
+from faceshard.workers.tasks import Extract, Pulse, Task
 
 _LINE_SECONDS = 10
 _UPDATE_SECONDS = 0.4

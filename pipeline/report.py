@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from faceshard import __version__, layout
 from faceshard.manifest import Part
-from workers.store.base import Store
-from workers.store.reading import read_batches
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_batches
 
 _PROBLEMS_STORED = 1000
 

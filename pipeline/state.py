@@ -9,10 +9,10 @@ from typing import NamedTuple
 from faceshard import layout
 from faceshard.errors import DatasetError, UsageError
 from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
-from workers.source import Kind
-from workers.store.base import Entry, Store
-from workers.store.integrity import has_checksum, marked_as_damaged
-from workers.store.reading import read_batches
+from faceshard.workers.source import Kind
+from faceshard.workers.store.base import Entry, Store
+from faceshard.workers.store.integrity import has_checksum, marked_as_damaged
+from faceshard.workers.store.reading import read_batches
 
 
 class Known(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
-from pipeline.plan import Plan
-from pipeline.report import Problem, Report
+from faceshard.pipeline.plan import Plan
+from faceshard.pipeline.report import Problem, Report
 
 _LINES_SHOWN = 20
 _STAGES = (

@@ -9,9 +9,9 @@ from itertools import pairwise
 from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
-from pipeline.commit import publish
-from pipeline.state import existing_versions, read_manifest
-from workers.store.base import Entry, Store
+from faceshard.pipeline.commit import publish
+from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.workers.store.base import Entry, Store
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 from faceshard import layout
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest, NewerFormatError, Part, Shard
-from pipeline.state import existing_versions, read_manifest
-from workers.store.base import Entry, Store
-from workers.store.integrity import has_checksum, mark_as_damaged
-from workers.store.reading import read_batches, read_rows
+from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.workers.store.base import Entry, Store
+from faceshard.workers.store.integrity import has_checksum, mark_as_damaged
+from faceshard.workers.store.reading import read_batches, read_rows
 
 _KEYS = {"frames": ["frame"], "faces": ["frame", "track"], "clips": []}
 

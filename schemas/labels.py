@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
+from faceshard.schemas.tables import Column
 from faceshard.vocabulary import TAG_TASKS
-from schemas.tables import Column
 
 TASK_SPLITS = ("split_va", "split_expression", "split_au")
 

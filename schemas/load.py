@@ -10,9 +10,9 @@ import yaml
 from pydantic import ValidationError
 
 from faceshard.errors import UsageError
-from schemas.recipe import Recipe
-from schemas.recipe import settings as every_setting
-from schemas.sections.detector import FAMILY_OF, as_name
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.recipe import settings as every_setting
+from faceshard.schemas.sections.detector import FAMILY_OF, as_name
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _MAX_BYTES = 1_000_000

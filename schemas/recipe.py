@@ -5,16 +5,16 @@ from typing import Any, NamedTuple, Self, cast
 
 from pydantic import BaseModel, model_validator
 
-from schemas.sections.base import Paths, Section, Stage, setting
-from schemas.sections.clips import AudioRecipe, ClipRecipe
-from schemas.sections.decode import DecodeRecipe
-from schemas.sections.dedup import DedupRecipe
-from schemas.sections.detector import DetectorRecipe
-from schemas.sections.faces import FaceRecipe, TrackRecipe
-from schemas.sections.flow import FlowRecipe
-from schemas.sections.join import JoinRecipe, SplitRecipe
-from schemas.sections.labels import LabelRecipe
-from schemas.sections.tags import TagRecipe
+from faceshard.schemas.sections.base import Paths, Section, Stage, setting
+from faceshard.schemas.sections.clips import AudioRecipe, ClipRecipe
+from faceshard.schemas.sections.decode import DecodeRecipe
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.schemas.sections.faces import FaceRecipe, TrackRecipe
+from faceshard.schemas.sections.flow import FlowRecipe
+from faceshard.schemas.sections.join import JoinRecipe, SplitRecipe
+from faceshard.schemas.sections.labels import LabelRecipe
+from faceshard.schemas.sections.tags import TagRecipe
 
 
 class Recipe(Section):

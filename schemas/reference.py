@@ -1,4 +1,4 @@
-"""Writes the manual's two reference pages. Run `python -m schemas.reference docs` after changing a schema."""
+"""Writes the manual's two reference pages. Run `make docs` after changing a schema."""
 
 import json
 import sys
@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from schemas import labels, tables
-from schemas.load import built_in_recipes
-from schemas.recipe import Setting, settings
-from schemas.sections.base import EVERYTHING
-from schemas.tables import Column
+from faceshard.schemas import labels, tables
+from faceshard.schemas.load import built_in_recipes
+from faceshard.schemas.recipe import Setting, settings
+from faceshard.schemas.sections.base import EVERYTHING
+from faceshard.schemas.tables import Column
 
 _NOTE = "<!-- Written by `make docs` from schemas/. Edit it there. -->\n"
 _WORK = {"photo": "photos", "video": "videos", "sequence": "sequences", "crop": "crops", "split": "splits"}

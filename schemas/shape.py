@@ -6,9 +6,9 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from schemas import labels, tables
-from schemas.recipe import Recipe
-from schemas.tables import Column, schema_of
+from faceshard.schemas import labels, tables
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.tables import Column, schema_of
 
 
 class Schemas(Protocol):

@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from pipeline.dedup import model as resnet
+from faceshard.pipeline.dedup import model as resnet
 
 CACHE = Path(__file__).parents[1] / ".cache"
 MODELS = CACHE / "test-models"

@@ -4,11 +4,11 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.retinaface import RetinaFace
+from faceshard.workers.detect.runtime import CPU
 from tests import assets, media
-from workers.detect.load import load_detector
-from workers.detect.model import DetectorModel
-from workers.detect.retinaface import RetinaFace
-from workers.detect.runtime import CPU
 
 os.environ["SVT_LOG"] = "0"
 settings.register_profile(

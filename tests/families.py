@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from faceshard.workers.detect import graph
 from tests import assets
-from workers.detect import graph
 
 _SIDES = {8: (16, 32), 16: (64, 128), 32: (256, 512)}
 _MEAN_BGR = np.array([104, 117, 123]).reshape(1, 3, 1, 1)

@@ -19,9 +19,9 @@ import pytest
 
 import faceshard
 from faceshard import layout
-from pipeline.entry import main
+from faceshard.pipeline.entry import main
+from faceshard.workers.store.locate import open_store
 from tests.assets import MODELS
-from workers.store.locate import open_store
 
 ROOT = Path(__file__).parents[1]
 # Small canvases keep the many builds of small pictures quick.

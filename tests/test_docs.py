@@ -3,14 +3,14 @@
 import re
 
 import faceshard
-from pipeline.labels.sources import Matcher
-from pipeline.listing import KINDS
-from pipeline.marks.people import read_people
-from schemas.load import load_recipe
-from schemas.reference import pages
+from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.listing import KINDS
+from faceshard.pipeline.marks.people import read_people
+from faceshard.schemas.load import load_recipe
+from faceshard.schemas.reference import pages
+from faceshard.workers.source import Source
 from tests.assets import MODELS
 from tests.helpers import ROOT, build, cli, code_blocks
-from workers.source import Source
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 

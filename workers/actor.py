@@ -5,12 +5,12 @@ from typing import Any
 
 import ray
 
-from workers.detect.runtime import Provider
-from workers.flow.farneback import warm_up
-from workers.models import ModelFiles
-from workers.node import NodeCheck
-from workers.tasks import Job, Outcome, Pulse, Task
-from workers.worker import Worker
+from faceshard.workers.detect.runtime import Provider
+from faceshard.workers.flow.farneback import warm_up
+from faceshard.workers.models import ModelFiles
+from faceshard.workers.node import NodeCheck
+from faceshard.workers.tasks import Job, Outcome, Pulse, Task
+from faceshard.workers.worker import Worker
 
 
 class Actor:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from workers.decode.picture import Frame
+from faceshard.workers.decode.picture import Frame
 
 _MOST_FRAMES = 24  # a stretch, which is what the detector takes at a time
 _MOST_PIXELS = _MOST_FRAMES * 1920 * 1080

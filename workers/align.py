@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.sections.clips import ClipRecipe
-from schemas.sections.faces import FaceRecipe
-from workers.decode.picture import Affine, Frame, Picture, Pixels
-from workers.detect.faces import BOX, LANDMARKS, Face
-from workers.quality import Quality, pose, share_outside, sharpness
-from workers.similarity import Similarity, as_complex
-from workers.track.find import Sighting
+from faceshard.schemas.sections.clips import ClipRecipe
+from faceshard.schemas.sections.faces import FaceRecipe
+from faceshard.workers.decode.picture import Affine, Frame, Picture, Pixels
+from faceshard.workers.detect.faces import BOX, LANDMARKS, Face
+from faceshard.workers.quality import Quality, pose, share_outside, sharpness
+from faceshard.workers.similarity import Similarity, as_complex
+from faceshard.workers.track.find import Sighting
 
 Landmarks = NDArray[np.float64]
 """[10]: x then y of each point."""

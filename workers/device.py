@@ -14,10 +14,10 @@ from typing import IO
 import numpy as np
 import onnxruntime as ort
 
-from workers.card import read_card
-from workers.decode.picture import Picture
-from workers.detect.runtime import CUDA, DeviceError, release_device
-from workers.models import ModelFiles
+from faceshard.workers.card import read_card
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.detect.runtime import CUDA, DeviceError, release_device
+from faceshard.workers.models import ModelFiles
 
 _CUDA_NEEDED = 13  # by the onnxruntime-gpu that faceshard[gpu] installs
 _GRADIENT = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)

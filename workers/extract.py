@@ -7,26 +7,26 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.recipe import Recipe
-from workers.align import CroppedFrame, TrackedFrame, crop_faces, crop_tracks
-from workers.clips.cut import cut_face_windows, cut_windows
-from workers.clips.picks import Features, RandomClip
-from workers.clips.rows import ClipWriter, write_sound
-from workers.decode.photo import Photo
-from workers.decode.picture import Frame
-from workers.dedup.embedder import Embedder
-from workers.detect.detector import Detector
-from workers.media import Media, Reading, open_media
-from workers.meter import Meter
-from workers.models import Models
-from workers.recrop import StoredFaces
-from workers.rows import write_frames
-from workers.source import Source
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
-from workers.track.find import Sighting, find_faces
-from workers.track.link import link_sightings, link_tracks, number_faces
-from workers.track.smooth import smooth_tracks
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.align import CroppedFrame, TrackedFrame, crop_faces, crop_tracks
+from faceshard.workers.clips.cut import cut_face_windows, cut_windows
+from faceshard.workers.clips.picks import Features, RandomClip
+from faceshard.workers.clips.rows import ClipWriter, write_sound
+from faceshard.workers.decode.photo import Photo
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.media import Media, Reading, open_media
+from faceshard.workers.meter import Meter
+from faceshard.workers.models import Models
+from faceshard.workers.recrop import StoredFaces
+from faceshard.workers.rows import write_frames
+from faceshard.workers.source import Source
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.track.find import Sighting, find_faces
+from faceshard.workers.track.link import link_sightings, link_tracks, number_faces
+from faceshard.workers.track.smooth import smooth_tracks
 
 
 def write_source(

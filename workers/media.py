@@ -6,18 +6,18 @@ from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
-from schemas.recipe import Recipe
-from workers.ahead import read_ahead
-from workers.clips.picks import Pick
-from workers.decode.audio import Soundtrack
-from workers.decode.decord import DecordVideo
-from workers.decode.photo import ImageSequence, Photo
-from workers.decode.picture import Frame
-from workers.decode.timeline import IndexMismatch, PacketIndex, Timeline, frames_at, scan
-from workers.decode.video import Video
-from workers.limits import BadSource
-from workers.meter import Meter
-from workers.source import Source
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.ahead import read_ahead
+from faceshard.workers.clips.picks import Pick
+from faceshard.workers.decode.audio import Soundtrack
+from faceshard.workers.decode.decord import DecordVideo
+from faceshard.workers.decode.photo import ImageSequence, Photo
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.decode.timeline import IndexMismatch, PacketIndex, Timeline, frames_at, scan
+from faceshard.workers.decode.video import Video
+from faceshard.workers.limits import BadSource
+from faceshard.workers.meter import Meter
+from faceshard.workers.source import Source
 
 Media = Video | DecordVideo | Photo | ImageSequence
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from workers.dedup.embedder import Embedder
-from workers.detect.detector import Detector
-from workers.detect.model import DetectorModel
-from workers.detect.runtime import Provider
+from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.runtime import Provider
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class ModelFiles:
     def load(self, provider: Provider) -> Models:
         detector = None
         if self.detector:
-            from workers.detect.load import load_detector  # onnx is slow to import, and clips do without
+            from faceshard.workers.detect.load import (
+                load_detector,  # onnx is slow to import, and clips do without
+            )
 
             detector = load_detector(self.detector, provider)
         return Models(

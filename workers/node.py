@@ -8,16 +8,16 @@ from pathlib import Path
 
 import faceshard
 from faceshard.errors import FaceshardError
-from workers.source import listed
-from workers.store.base import Store
+from faceshard.workers.source import listed
+from faceshard.workers.store.base import Store
 
 _VISIBLE_WITHIN_SECONDS = 5
 
 
 def code_mark() -> str:
     """The version and a digest of the workers' code, since an edited checkout keeps its version."""
-    root, digest = Path(__file__).parents[1], hashlib.sha256()
-    for package in ("faceshard", "schemas", "workers"):
+    root, digest = Path(__file__).parents[2], hashlib.sha256()
+    for package in ("schemas", "store", "workers"):
         for path in sorted((root / package).rglob("*.py")):
             digest.update(path.read_bytes())
     return f"{faceshard.__version__} ({digest.hexdigest()[:8]})"

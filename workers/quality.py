@@ -8,8 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from workers.decode.picture import Pixels
-from workers.similarity import Similarity
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.similarity import Similarity
 
 # How far the tip of the nose stands out from the eyes and mouth corners, over the distance between the eyes.
 _NOSE_DEPTH = 0.5

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pyarrow.compute as pc
 
-from schemas import tables
-from workers.align import TrackedFrame
-from workers.decode.picture import Frame
-from workers.detect.faces import BOX, COLUMNS, LANDMARKS, SCORE
-from workers.store.base import Store
-from workers.store.columns import spans
-from workers.store.integrity import check_sound
-from workers.store.reading import read_rows, read_table
-from workers.tasks import Keep
+from faceshard.schemas import tables
+from faceshard.workers.align import TrackedFrame
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.detect.faces import BOX, COLUMNS, LANDMARKS, SCORE
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.columns import spans
+from faceshard.workers.store.integrity import check_sound
+from faceshard.workers.store.reading import read_rows, read_table
+from faceshard.workers.tasks import Keep
 
 _NEEDED = ("source", "frame", "track", "score", "box", "landmarks", "raw_landmarks")
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from workers.align import CroppedFrame
-from workers.detect.faces import BOX, LANDMARKS, SCORE
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
+from faceshard.workers.align import CroppedFrame
+from faceshard.workers.detect.faces import BOX, LANDMARKS, SCORE
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
 
 
 def write_frames(

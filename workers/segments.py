@@ -16,24 +16,24 @@ import numpy as np
 
 from faceshard import layout
 from faceshard.manifest import Part
-from workers.ahead import read_ahead
-from workers.align import Crop, CroppedFrame
-from workers.decode.picture import Frame
-from workers.decode.video import Video
-from workers.detect.detector import Detector
-from workers.detect.faces import COLUMNS
-from workers.extract import cropped_frames
-from workers.media import Media, open_media
-from workers.meter import Meter
-from workers.quality import Quality
-from workers.rows import write_frames
-from workers.store.base import Store
-from workers.store.integrity import has_checksum
-from workers.store.reading import read_rows
-from workers.store.shards import PartWriter, writing
-from workers.store.status import SourceStatus
-from workers.tasks import Job, Join, Segment, SegmentResult
-from workers.track.link import link_tracks
+from faceshard.workers.ahead import read_ahead
+from faceshard.workers.align import Crop, CroppedFrame
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.decode.video import Video
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.faces import COLUMNS
+from faceshard.workers.extract import cropped_frames
+from faceshard.workers.media import Media, open_media
+from faceshard.workers.meter import Meter
+from faceshard.workers.quality import Quality
+from faceshard.workers.rows import write_frames
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.integrity import has_checksum
+from faceshard.workers.store.reading import read_rows
+from faceshard.workers.store.shards import PartWriter, writing
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.tasks import Job, Join, Segment, SegmentResult
+from faceshard.workers.track.link import link_tracks
 
 _LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
 _SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.decode.picture import Affine
+from faceshard.workers.decode.picture import Affine
 
 
 class Similarity(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, Literal
 
 from faceshard.location import is_s3
-from workers import s3
+from faceshard.workers import s3
 
 Kind = Literal["video", "photo", "sequence"]
 _CHUNK_BYTES = 2**20

@@ -8,11 +8,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from faceshard.manifest import Part
-from schemas.recipe import Recipe
-from schemas.shape import Schemas
-from workers.source import Source
-from workers.store.base import Store
-from workers.store.shards import PartWriter
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.shape import Schemas
+from faceshard.workers.source import Source
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.shards import PartWriter
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from schemas.recipe import Recipe
-from workers.align import crop_faces
-from workers.decode.photo import ImageSequence, Photo
-from workers.detect.faces import COLUMNS, POINTS, SCORE
-from workers.limits import BadSource
-from workers.meter import Meter
-from workers.rows import write_frames
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
-from workers.track.find import Sighting
-from workers.track.link import number_faces
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.align import crop_faces
+from faceshard.workers.decode.photo import ImageSequence, Photo
+from faceshard.workers.detect.faces import COLUMNS, POINTS, SCORE
+from faceshard.workers.limits import BadSource
+from faceshard.workers.meter import Meter
+from faceshard.workers.rows import write_frames
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.track.find import Sighting
+from faceshard.workers.track.link import number_faces
 
 
 def write_ready_made(writer: PartWriter, status: SourceStatus, recipe: Recipe, meter: Meter) -> None:

@@ -11,21 +11,21 @@ import psutil
 import pyarrow as pa
 
 from faceshard.errors import FaceshardError
-from workers.decode.video import Video
-from workers.detect.detector import Detector
-from workers.extract import source_features, write_source
-from workers.limits import BadSource
-from workers.media import open_media
-from workers.meter import Meter, peak_memory_bytes
-from workers.models import Models
-from workers.recrop import StoredFaces
-from workers.segments import join_segments, run_segment, segment_count
-from workers.source import Source
-from workers.store.mark import mark
-from workers.store.repack import repack
-from workers.store.shards import PartWriter, write_receipt
-from workers.store.status import SourceStatus
-from workers.tasks import (
+from faceshard.workers.decode.video import Video
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.extract import source_features, write_source
+from faceshard.workers.limits import BadSource
+from faceshard.workers.media import open_media
+from faceshard.workers.meter import Meter, peak_memory_bytes
+from faceshard.workers.models import Models
+from faceshard.workers.recrop import StoredFaces
+from faceshard.workers.segments import join_segments, run_segment, segment_count
+from faceshard.workers.source import Source
+from faceshard.workers.store.mark import mark
+from faceshard.workers.store.repack import repack
+from faceshard.workers.store.shards import PartWriter, write_receipt
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.tasks import (
     Embed,
     Extract,
     Hash,
@@ -41,7 +41,7 @@ from workers.tasks import (
     SegmentResult,
     Task,
 )
-from workers.undetected import write_given, write_ready_made
+from faceshard.workers.undetected import write_given, write_ready_made
 
 
 class Worker:

@@ -8,8 +8,8 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import FaceshardError, UsageError
-from pipeline import build as building
-from pipeline.commands.options import (
+from faceshard.pipeline import build as building
+from faceshard.pipeline.commands.options import (
     DeviceOption,
     DryRunOption,
     LabelsOption,
@@ -18,11 +18,11 @@ from pipeline.commands.options import (
     SettingsOption,
     print_lines,
 )
-from pipeline.execute.executor import RunOptions
-from pipeline.fingerprint import flat
-from pipeline.summary import build_summary, plan_summary
-from schemas.load import built_in_recipes, load_recipe
-from schemas.recipe import settings as every_setting
+from faceshard.pipeline.execute.executor import RunOptions
+from faceshard.pipeline.fingerprint import flat
+from faceshard.pipeline.summary import build_summary, plan_summary
+from faceshard.schemas.load import built_in_recipes, load_recipe
+from faceshard.schemas.recipe import settings as every_setting
 
 app = typer.Typer()
 _DEFAULTS = RunOptions()

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from pipeline import build as building
-from pipeline.commands.options import ModelsOption, print_lines
-from pipeline.summary import build_summary
-from pipeline.weights import WeightsUnavailableError
-from schemas.load import load_recipe
+from faceshard.pipeline import build as building
+from faceshard.pipeline.commands.options import ModelsOption, print_lines
+from faceshard.pipeline.summary import build_summary
+from faceshard.pipeline.weights import WeightsUnavailableError
+from faceshard.schemas.load import load_recipe
 
 app = typer.Typer()
 
@@ -23,8 +23,8 @@ def demo(
     models: ModelsOption = None,
 ) -> None:
     """Make three videos, and build faces and clips from them."""
-    from pipeline.demo import make_videos, write_sheet
-    from pipeline.page.write import write_page
+    from faceshard.pipeline.demo import make_videos, write_sheet
+    from faceshard.pipeline.page.write import write_page
 
     videos, dataset, sheet, page = make_videos(out), out / "dataset", out / "faces.png", out / "report.html"
     print(f"The demo's videos are in {videos}", flush=True)

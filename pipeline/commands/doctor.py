@@ -7,9 +7,15 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import FaceshardError, UsageError
-from pipeline.commands.options import DeviceOption, ModelsOption, RecipeOption, SettingsOption, print_lines
-from pipeline.execute.executor import RunOptions
-from schemas.load import load_recipe
+from faceshard.pipeline.commands.options import (
+    DeviceOption,
+    ModelsOption,
+    RecipeOption,
+    SettingsOption,
+    print_lines,
+)
+from faceshard.pipeline.execute.executor import RunOptions
+from faceshard.schemas.load import load_recipe
 
 app = typer.Typer()
 
@@ -29,8 +35,8 @@ def doctor(
     no_ray: Annotated[bool, Option("--no-ray", help="Do not try to start a private Ray.")] = False,
 ) -> None:
     """Check the weights, the decoder, the GPU and Ray. Exits with 1 if one fails."""
-    from pipeline.doctor.checks import run_checks
-    from pipeline.preview.write import one_source
+    from faceshard.pipeline.doctor.checks import run_checks
+    from faceshard.pipeline.preview.write import one_source
 
     if no_ray and address:
         raise UsageError("--no-ray cannot be combined with --address.")

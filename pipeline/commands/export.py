@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from faceshard.errors import UsageError
-from pipeline.commands.options import DatasetArgument, VersionOption, print_lines
+from faceshard.pipeline.commands.options import DatasetArgument, VersionOption, print_lines
 
 app = typer.Typer()
 
@@ -28,12 +28,12 @@ def export(
     version: VersionOption = None,
 ) -> None:
     """Write a dataset as ABAW's folders, or as WebDataset shards."""
-    from pipeline.export.abaw import write_abaw
-    from pipeline.export.folder import write_folder
-    from pipeline.export.stored import Stored
-    from pipeline.export.tars import write_webdataset
-    from pipeline.scoring.template import read_template
-    from pipeline.summary import counted
+    from faceshard.pipeline.export.abaw import write_abaw
+    from faceshard.pipeline.export.folder import write_folder
+    from faceshard.pipeline.export.stored import Stored
+    from faceshard.pipeline.export.tars import write_webdataset
+    from faceshard.pipeline.scoring.template import read_template
+    from faceshard.pipeline.summary import counted
 
     if template and layout != "abaw":
         raise UsageError("--template goes with --format abaw.")

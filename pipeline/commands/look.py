@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from faceshard.location import normalised
-from pipeline.commands.options import (
+from faceshard.pipeline.commands.options import (
     DatasetArgument,
     DeviceOption,
     LabelsOption,
@@ -18,7 +18,7 @@ from pipeline.commands.options import (
     VersionOption,
     print_lines,
 )
-from schemas.load import load_recipe
+from faceshard.schemas.load import load_recipe
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def report(
     version: VersionOption = None,
 ) -> None:
     """Write one HTML page that shows a dataset and says what to fix."""
-    from pipeline.page.write import verdict, write_page
+    from faceshard.pipeline.page.write import verdict, write_page
 
     out = out or Path(f"{basename(normalised(dataset))}-report.html")
     findings = write_page(dataset, out, version)
@@ -53,7 +53,7 @@ def preview(
     device: DeviceOption = "auto",
 ) -> None:
     """Draw on one video what a build would make of it."""
-    from pipeline.preview.write import write_preview
+    from faceshard.pipeline.preview.write import write_preview
 
     loaded = load_recipe(recipe, settings or ())
     loaded = loaded if labels is None else loaded.with_labels(labels)

@@ -9,11 +9,11 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import UsageError
-from pipeline.commands.options import ModelsOption, print_lines
-from pipeline.weights.choose import check_folder
-from pipeline.weights.stock import entries, needed, stock
-from schemas.sections.detector import DEFAULT_MODEL
-from workers.files import save
+from faceshard.pipeline.commands.options import ModelsOption, print_lines
+from faceshard.pipeline.weights.choose import check_folder
+from faceshard.pipeline.weights.stock import entries, needed, stock
+from faceshard.schemas.sections.detector import DEFAULT_MODEL
+from faceshard.workers.files import save
 
 app = typer.Typer()
 _group = typer.Typer()
@@ -66,7 +66,7 @@ def convert(
     force: Annotated[bool, Option("--force", help="Replace a different file of that name.")] = False,
 ) -> None:
     """Turn an MXNet checkpoint of SSH into ONNX. MXNet is not needed."""
-    from pipeline.convert import checkpoint as mxnet  # slow to import
+    from faceshard.pipeline.convert import checkpoint as mxnet  # slow to import
 
     prefix, data = mxnet.convert(checkpoint)
     path = out if out and not out.is_dir() else Path(out or "", f"{prefix}.onnx")

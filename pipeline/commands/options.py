@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pipeline.execute.executor import Device
-from pipeline.progress import printable
+from faceshard.pipeline.execute.executor import Device
+from faceshard.pipeline.progress import printable
 
 DatasetArgument = Annotated[str, Argument(metavar="DATASET", help="A folder or an s3:// prefix.")]
 VersionOption = Annotated[int | None, Option(min=1, metavar="N", help="Another version than the latest.")]

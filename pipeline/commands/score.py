@@ -11,9 +11,9 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.commands.options import DatasetArgument, VersionOption, print_lines
+from faceshard.pipeline.summary import counted
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.commands.options import DatasetArgument, VersionOption, print_lines
-from pipeline.summary import counted
 
 app = typer.Typer()
 
@@ -44,10 +44,10 @@ def score(
     version: VersionOption = None,
 ) -> None:
     """Score a file of predictions against a dataset's labels."""
-    from pipeline.export.stored import Stored
-    from pipeline.scoring.affect import score_affect
-    from pipeline.scoring.request import Request
-    from pipeline.scoring.tags import score_tags
+    from faceshard.pipeline.export.stored import Stored
+    from faceshard.pipeline.scoring.affect import score_affect
+    from faceshard.pipeline.scoring.request import Request
+    from faceshard.pipeline.scoring.tags import score_tags
 
     metrics = [name.replace("_", "-") for name in _items(",".join(metric or ()))]
     if strange := [name for name in metrics if name not in _items(_METRICS)]:
@@ -100,8 +100,8 @@ def submission(
     version: VersionOption = None,
 ) -> None:
     """Fill the organisers' template from a file of predictions."""
-    from pipeline.export.stored import Stored
-    from pipeline.scoring.submission import write_submission
+    from faceshard.pipeline.export.stored import Stored
+    from faceshard.pipeline.scoring.submission import write_submission
 
     counts = write_submission(Stored.open(dataset, version), predictions, template, out, force)
     meanings = {

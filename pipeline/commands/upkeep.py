@@ -7,14 +7,14 @@ import typer
 from typer import Argument, Option
 
 from faceshard.errors import FaceshardError
-from pipeline.commands.options import DatasetArgument, DryRunOption, VersionOption, print_lines
-from pipeline.forget import forget as forget_sources
-from pipeline.info import describe, info_lines
-from pipeline.state import existing_versions, read_manifest
-from pipeline.summary import size
-from pipeline.vacuum import vacuum as vacuum_dataset
-from pipeline.verify import verify as verify_dataset
-from workers.store.locate import open_store
+from faceshard.pipeline.commands.options import DatasetArgument, DryRunOption, VersionOption, print_lines
+from faceshard.pipeline.forget import forget as forget_sources
+from faceshard.pipeline.info import describe, info_lines
+from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.pipeline.summary import size
+from faceshard.pipeline.vacuum import vacuum as vacuum_dataset
+from faceshard.pipeline.verify import verify as verify_dataset
+from faceshard.workers.store.locate import open_store
 
 app = typer.Typer()
 

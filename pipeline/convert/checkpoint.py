@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from pipeline.convert.params import CheckpointError, read_params
-from pipeline.convert.symbol import to_onnx
-from pipeline.weights.archive import MAX_MODEL_BYTES, member_names, read_member
-from workers.detect.load import load_detector
-from workers.detect.model import DetectorModel
-from workers.detect.runtime import CPU
+from faceshard.pipeline.convert.params import CheckpointError, read_params
+from faceshard.pipeline.convert.symbol import to_onnx
+from faceshard.pipeline.weights.archive import MAX_MODEL_BYTES, member_names, read_member
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.runtime import CPU
 
 _PARAMS = re.compile(r"([^.].*)-\d+\.params")  # not the `._` files that macOS adds
 

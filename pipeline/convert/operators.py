@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from pipeline.convert.params import CheckpointError
+from faceshard.pipeline.convert.params import CheckpointError
 
 
 @dataclass

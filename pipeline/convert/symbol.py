@@ -6,8 +6,8 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from pipeline.convert.operators import OPERATORS, Layer
-from pipeline.convert.params import Arrays, CheckpointError
+from faceshard.pipeline.convert.operators import OPERATORS, Layer
+from faceshard.pipeline.convert.params import Arrays, CheckpointError
 
 _INPUT = "data"
 _OPSET, _IR_VERSION = 17, 8

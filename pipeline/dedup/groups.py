@@ -5,13 +5,13 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from faceshard.manifest import Part
-from pipeline.dedup.references import References
-from pipeline.dedup.stored import mapped_features, read_features
-from pipeline.dedup.turns import take_turns
-from pipeline.progress import say
-from schemas.sections.dedup import DedupRecipe
-from workers.store.base import Store
-from workers.store.reading import read_rows
+from faceshard.pipeline.dedup.references import References
+from faceshard.pipeline.dedup.stored import mapped_features, read_features
+from faceshard.pipeline.dedup.turns import take_turns
+from faceshard.pipeline.progress import say
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_rows
 
 REFERENCE = "reference:"
 _KEYS = ("source", "sha256")

@@ -5,9 +5,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.progress import is_watched
-from pipeline.weights import WeightsUnavailableError
-from workers.files import cache_folder
+from faceshard.pipeline.progress import is_watched
+from faceshard.pipeline.weights import WeightsUnavailableError
+from faceshard.workers.files import cache_folder
 
 NAME = "resnet50.a1_in1k"
 REPOSITORY = f"timm/{NAME}"
@@ -24,7 +24,7 @@ def embedding_model(folder: Path | None) -> bytes:
     """The ONNX graph, from the weights in `folder`, or else from the hub's."""
     from safetensors.numpy import load_file
 
-    from pipeline.dedup.resnet import resnet50  # slow to import, and most runs find nothing to do
+    from faceshard.pipeline.dedup.resnet import resnet50  # slow to import, and most runs find nothing to do
 
     if folder is None:
         path = fetch(cache_folder())

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from faceshard import layout
 from faceshard.errors import UsageError
 from faceshard.location import normalised
-from pipeline.dedup.model import SHA256
-from pipeline.discover import discover
-from schemas.sections.dedup import DedupRecipe
-from workers.source import Source
-from workers.store.base import Store, StoreError
-from workers.store.shards import writing
+from faceshard.pipeline.dedup.model import SHA256
+from faceshard.pipeline.discover import discover
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.workers.source import Source
+from faceshard.workers.store.base import Store, StoreError
+from faceshard.workers.store.shards import writing
 
 Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
 """Features by `Source.location`, without those that cannot be read."""

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from schemas.tables import FEATURES
-from workers.detect.runtime import DIMENSIONS, INPUT
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.detect.runtime import DIMENSIONS, INPUT
 
 _BLOCKS = (3, 4, 6, 3)
 _MEAN_RGB, _DEVIATION_RGB = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.dedup.blas import faiss
+from faceshard.pipeline.dedup.blas import faiss
 
 Vectors = NDArray[np.float32]
 """[count, features], each of unit length or zero."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.manifest import Part
-from schemas.tables import FEATURES
-from workers.store.base import Store
-from workers.store.reading import read_batches
-from workers.store.shards import writing
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.reading import read_batches
+from faceshard.workers.store.shards import writing
 
 Named = tuple[list[str], NDArray[np.float32]]
 """Some videos' names, and their features."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pipeline.dedup.search import BLOCK, Index, Rows, Vectors, main_components
-from pipeline.dedup.stored import Named
+from faceshard.pipeline.dedup.search import BLOCK, Index, Rows, Vectors, main_components
+from faceshard.pipeline.dedup.stored import Named
 
 
 def take_turns(

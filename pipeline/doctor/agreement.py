@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workers.detect.faces import LANDMARKS, SCORE, Faces, best_pairs, overlaps
+from faceshard.workers.detect.faces import LANDMARKS, SCORE, Faces, best_pairs, overlaps
 
 # Rounding may tip a weak face over a threshold, and so move a window. A broken device moves them all.
 _PAIRED_SHARE, _USUAL_PERCENT = 0.98, 95

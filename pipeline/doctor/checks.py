@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from faceshard.errors import FaceshardError, UsageError
-from pipeline.doctor.machine import Check, attempt, check_machine
-from pipeline.execute.connect import cluster_address, connect
-from pipeline.execute.executor import RunOptions
-from pipeline.models import JobModels
-from schemas.recipe import Recipe
-from workers.models import ModelFiles
-from workers.node import code_mark
-from workers.source import Source
+from faceshard.pipeline.doctor.machine import Check, attempt, check_machine
+from faceshard.pipeline.execute.connect import cluster_address, connect
+from faceshard.pipeline.execute.executor import RunOptions
+from faceshard.pipeline.models import JobModels
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.models import ModelFiles
+from faceshard.workers.node import code_mark
+from faceshard.workers.source import Source
 
 
 def run_checks(
@@ -65,7 +65,7 @@ def _check_nodes(
 ) -> Iterator[Check]:
     import ray
 
-    from pipeline.execute.cluster import on_node, working_nodes
+    from faceshard.pipeline.execute.cluster import on_node, working_nodes
 
     nodes = working_nodes()
     cpus, gpus = (sum(node["Resources"].get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))

@@ -11,15 +11,15 @@ from typing import Literal
 import onnxruntime as ort
 
 from faceshard.errors import FaceshardError
-from pipeline.doctor.sample import Sample, made_up
-from pipeline.execute.executor import Device
-from schemas.recipe import Recipe
-from workers import device
-from workers.card import read_card
-from workers.detect.runtime import CUDA, release_device
-from workers.models import ModelFiles
-from workers.node import code_mark
-from workers.source import Source
+from faceshard.pipeline.doctor.sample import Sample, made_up
+from faceshard.pipeline.execute.executor import Device
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers import device
+from faceshard.workers.card import read_card
+from faceshard.workers.detect.runtime import CUDA, release_device
+from faceshard.workers.models import ModelFiles
+from faceshard.workers.node import code_mark
+from faceshard.workers.source import Source
 
 State = Literal["ok", "FAILED", "skipped"]
 

@@ -12,19 +12,19 @@ import cv2
 import numpy as np
 
 from faceshard.errors import FaceshardError
-from pipeline.demo import read_portrait
-from pipeline.doctor.agreement import Agreement
-from pipeline.preview.encode import write_video
-from schemas.recipe import Recipe
-from workers.ahead import read_ahead
-from workers.decode.picture import Frame, Pixels
-from workers.detect.faces import Faces
-from workers.detect.runtime import CPU, Provider
-from workers.limits import BadSource
-from workers.media import open_media
-from workers.models import ModelFiles
-from workers.source import Source, listed
-from workers.track.find import find_faces
+from faceshard.pipeline.demo import read_portrait
+from faceshard.pipeline.doctor.agreement import Agreement
+from faceshard.pipeline.preview.encode import write_video
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.ahead import read_ahead
+from faceshard.workers.decode.picture import Frame, Pixels
+from faceshard.workers.detect.faces import Faces
+from faceshard.workers.detect.runtime import CPU, Provider
+from faceshard.workers.limits import BadSource
+from faceshard.workers.media import open_media
+from faceshard.workers.models import ModelFiles
+from faceshard.workers.source import Source, listed
+from faceshard.workers.track.find import find_faces
 
 _FRAMES, _FPS, _VIEWS = 48, 25, 8
 _CODECS = {"h264": "H.264", "hevc": "HEVC", "vp8": "VP8", "vp9": "VP9", "av1": "AV1", "mpeg4": "MPEG-4"}

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from faceshard import layout
 from faceshard.errors import FaceshardError
 from faceshard.manifest import Part
-from pipeline.execute.packing import task_cost
-from workers.source import Source
-from workers.store.shards import write_receipt
-from workers.store.status import SourceStatus
-from workers.tasks import (
+from faceshard.pipeline.execute.packing import task_cost
+from faceshard.workers.source import Source
+from faceshard.workers.store.shards import write_receipt
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.tasks import (
     Embed,
     Extract,
     Hash,

@@ -13,11 +13,11 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from faceshard import layout
 from faceshard.errors import FaceshardError
-from pipeline.progress import say
-from workers import device
-from workers.models import ModelFiles
-from workers.node import NodeCheck, code_mark
-from workers.store.base import Store
+from faceshard.pipeline.progress import say
+from faceshard.workers import device
+from faceshard.workers.models import ModelFiles
+from faceshard.workers.node import NodeCheck, code_mark
+from faceshard.workers.store.base import Store
 
 _RECOUNT_SECONDS = 2
 _ANSWER_SECONDS = 20

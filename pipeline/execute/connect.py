@@ -101,7 +101,7 @@ def _init(address: str, scratch: str, **options: Any) -> None:
 
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
-        # Ray puts the working folder first on each actor's path, where a `workers/` would shadow ours.
+        # Ray puts the working folder first on each actor's path, where a `faceshard/` would hide ours.
         with contextlib.chdir(scratch):
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
     except Exception as error:
@@ -130,7 +130,7 @@ def _without_services() -> Iterator[None]:
 def _private_home(scratch: str) -> Iterator[None]:
     """Ray asks the clouds' metadata servers where it runs, unless its home has a launcher's file."""
     Path(scratch, _LAUNCHER_FILE).write_text("{}")
-    packages = str(Path(__file__).parents[2])
+    packages = str(Path(__file__).parents[3])
     inherited = [
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
     ]

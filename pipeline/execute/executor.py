@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from faceshard.errors import FaceshardError
-from pipeline.execute.backlog import Backlog
-from pipeline.execute.connect import cluster_address, connect
-from pipeline.progress import Progress, say
-from workers.tasks import Embed, Extract, Hash, Job, Mark, Repack, Task
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.execute.connect import cluster_address, connect
+from faceshard.pipeline.progress import Progress, say
+from faceshard.workers.tasks import Embed, Extract, Hash, Job, Mark, Repack, Task
 
 if TYPE_CHECKING:
-    from pipeline.execute.pool import Pool
-    from workers.models import ModelFiles
-    from workers.node import NodeCheck
+    from faceshard.pipeline.execute.pool import Pool
+    from faceshard.workers.models import ModelFiles
+    from faceshard.workers.node import NodeCheck
 
 Device = Literal["auto", "cpu", "cuda"]
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
@@ -79,7 +79,7 @@ class Executor:
         """Fetch the weights and, on one machine, settle the device."""
         if self._files is not None:
             return self._files
-        from workers import device
+        from faceshard.workers import device
 
         self._files = model = self._fetch()
         if self._options.device == "cpu" or not model:
@@ -125,9 +125,9 @@ class Executor:
         say(f"Device: {self.device}{detail}" + (f". A GPU is present but unusable: {cause}" if cause else ""))
 
     def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_models: bool) -> None:
-        from workers.detect.runtime import CPU, CUDA
-        from workers.models import Models
-        from workers.worker import Worker
+        from faceshard.workers.detect.runtime import CPU, CUDA
+        from faceshard.workers.models import Models
+        from faceshard.workers.worker import Worker
 
         worker = Worker(job, self.prepare().load(CUDA if self._gpus else CPU) if needs_models else Models())
         done = threading.Event()
@@ -154,8 +154,8 @@ class Executor:
         began = time.monotonic()
         environment, check, size = self._attach(job, files) if self._address else self._start_private()
 
-        from pipeline.execute.pool import Limits, Pool
-        from workers.detect.runtime import CPU, CUDA
+        from faceshard.pipeline.execute.pool import Limits, Pool
+        from faceshard.workers.detect.runtime import CPU, CUDA
 
         self._pool = Pool(
             (job, files, replace(CUDA, actors=self._per_gpu) if self._gpus else CPU, environment, check),
@@ -168,7 +168,7 @@ class Executor:
         return self._pool
 
     def _start_private(self) -> _Connection:
-        from workers.device import actors_per_gpu
+        from faceshard.workers.device import actors_per_gpu
 
         actors = self._options.workers or min(
             _cores(), self._gpus * actors_per_gpu() if self._gpus else _cores()
@@ -182,7 +182,7 @@ class Executor:
         say(f"Attaching to Ray at {self._address}")
         environment = self._exits.enter_context(connect(self._address, 0, 0))
 
-        from pipeline.execute import cluster
+        from faceshard.pipeline.execute import cluster
 
         check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples()))
         if options.device != "cpu" and files:
@@ -195,7 +195,7 @@ class Executor:
         return environment, check, lambda: options.workers or cluster.wanted_actors(self._capacity())
 
     def _capacity(self) -> int:
-        from pipeline.execute import cluster
+        from faceshard.pipeline.execute import cluster
 
         return cluster.capacity(self._per_gpu if self._gpus else None)
 

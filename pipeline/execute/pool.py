@@ -9,11 +9,11 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
 
 from faceshard.errors import FaceshardError
-from pipeline.execute import cluster
-from pipeline.execute.backlog import Backlog
-from pipeline.progress import Progress, say
-from workers.actor import launch
-from workers.tasks import Pulse, Task
+from faceshard.pipeline.execute import cluster
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.progress import Progress, say
+from faceshard.workers.actor import launch
+from faceshard.workers.tasks import Pulse, Task
 
 _PULSE_SECONDS = 0.5
 _START_SECONDS = 600  # long enough for an autoscaler to bring up a node

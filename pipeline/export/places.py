@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.manifest import Part
-from pipeline.export.names import distinct, folded
-from pipeline.export.stored import ABAW_FORMATS, Stored
-from workers.labels.faces import Placed, pair_faces
-from workers.labels.pairs import WHOLE, Rows
-from workers.store.columns import spans
-from workers.store.reading import read_cells
+from faceshard.pipeline.export.names import distinct, folded
+from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
+from faceshard.workers.labels.faces import Placed, pair_faces
+from faceshard.workers.labels.pairs import WHOLE, Rows
+from faceshard.workers.store.columns import spans
+from faceshard.workers.store.reading import read_cells
 
 Person = str | None
 Who = tuple[str, Person]

@@ -7,11 +7,11 @@ from functools import cached_property
 import pyarrow as pa
 
 from faceshard.manifest import Manifest, Part
-from pipeline.state import existing_versions, read_manifest
-from schemas.shape import Shape
-from workers.store.base import Store
-from workers.store.locate import open_store
-from workers.store.reading import read_table
+from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.schemas.shape import Shape
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.reading import read_table
 
 ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from faceshard.errors import UsageError
-from pipeline.export.names import digest
-from pipeline.export.stored import Stored
-from pipeline.export.ticker import Ticker
-from workers.store.reading import read_rows
+from faceshard.pipeline.export.names import digest
+from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.export.ticker import Ticker
+from faceshard.workers.store.reading import read_rows
 
 _TABLES = ("faces", "clips", "audio")
 

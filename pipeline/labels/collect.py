@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.labels.labelset import PLACE, LabelSet
-from pipeline.labels.merge import Part, Repeats
-from pipeline.labels.sheet import Sheet
-from pipeline.labels.sources import Matcher
-from pipeline.labels.values import HELD_OUT, Values
-from schemas.labels import value_columns
-from schemas.sections.labels import LabelRecipe
-from schemas.tables import schema_of
-from workers.source import Source
+from faceshard.pipeline.labels.labelset import PLACE, LabelSet
+from faceshard.pipeline.labels.merge import Part, Repeats
+from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.labels.values import HELD_OUT, Values
+from faceshard.schemas.labels import value_columns
+from faceshard.schemas.sections.labels import LabelRecipe
+from faceshard.schemas.tables import schema_of
+from faceshard.workers.source import Source
 
 _TYPES = {field.name: field.type for field in (*PLACE, *schema_of(value_columns(range(100), range(100))))}
 

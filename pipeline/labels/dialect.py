@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from faceshard.errors import UsageError
-from pipeline.labels.sheet import NOTHING, NUMBER, word
+from faceshard.pipeline.labels.sheet import NOTHING, NUMBER, word
 
 SPACE = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 MAX_LINE = 100_000

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from faceshard import layout
 from faceshard.errors import UsageError
-from pipeline.labels.sheet import word
-from pipeline.listing import is_litter
+from faceshard.pipeline.labels.sheet import word
+from faceshard.pipeline.listing import is_litter
 
 MAX_DEPTH = 8
 MAX_ENTRIES = 10_000_000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.labels.values import Values
+from faceshard.pipeline.labels.values import Values
 
 _EXAMPLES = 3
 

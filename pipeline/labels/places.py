@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.merge import Part
-from pipeline.labels.sheet import Sheet, matches
-from pipeline.labels.sources import SIDED, only
-from pipeline.labels.values import Values
-from workers.source import Source
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.merge import Part
+from faceshard.pipeline.labels.sheet import Sheet, matches
+from faceshard.pipeline.labels.sources import SIDED, only
+from faceshard.pipeline.labels.values import Values
+from faceshard.workers.source import Source
 
 PICTURE = r"[^,;|\t]*\.(jpe?g|png|bmp|tiff?|webp)"
 

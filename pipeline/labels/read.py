@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.formats import (
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.formats import (
     afew,
     aff_wild,
     aff_wild2,
@@ -19,10 +19,10 @@ from pipeline.labels.formats import (
     s_aff_wild2,
     table,
 )
-from pipeline.labels.labelset import LabelSet
-from pipeline.labels.recognise import recognise
-from schemas.sections.labels import LabelRecipe
-from workers.source import Source
+from faceshard.pipeline.labels.labelset import LabelSet
+from faceshard.pipeline.labels.recognise import recognise
+from faceshard.schemas.sections.labels import LabelRecipe
+from faceshard.workers.source import Source
 
 READERS = {
     "table": table.read,

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from pipeline.labels.files import walk
+from faceshard.pipeline.labels.files import walk
 
 _PATHS = {
     "aff_wild2": r"(va|expr|au)_(set|\w+_challenge)/[^/]+/[^/]+\.txt",

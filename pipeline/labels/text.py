@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.labels.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
-from pipeline.labels.sheet import Sheet, word
+from faceshard.pipeline.labels.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
+from faceshard.pipeline.labels.sheet import Sheet, word
 
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000

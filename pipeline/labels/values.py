@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.schemas.labels import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
-from pipeline.labels.sheet import Sheet
-from schemas.labels import TASK_SPLITS
 
 Floats = NDArray[np.floating[Any]]
 Values = dict[str, Floats]

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.manifest import Part, Shard
-from pipeline.dedup.groups import Earlier, find_duplicates
-from pipeline.dedup.references import reference_features
-from pipeline.execute.backlog import Backlog
-from pipeline.execute.packing import pack
-from pipeline.fingerprint import digest_of
-from pipeline.marks.identities import is_subject
-from pipeline.marks.plan import Duplicates
-from pipeline.state import State
-from workers.source import Source
-from workers.store.base import Store
-from workers.store.integrity import has_checksum
-from workers.store.reading import read_rows
-from workers.tasks import Embed, Job, Task
+from faceshard.pipeline.dedup.groups import Earlier, find_duplicates
+from faceshard.pipeline.dedup.references import reference_features
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.execute.packing import pack
+from faceshard.pipeline.fingerprint import digest_of
+from faceshard.pipeline.marks.identities import is_subject
+from faceshard.pipeline.marks.plan import Duplicates
+from faceshard.pipeline.state import State
+from faceshard.workers.source import Source
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.integrity import has_checksum
+from faceshard.workers.store.reading import read_rows
+from faceshard.workers.tasks import Embed, Job, Task
 
 _REFERENCES_A_TASK = 8
 _UNKNOWN = "/"  # no source has this name

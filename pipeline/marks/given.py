@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from faceshard.errors import UsageError
 from faceshard.location import is_s3
-from schemas.recipe import Recipe
-from schemas.shape import Shape
-from workers.source import Source
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.shape import Shape
+from faceshard.workers.source import Source
 
 if TYPE_CHECKING:  # most nights of most datasets need none of these
-    from pipeline.marks.labels import Labels
-    from pipeline.tags.read import Tags
-    from workers.labels.people import Choice
+    from faceshard.pipeline.marks.labels import Labels
+    from faceshard.pipeline.tags.read import Tags
+    from faceshard.workers.labels.people import Choice
 
 
 @dataclass
@@ -42,17 +42,17 @@ def read_given(recipe: Recipe, sources: Mapping[str, Source]) -> Given:
         return Given(shape)
     path = _local(recipe.labels.path, "--labels")
     if recipe.labels.format == "tags":
-        from pipeline.tags.read import read_tags
+        from faceshard.pipeline.tags.read import read_tags
 
         tags = read_tags(path, recipe.tags, sources)
         missing = len(tags.without_source), tags.without_source
         unlabelled = [name for name in sources if name not in tags.labelled]
         return Given(replace(shape, tags=True), None, tags, {}, [], missing, unlabelled)
 
-    from pipeline.labels.read import read_labels
-    from pipeline.labels.sources import Matcher
-    from pipeline.marks.labels import Labels
-    from pipeline.marks.people import read_people
+    from faceshard.pipeline.labels.read import read_labels
+    from faceshard.pipeline.labels.sources import Matcher
+    from faceshard.pipeline.marks.labels import Labels
+    from faceshard.pipeline.marks.people import read_people
 
     if recipe.clips.mode == "faces" and not recipe.faces.enabled:
         raise UsageError("Labelled face clips need faces.enabled, since the person is chosen from `faces`.")

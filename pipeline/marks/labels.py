@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceshard.pipeline.labels.labelset import LabelSet
+from faceshard.pipeline.marks.digest import row_hashes
+from faceshard.pipeline.marks.identities import subject_identity
+from faceshard.schemas.sections.join import SplitRecipe
+from faceshard.schemas.shape import Shape
 from faceshard.vocabulary import USUAL_ACTION_UNITS
-from pipeline.labels.labelset import LabelSet
-from pipeline.marks.digest import row_hashes
-from pipeline.marks.identities import subject_identity
-from schemas.sections.join import SplitRecipe
-from schemas.shape import Shape
-from workers.labels.pairs import ranges
-from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
-from workers.source import Source
-from workers.store.columns import with_columns
+from faceshard.workers.labels.pairs import ranges
+from faceshard.workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
+from faceshard.workers.source import Source
+from faceshard.workers.store.columns import with_columns
 
 _BOX_OVER_LANDMARKS = 2.2  # a face's box is about this many times as large as its five points' own
 

@@ -6,15 +6,15 @@ import pyarrow as pa
 
 from faceshard.errors import UsageError
 from faceshard.manifest import Part
-from pipeline.dedup.references import reference_digest
-from pipeline.discover import Discovery
-from pipeline.execute.backlog import Backlog
-from pipeline.marks.given import read_given
-from pipeline.marks.plan import Duplicates, MarkPlan, plan_marks
-from pipeline.report import Report
-from pipeline.state import State, read_ledger
-from schemas.recipe import Recipe
-from workers.tasks import Job, Task
+from faceshard.pipeline.dedup.references import reference_digest
+from faceshard.pipeline.discover import Discovery
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.marks.given import read_given
+from faceshard.pipeline.marks.plan import Duplicates, MarkPlan, plan_marks
+from faceshard.pipeline.report import Report
+from faceshard.pipeline.state import State, read_ledger
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.tasks import Job, Task
 
 _EXAMPLES = 20
 
@@ -51,7 +51,7 @@ class Marker:
         ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
         duplicates = Duplicates()
         if job.recipe.dedup.enabled:
-            from pipeline.marks.duplicates import decide_duplicates
+            from faceshard.pipeline.marks.duplicates import decide_duplicates
 
             duplicates = decide_duplicates(job, state, parts, self._labelled, run)
             self._report.unreadable_references = list(duplicates.unreadable_references)

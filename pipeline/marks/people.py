@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from pipeline.labels.sheet import word
-from pipeline.labels.sources import SIDED, Matcher
-from pipeline.labels.text import read_sheet
-from workers.labels.people import RULES, Choice
+from faceshard.pipeline.labels.sheet import word
+from faceshard.pipeline.labels.sources import SIDED, Matcher
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.workers.labels.people import RULES, Choice
 
 _VIDEO = ("video", "source", "video_id", "file", "name")
 _CHOICE = ("choice", "face", "rule", "strategy", "track", "tracks")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from faceshard.manifest import Part
-from pipeline.fingerprint import digest_of
-from pipeline.marks.given import Given
-from pipeline.marks.identities import identities
-from pipeline.state import Known
-from workers.tasks import Job, Mark, Marks
+from faceshard.pipeline.fingerprint import digest_of
+from faceshard.pipeline.marks.given import Given
+from faceshard.pipeline.marks.identities import identities
+from faceshard.pipeline.state import Known
+from faceshard.workers.tasks import Job, Mark, Marks
 
 Listed = Sequence[tuple[Part, Sequence[Known]]]
 

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.flow import decode_flow
+from faceshard.pipeline.page.pictures import decoded, fitted, flow_picture, inline
+from faceshard.pipeline.page.read import Listing, read_cells, read_columns, spread
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.page.pictures import decoded, fitted, flow_picture, inline
-from pipeline.page.read import Listing, read_cells, read_columns, spread
 
 _CLIPS, _MOMENTS, _SIDE = 12, 3, 176
 _GROUPS, _IN_A_GROUP = 30, 5

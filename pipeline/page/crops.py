@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.dataset import Dataset
-from pipeline.page.pictures import decoded, fitted, inline
-from pipeline.page.read import Rows, flags, read_cells, read_columns, spread
+from faceshard.pipeline.page.pictures import decoded, fitted, inline
+from faceshard.pipeline.page.read import Rows, flags, read_cells, read_columns, spread
 
 _SIDE = 112
 _TYPICAL, _OF_A_KIND, _IN_THE_MEAN, _MOST_EXPRESSIONS = 36, 12, 400, 24

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import pyarrow.compute as pc
 
 from faceshard.manifest import Manifest
-from pipeline.page.crops import Faces
-from pipeline.page.labels import Counts, Labels
-from pipeline.page.sources import MISMATCHED, Change, Sources
+from faceshard.pipeline.page.crops import Faces
+from faceshard.pipeline.page.labels import Counts, Labels
+from faceshard.pipeline.page.sources import MISMATCHED, Change, Sources
 
 Level = Literal["fix", "check", "note"]
 _LEVELS = ("fix", "check", "note")

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
+from faceshard.pipeline.label_counts import label_counts
+from faceshard.pipeline.page.read import Listing, flags, read_columns
+from faceshard.pipeline.page.sources import READ
+from faceshard.schemas.labels import TASK_SPLITS
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.label_counts import label_counts
-from pipeline.page.read import Listing, flags, read_columns
-from pipeline.page.sources import READ
-from schemas.labels import TASK_SPLITS
 
 BINS = 20
 NO_SPLIT = "no split"

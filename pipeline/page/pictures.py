@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.flow import flow_colours
-from workers.decode.photo import read_photo
-from workers.decode.picture import Pixels
-from workers.limits import BadSource
+from faceshard.workers.decode.photo import read_photo
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.limits import BadSource
 
 
 def decoded(data: bytes | None) -> Pixels:

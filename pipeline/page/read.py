@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.manifest import Shard
-from schemas.shape import Shape
-from workers.store.columns import conformed
+from faceshard.schemas.shape import Shape
+from faceshard.workers.store.columns import conformed
 
 T = TypeVar("T")
 Rows = NDArray[np.int64]

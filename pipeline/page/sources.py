@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.manifest import Manifest
+from faceshard.pipeline.page.read import Listing, flags, read_columns
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.page.read import Listing, flags, read_columns
 
 MOST_ROWS = 200
 _COLUMNS = (

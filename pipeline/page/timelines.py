@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.page.crops import Faces
-from pipeline.page.read import Listing, Rows, flags, spread
+from faceshard.pipeline.page.crops import Faces
+from faceshard.pipeline.page.read import Listing, Rows, flags, spread
 
 STEPS = 300  # along a timeline
 _MOST_VIDEOS = 1000

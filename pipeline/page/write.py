@@ -17,17 +17,17 @@ import pyarrow.compute as pc
 from faceshard import __version__, layout
 from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
-from pipeline.fingerprint import flat
-from pipeline.page import labels as label_tables
-from pipeline.page.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
-from pipeline.page.crops import Faces, read_crops
-from pipeline.page.findings import Finding, counted, find
-from pipeline.page.read import Listing, read_columns
-from pipeline.page.sources import MOST_ROWS, read_change, read_sources
-from pipeline.page.timelines import STEPS, read_timelines
-from pipeline.progress import printable
-from pipeline.summary import size
-from schemas.recipe import Recipe
+from faceshard.pipeline.fingerprint import flat
+from faceshard.pipeline.page import labels as label_tables
+from faceshard.pipeline.page.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
+from faceshard.pipeline.page.crops import Faces, read_crops
+from faceshard.pipeline.page.findings import Finding, counted, find
+from faceshard.pipeline.page.read import Listing, read_columns
+from faceshard.pipeline.page.sources import MOST_ROWS, read_change, read_sources
+from faceshard.pipeline.page.timelines import STEPS, read_timelines
+from faceshard.pipeline.progress import printable
+from faceshard.pipeline.summary import size
+from faceshard.schemas.recipe import Recipe
 
 MOST_BYTES = 9_500_000
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pipeline.page.pictures import decoded
-from workers.decode.picture import Frame, Pixels
+from faceshard.pipeline.page.pictures import decoded
+from faceshard.workers.decode.picture import Frame, Pixels
 
 Row = dict[str, Any]
 Colour = tuple[int, int, int]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 
-from workers.decode.picture import Pixels
+from faceshard.workers.decode.picture import Pixels
 
 _MARK = "faceshard preview"
 _TICK = Fraction(1, 90_000)

@@ -14,20 +14,20 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.errors import FaceshardError, UsageError
 from faceshard.flow import decode_flow
+from faceshard.pipeline import build
+from faceshard.pipeline.discover import discover
+from faceshard.pipeline.execute.executor import Device, RunOptions
+from faceshard.pipeline.page.findings import counted
+from faceshard.pipeline.page.pictures import decoded, flow_picture
+from faceshard.pipeline.page.read import read_cells, read_columns
+from faceshard.pipeline.preview.draw import Row, Tile, draw, label_lines
+from faceshard.pipeline.preview.encode import is_ours, write_video
+from faceshard.pipeline.progress import printable, say
+from faceshard.schemas.recipe import Recipe
 from faceshard.vocabulary import TAG_TASKS
-from pipeline import build
-from pipeline.discover import discover
-from pipeline.execute.executor import Device, RunOptions
-from pipeline.page.findings import counted
-from pipeline.page.pictures import decoded, flow_picture
-from pipeline.page.read import read_cells, read_columns
-from pipeline.preview.draw import Row, Tile, draw, label_lines
-from pipeline.preview.encode import is_ours, write_video
-from pipeline.progress import printable, say
-from schemas.recipe import Recipe
-from workers.decode.picture import Frame, Pixels
-from workers.media import open_media
-from workers.source import Source
+from faceshard.workers.decode.picture import Frame, Pixels
+from faceshard.workers.media import open_media
+from faceshard.workers.source import Source
 
 _FULL_FLOW_PIXELS = 4  # one scale for the whole video, so that its moments compare
 

@@ -9,18 +9,18 @@ import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
-from pipeline.export.annotations import pictures
-from pipeline.export.places import Places
-from pipeline.export.stored import Stored
-from pipeline.labels.sheet import word
-from pipeline.labels.values import EXPRESSION_NAMES
-from pipeline.scoring.fill import filled, people
-from pipeline.scoring.match import Match
-from pipeline.scoring.predictions import Predictions, read_predictions
-from pipeline.scoring.request import Flags, Request, Result
-from pipeline.scoring.sets import SETS, USUAL_UNITS, Scope, Scored
-from pipeline.scoring.template import AFFECT
-from schemas.labels import TASK_SPLITS
+from faceshard.pipeline.export.annotations import pictures
+from faceshard.pipeline.export.places import Places
+from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.labels.sheet import word
+from faceshard.pipeline.labels.values import EXPRESSION_NAMES
+from faceshard.pipeline.scoring.fill import filled, people
+from faceshard.pipeline.scoring.match import Match
+from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
+from faceshard.pipeline.scoring.request import Flags, Request, Result
+from faceshard.pipeline.scoring.sets import SETS, USUAL_UNITS, Scope, Scored
+from faceshard.pipeline.scoring.template import AFFECT
+from faceshard.schemas.labels import TASK_SPLITS
 
 _IDENTITY = ("key", "source", "frame", "person", "track", "face_found", *TASK_SPLITS)
 

@@ -7,13 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from pipeline.export.names import folded
-from pipeline.export.places import Places
-from pipeline.export.stored import Stored
-from pipeline.labels.sheet import Sheet, matches
-from pipeline.scoring.request import Flags
-from pipeline.scoring.template import Template
-from workers.labels.pairs import Rows
+from faceshard.pipeline.export.names import folded
+from faceshard.pipeline.export.places import Places
+from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.labels.sheet import Sheet, matches
+from faceshard.pipeline.scoring.request import Flags
+from faceshard.pipeline.scoring.template import Template
+from faceshard.workers.labels.pairs import Rows
 
 NO_FACE, BEYOND, SKIPPED, FAR_BEYOND, UNKNOWN = range(5)
 """Why a picture might have no prediction. From `SKIPPED` on, a mistake is the likelier cause."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.scoring.match import NONE, Match, described
+from faceshard.pipeline.scoring.match import NONE, Match, described
 
 Flags = NDArray[np.bool_]
 

@@ -8,8 +8,8 @@ import numpy as np
 from faceshard import metrics
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
+from faceshard.pipeline.scoring.template import AFFECT, MULTI_TASK
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_COMPOUND, ABAW_EXPRESSIONS
-from pipeline.scoring.template import AFFECT, MULTI_TASK
 
 Figures = dict[str, float]
 

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
+from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.scoring.fill import filled
+from faceshard.pipeline.scoring.listed import BEYOND, NO_FACE, SKIPPED, Listed
+from faceshard.pipeline.scoring.match import Match
+from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
+from faceshard.pipeline.scoring.template import AFFECT, MULTI_TASK, Template, read_template
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS
-from pipeline.export.stored import Stored
-from pipeline.scoring.fill import filled
-from pipeline.scoring.listed import BEYOND, NO_FACE, SKIPPED, Listed
-from pipeline.scoring.match import Match
-from pipeline.scoring.predictions import Predictions, read_predictions
-from pipeline.scoring.template import AFFECT, MULTI_TASK, Template, read_template
-from workers.files import save
+from faceshard.workers.files import save
 
 
 def write_submission(

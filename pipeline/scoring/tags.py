@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 from faceshard import metrics
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
+from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.pipeline.scoring.match import Match
+from faceshard.pipeline.scoring.predictions import read_table
+from faceshard.pipeline.scoring.request import Flags, Request, Result
+from faceshard.pipeline.tags.cells import CellError, normalised
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.export.stored import Stored
-from pipeline.labels.sheet import Sheet
-from pipeline.scoring.match import Match
-from pipeline.scoring.predictions import read_table
-from pipeline.scoring.request import Flags, Request, Result
-from pipeline.tags.cells import CellError, normalised
 
 
 def score_tags(stored: Stored, request: Request) -> Result:

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from faceshard.pipeline.labels.places import PICTURE
+from faceshard.pipeline.labels.sheet import Sheet, matches
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import UNIT_NAMES
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_COMPOUND, ABAW_EXPRESSIONS
-from pipeline.labels.places import PICTURE
-from pipeline.labels.sheet import Sheet, matches
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import UNIT_NAMES
 
 AFFECT = ("valence", "arousal")
 UNITS = tuple(f"au{unit}" for unit in ABAW_ACTION_UNITS)

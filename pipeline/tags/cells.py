@@ -7,8 +7,8 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
+from faceshard.pipeline.labels.sheet import NOTHING
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.labels.sheet import NOTHING
 
 TASKS = {name: task for task in TAG_TASKS for name in (task, task.removesuffix("s"))}
 """By each way to write one."""

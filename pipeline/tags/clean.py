@@ -5,9 +5,9 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from pipeline.tags.mapping import Rules
-from pipeline.tags.suggest import suggestions
-from schemas.sections.tags import TagRecipe
+from faceshard.pipeline.tags.mapping import Rules
+from faceshard.pipeline.tags.suggest import suggestions
+from faceshard.schemas.sections.tags import TagRecipe
 
 Distinct = tuple[str, ...]
 """Tags, sorted and without repeats. A set takes four times the memory."""

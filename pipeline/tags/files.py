@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faceshard.errors import UsageError
-from pipeline.labels.sheet import word
-from pipeline.labels.text import MAX_BYTES, read_sheet
-from pipeline.tags.cells import TASKS, CellError, tags_in
+from faceshard.pipeline.labels.sheet import word
+from faceshard.pipeline.labels.text import MAX_BYTES, read_sheet
+from faceshard.pipeline.tags.cells import TASKS, CellError, tags_in
 
 MAX_LINE_CHARACTERS = 2**20
 # Where a file has several of one kind, the first is taken.

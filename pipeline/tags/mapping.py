@@ -4,11 +4,11 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.tags.cells import CellError, normalised, tags_in
+from faceshard.pipeline.tags.files import task_of
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.labels.sheet import Sheet
-from pipeline.labels.text import read_sheet
-from pipeline.tags.cells import CellError, normalised, tags_in
-from pipeline.tags.files import task_of
 
 Rules = dict[str, frozenset[str]]
 """The labels that a tag ends up as."""

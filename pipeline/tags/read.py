@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.tags.clean import Cleaned, Distinct, clean, listed
+from faceshard.pipeline.tags.files import read_tagged
+from faceshard.pipeline.tags.mapping import Rules, read_map
+from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
-from pipeline.labels.sources import Matcher
-from pipeline.tags.clean import Cleaned, Distinct, clean, listed
-from pipeline.tags.files import read_tagged
-from pipeline.tags.mapping import Rules, read_map
-from schemas.sections.tags import TagRecipe
-from workers.source import Source
+from faceshard.workers.source import Source
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from pipeline.weights.archive import MAX_MODEL_BYTES
-from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT, SSH_FILE
-from pipeline.weights.fetch import WeightsUnavailableError, obtain
-from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe, as_name
-from workers.detect.model import DetectorModel
-from workers.files import cache_folder
+from faceshard.pipeline.weights.archive import MAX_MODEL_BYTES
+from faceshard.pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT, SSH_FILE
+from faceshard.pipeline.weights.fetch import WeightsUnavailableError, obtain
+from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe, as_name
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.files import cache_folder
 
 
 class Weights:
@@ -34,7 +34,7 @@ class Weights:
         self._data = self._own.read_bytes()
         self.sha256 = hashlib.sha256(self._data).hexdigest()
         if recipe.family != "retinaface":
-            from workers.detect import contract  # slow to import
+            from faceshard.workers.detect import contract  # slow to import
 
             self._borrows = not contract.has_landmarks(
                 contract.parse(str(self._own), self._data, recipe.family).graph

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from faceshard.errors import FaceshardError, UsageError
-from pipeline.progress import is_watched
-from pipeline.weights.archive import read_member
-from pipeline.weights.catalogue import MODELS, PublishedModel
-from workers.files import cache_folder, save
+from faceshard.pipeline.progress import is_watched
+from faceshard.pipeline.weights.archive import read_member
+from faceshard.pipeline.weights.catalogue import MODELS, PublishedModel
+from faceshard.workers.files import cache_folder, save
 
 _TIMEOUT_SECONDS = 20
 

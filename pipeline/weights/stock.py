@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from pipeline.dedup import model as resnet
-from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
-from pipeline.weights.choose import ssh_path
-from pipeline.weights.fetch import download, find
-from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, as_name
-from workers.files import cache_folder, save
+from faceshard.pipeline.dedup import model as resnet
+from faceshard.pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
+from faceshard.pipeline.weights.choose import ssh_path
+from faceshard.pipeline.weights.fetch import download, find
+from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, as_name
+from faceshard.workers.files import cache_folder, save
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def stock(name: str, folder: Path | None) -> Path:
 
 
 def _stock_ssh(path: Path) -> Path:
-    from pipeline.convert.checkpoint import convert  # slow to import
+    from faceshard.pipeline.convert.checkpoint import convert  # slow to import
 
     if not path.is_file():
         with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ValidationInfo, field_validator
 
-from schemas.sections.base import MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import MOVING, Float, Int, Section, Word, setting
 
 _SECONDS = 10.0
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from schemas.sections.base import Float, Section, Word, setting
+from faceshard.schemas.sections.base import Float, Section, Word, setting
 
 
 class DecodeRecipe(Section):

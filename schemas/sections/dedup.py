@@ -1,6 +1,6 @@
 """How near-duplicate videos are found."""
 
-from schemas.sections.base import MOVING, Float, Int, Paths, Section, setting
+from faceshard.schemas.sections.base import MOVING, Float, Int, Paths, Section, setting
 
 
 class DedupRecipe(Section):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
 
 Family = Literal["retinaface", "ssh", "scrfd"]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import field_validator
 
-from schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
 
 ARCFACE_112 = (
     (38.2946, 51.6963),

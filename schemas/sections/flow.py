@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from schemas.sections.base import MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import MOVING, Float, Int, Section, Word, setting
 
 
 class FlowRecipe(Section):

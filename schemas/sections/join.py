@@ -3,7 +3,7 @@
 import hashlib
 from typing import Annotated, Literal
 
-from schemas.sections.base import Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import Float, Int, Section, Word, setting
 
 
 class JoinRecipe(Section):

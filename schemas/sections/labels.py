@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from schemas.sections.base import Int, Section, Word, setting
+from faceshard.schemas.sections.base import Int, Section, Word, setting
 
 Format = Literal[
     "table",

@@ -1,6 +1,6 @@
 """How scene, object and action tags are cleaned."""
 
-from schemas.sections.base import Int, Section, setting
+from faceshard.schemas.sections.base import Int, Section, setting
 
 
 class TagRecipe(Section):

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import faceshard
-from pipeline.export import abaw
-from pipeline.export.names import distinct, folded
+from faceshard.pipeline.export import abaw
+from faceshard.pipeline.export.names import distinct, folded
 from tests import media
 from tests.challenges.files import (
     COMPOUND_HEADER,

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.scoring.fill import filled
-from pipeline.scoring.sets import SETS
+from faceshard.pipeline.scoring.fill import filled
+from faceshard.pipeline.scoring.sets import SETS
 from tests.challenges.files import COMPOUND_HEADER, MULTI_TASK_HEADER, UNITS, refusal, succeed, write
 from tests.helpers import ROOT, cli, rows
 

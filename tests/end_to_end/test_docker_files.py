@@ -10,7 +10,7 @@ import jsonschema
 import yaml
 from dockerfile_parse import DockerfileParser
 
-from schemas.load import load_recipe
+from faceshard.schemas.load import load_recipe
 from tests.helpers import ROOT, cli
 
 DOCKER = ROOT / "docker"
@@ -30,7 +30,7 @@ def stages():
 def test_the_images_are_whole_unprivileged_and_hold_no_token():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     copied = {path for kind, value in stages()["base"] if kind == "COPY" for path in value.split()[:-1]}
-    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    packages = ["faceshard", *(path.name for path in (ROOT / "faceshard").iterdir() if path.is_symlink())]
     assert copied == {*packages, "pyproject.toml", "LICENSE", project["project"]["readme"]}
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
     for target, runtime in (("cpu", "cpu"), ("cuda", "gpu")):

@@ -22,7 +22,9 @@ def test_a_built_wheel_runs_the_demo_on_ray(tmp_path):
     (packages,) = environment.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
 
-    settings = os.environ | {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": ""}
+    settings = os.environ | {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": str(tmp_path)}
+    for name in ("pipeline", "schemas", "workers"):  # a user's own modules must not stand in for ours
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('a module of the user was imported')")
     subprocess.run([environment / "bin/faceshard", "demo"], cwd=tmp_path, env=settings, check=True)
     tracks = {(row["source"], row["track"]) for row in rows(tmp_path / "faceshard-demo/dataset")["faces"]}
     assert tracks == {

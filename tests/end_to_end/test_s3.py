@@ -17,12 +17,12 @@ from pathlib import Path
 import pytest
 
 import faceshard
+from faceshard.workers import s3
+from faceshard.workers.store import lease
+from faceshard.workers.store.base import StoreError
+from faceshard.workers.store.locate import open_store
 from tests import assets, media
 from tests.helpers import build, cli, command, free_port, needs, report, rows, start, statuses, wait_until
-from workers import s3
-from workers.store import lease
-from workers.store.base import StoreError
-from workers.store.locate import open_store
 
 KEY, SECRET = "TESTACCESSKEY4711", "test-secret-never-to-be-seen"
 

@@ -8,8 +8,8 @@ from PIL import Image
 
 from benchmarks.written import write_dataset
 from faceshard.flow import encode_flow
+from faceshard.schemas.shape import Shape
 from faceshard.vocabulary import ABAW_EXPRESSIONS
-from schemas.shape import Shape
 
 SIDE = 16
 

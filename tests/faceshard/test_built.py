@@ -10,7 +10,7 @@ from benchmarks.written import write_dataset
 from examples import abaw_baseline, facebehaviornet, soa
 from faceshard import Clips, DatasetError, Faces, Sequences
 from faceshard.flow import encode_flow
-from schemas.shape import Shape
+from faceshard.schemas.shape import Shape
 from tests import media
 from tests.faceshard.made import clip, face, field, labelled, picture, same
 from tests.formats.released import unpack

@@ -6,7 +6,7 @@ from benchmarks.written import write_dataset
 from faceshard import Batches, Clips, UsageError
 from faceshard.samples import clips as module
 from faceshard.samples.pictures import Decoder
-from schemas.shape import Shape
+from faceshard.schemas.shape import Shape
 from tests import media
 from tests.faceshard.made import clip, field, labelled, picture, pixels
 from tests.helpers import build

@@ -17,7 +17,7 @@ from benchmarks.written import write_dataset
 from faceshard import DatasetError, Faces, Sequences, UsageError
 from faceshard.samples.pages import value_spans
 from faceshard.samples.shards import Shards
-from schemas.shape import Shape
+from faceshard.schemas.shape import Shape
 from tests.faceshard.made import SIDE, encoded, face, labelled, numbered, picture, same
 from tests.helpers import ROOT
 

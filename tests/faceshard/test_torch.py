@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks.written import write_dataset
 from faceshard import Clips, Faces, Sequences
+from faceshard.schemas.shape import Shape
 from faceshard.torch import Loader
-from schemas.shape import Shape
 from tests.end_to_end.test_s3 import place, port  # noqa: F401
 from tests.faceshard.made import SIDE, clip, numbered, picture, same
 

@@ -1,16 +1,16 @@
-"""The reader's own wheel, as a training repository gets it."""
+"""The wheel without extras, as a training repository gets it."""
 
 import os
 import shutil
 import site
 import subprocess
 import sys
-import tomllib
 import zipfile
 
 from tests.faceshard.made import numbered
 from tests.helpers import ROOT
 
+FOLDERS = ("faceshard", "pipeline", "schemas", "workers")
 TRAIN = """
 import faceshard, pipeline.mine, schemas.mine, workers.mine
 assert "site-packages" in faceshard.__file__
@@ -24,26 +24,26 @@ def run(*words, **options):
     return subprocess.check_output(words, env=settings, text=True, **options)
 
 
-def test_it_builds_from_git_replaces_the_whole_package_and_leaves_a_repos_folders_alone(tmp_path):
+def test_it_builds_from_git_and_leaves_a_repos_own_modules_alone(tmp_path):
     clone, pip = tmp_path / "clone", (sys.executable, "-m", "pip")
-    for name in ("faceshard", "reader"):
-        shutil.copytree(ROOT / name, clone / name)
+    for name in FOLDERS:
+        shutil.copytree(ROOT / name, clone / name, symlinks=True)
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, clone)
     git = ("git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@localhost")
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Copy"]):
         run(*git, *words)
-    address = f"faceshard @ git+file://localhost{clone}#subdirectory=reader"
+    address = f"faceshard @ git+file://localhost{clone}"
     run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", tmp_path, address)
-    (wheel,) = tmp_path.glob("faceshard-*+reader-*.whl")
+    (wheel,) = tmp_path.glob("faceshard-*.whl")
     held = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
-    sources = [*ROOT.glob("faceshard/**/*.py"), ROOT / "faceshard/py.typed"]
-    assert held == {str(path.relative_to(ROOT)) for path in sources}
+    tracked = [name for name in run(*git, "ls-files", *FOLDERS).split() if (clone / name).is_file()]
+    assert held == {f"faceshard/{name.removeprefix('faceshard/')}" for name in tracked}
 
-    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "whole", cwd=ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     python, (packages,) = tmp_path / "venv/bin/python", tmp_path.glob("venv/lib/*/site-packages")
-    for each in (*tmp_path.glob("whole/*.whl"), wheel):
-        run(*pip, "--python", python, "install", "--no-deps", "--no-compile", each)
-    assert sorted(path.name.partition("-")[0] for path in packages.iterdir()) == ["faceshard"] * 2
+    run(*pip, "--python", python, "install", "--no-deps", "--no-compile", wheel)
+
     # Of the dependencies, only the three that it declares are lent to it.
     for path in os.scandir(site.getsitepackages()[0]):
         if path.name.lower().startswith(("numpy", "pil", "pyarrow")):
@@ -56,12 +56,3 @@ def test_it_builds_from_git_replaces_the_whole_package_and_leaves_a_repos_folder
             for name in files:
                 (tmp_path / "repo" / folder / name).touch()
         assert run(python, "-c", TRAIN, cwd=tmp_path / "repo") == "(8, 3, 16, 16) 1.0\n"
-
-
-def test_both_wheels_ask_for_the_same():
-    whole, reader = (
-        tomllib.loads((ROOT / name / "pyproject.toml").read_text())["project"] for name in (".", "reader")
-    )
-    for key in ("name", "dependencies", "requires-python"):
-        assert reader[key] == whole[key]
-    assert reader["optional-dependencies"]["torch"] == whole["optional-dependencies"]["torch"]

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.labels.files import walk
+from faceshard.pipeline.labels.files import walk
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from faceshard.errors import UsageError
-from pipeline.labels.labelset import PLACE
-from pipeline.labels.read import READERS
-from schemas.labels import value_columns
+from faceshard.pipeline.labels.labelset import PLACE
+from faceshard.pipeline.labels.read import READERS
+from faceshard.schemas.labels import value_columns
 from tests.labels.downloads import (
     AFFECTNET,
     AUS,

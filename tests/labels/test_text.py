@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from pipeline.labels import text
-from pipeline.labels.sheet import NUMBER
-from pipeline.labels.sources import Matcher
-from pipeline.labels.text import read_sheet
-from workers.source import Source
+from faceshard.pipeline.labels import text
+from faceshard.pipeline.labels.sheet import NUMBER
+from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.workers.source import Source
 
 KNOWN = ("video", "valence", "arousal")
 NAMES = st.from_regex(r'[a-zé][a-z ,;|"]{0,6}\.mp4', fullmatch=True)

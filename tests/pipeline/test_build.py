@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 import pytest
 
-from schemas.sections.faces import ARCFACE_112
+from faceshard.schemas.sections.faces import ARCFACE_112
+from faceshard.workers.source import Source
 from tests import assets, media
 from tests.helpers import build, cli, globbed, report, rows, statuses
-from workers.source import Source
 
 
 def decoded(image):
@@ -106,7 +106,9 @@ def test_a_source_that_changes_while_it_is_read_leaves_no_rows(archive, out, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(Source, "check_unchanged", grow_first)
-        patch.setattr("pipeline.execute.packing._TASKS_PER_WORKER", 0.5)  # so that it has neighbours
+        patch.setattr(
+            "faceshard.pipeline.execute.packing._TASKS_PER_WORKER", 0.5
+        )  # so that it has neighbours
         assert "changed while it was being read" in build(archive, out).out
     assert {row["source"] for row in rows(out)["faces"]} == {"c.jpg", "sub/b.mkv", "sub/d.png"}
     assert cli("verify", out).status == 0
@@ -225,7 +227,7 @@ def test_many_photos_make_few_shards(tmp_path, out):
 
 
 def test_a_long_table_rolls_over_into_further_shards(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("workers.store.shards.SHARD_BYTES", 100_000)
+    monkeypatch.setattr("faceshard.workers.store.shards.SHARD_BYTES", 100_000)
     build(media.write_video(tmp_path / "a.mp4", [media.scene((160, 128), (80, 64, 70))] * 300), out)
     assert len(list(out.glob("faces/*"))) == 3
     assert [row["frame"] for row in globbed(out)["faces"]] == list(range(300))

@@ -14,14 +14,14 @@ import pyarrow.parquet as pq
 import pytest
 
 import faceshard
-from schemas.load import load_recipe
-from schemas.recipe import Recipe
+from faceshard.schemas.load import load_recipe
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.decode.colour import PictureMaker
+from faceshard.workers.extract import source_features
+from faceshard.workers.meter import Meter
+from faceshard.workers.source import Source
 from tests import assets, media
 from tests.helpers import ROOT, build, cli, code_blocks, rows
-from workers.decode.colour import PictureMaker
-from workers.extract import source_features
-from workers.meter import Meter
-from workers.source import Source
 
 SOA = ("--recipe", "soa", "--set", "dedup.enabled=false")
 
@@ -45,7 +45,7 @@ def numbers(clip):
 
 @pytest.fixture
 def always_seek(monkeypatch):
-    monkeypatch.setattr("workers.media._WORTH_SKIPPING_PIXELS", 0)
+    monkeypatch.setattr("faceshard.workers.media._WORTH_SKIPPING_PIXELS", 0)
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def test_features_show_the_same_moments_at_any_rate(tmp_path, always_seek, name,
 
 
 def test_one_decode_serves_faces_a_clip_and_features(tmp_path, out, monkeypatch, decodes):
-    monkeypatch.setattr("workers.models.Embedder", Reader)
+    monkeypatch.setattr("faceshard.workers.models.Embedder", Reader)
     monkeypatch.setattr(Reader, "view", lambda *_: 1)
     build(
         media.face_video(tmp_path / "a.mp4", 12),

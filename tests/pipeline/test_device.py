@@ -4,13 +4,13 @@ from dataclasses import replace
 import onnxruntime as ort
 import pytest
 
+from faceshard.workers import card, device
+from faceshard.workers.card import Card, read_card
+from faceshard.workers.detect import runtime
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.runtime import CPU, CUDA, DeviceError
+from faceshard.workers.models import ModelFiles
 from tests.helpers import build, report
-from workers import card, device
-from workers.card import Card, read_card
-from workers.detect import runtime
-from workers.detect.load import load_detector
-from workers.detect.runtime import CPU, CUDA, DeviceError
-from workers.models import ModelFiles
 
 GIB = 2**30
 

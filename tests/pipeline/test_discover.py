@@ -3,7 +3,7 @@ import os
 import pytest
 
 from faceshard.errors import UsageError
-from pipeline.discover import discover
+from faceshard.pipeline.discover import discover
 
 
 def make(root, *names):

@@ -11,15 +11,15 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from pipeline.doctor import machine
-from pipeline.doctor.agreement import Agreement
+from faceshard.pipeline.doctor import machine
+from faceshard.pipeline.doctor.agreement import Agreement
+from faceshard.workers import device
+from faceshard.workers.card import Card
+from faceshard.workers.decode.damage import IntactFrames
+from faceshard.workers.detect import runtime
 from tests import media
 from tests.assets import MODELS
 from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, report, rows, statuses
-from workers import device
-from workers.card import Card
-from workers.decode.damage import IntactFrames
-from workers.detect import runtime
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import random
 import pytest
 
 import faceshard
+from faceshard.workers.store.local import LocalStore
 from tests import media
 from tests.helpers import build, cli, command, globbed, rows
-from workers.store.local import LocalStore
 
 NAMES = [f"{folder}{n}" for folder in ("", "sub/") for n in range(6)]
 SETTINGS = ["faces.size=112", "faces.size=64", "splits.val=1", "detector.min_score=0.6"]

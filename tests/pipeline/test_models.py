@@ -18,15 +18,15 @@ import faceshard
 from benchmarks import detectors, fast_path
 from benchmarks.references import as_in_packs, without_landmarks
 from faceshard.errors import UsageError
-from pipeline.weights import Weights, WeightsUnavailableError, archive, stock
-from pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
-from schemas.load import load_recipe
-from schemas.recipe import Recipe
-from schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe
+from faceshard.pipeline.weights import Weights, WeightsUnavailableError, archive, stock
+from faceshard.pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
+from faceshard.schemas.load import load_recipe
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe
+from faceshard.workers.files import cache_folder
 from tests import assets, families, media
 from tests.checkpoints import tiny_ssh
 from tests.helpers import ROOT, build, cli, code_blocks, rows
-from workers.files import cache_folder
 
 
 def sha256(data):

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 import faceshard
+from faceshard.workers.source import Source
 from tests import assets, media
 from tests.helpers import build, cli, command, flip_a_bit, globbed, report, rows, statuses
-from workers.source import Source
 
 
 @pytest.fixture

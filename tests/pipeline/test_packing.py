@@ -1,8 +1,8 @@
-from pipeline.execute.packing import extract_tasks, longest_first, measure_tasks
+from faceshard.pipeline.execute.packing import extract_tasks, longest_first, measure_tasks
+from faceshard.workers.models import Models
+from faceshard.workers.source import Source
+from faceshard.workers.worker import Worker
 from tests import media
-from workers.models import Models
-from workers.source import Source
-from workers.worker import Worker
 
 
 def test_a_long_video_in_a_small_file_starts_first(tmp_path):

@@ -12,10 +12,10 @@ from playwright.sync_api import sync_playwright
 
 import faceshard
 from benchmarks.page import make_dataset
-from pipeline.page import timelines, write
-from pipeline.page.labels import by_split
-from pipeline.page.read import read_cells
-from pipeline.page.timelines import STEPS, stretches
+from faceshard.pipeline.page import timelines, write
+from faceshard.pipeline.page.labels import by_split
+from faceshard.pipeline.page.read import read_cells
+from faceshard.pipeline.page.timelines import STEPS, stretches
 from tests import media
 from tests.formats.released import unpack
 from tests.helpers import build, cli, needs

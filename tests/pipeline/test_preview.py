@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from pipeline.preview import write
-from pipeline.preview.draw import LABELLED, label_lines
+from faceshard.pipeline.preview import write
+from faceshard.pipeline.preview.draw import LABELLED, label_lines
 from tests import media
 from tests.assets import MODELS
 from tests.helpers import QUICK, ROOT, build, cli, code_blocks, rows

@@ -5,10 +5,10 @@ import termios
 
 import pytest
 
-from pipeline import progress
-from pipeline.execute.backlog import Backlog
-from workers.source import Source
-from workers.tasks import Extract, Pulse
+from faceshard.pipeline import progress
+from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.workers.source import Source
+from faceshard.workers.tasks import Extract, Pulse
 
 
 @pytest.fixture

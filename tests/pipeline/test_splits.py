@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.marks.digest import row_hashes
-from pipeline.marks.identities import identities
-from schemas.sections.join import SplitRecipe
+from faceshard.pipeline.marks.digest import row_hashes
+from faceshard.pipeline.marks.identities import identities
+from faceshard.schemas.sections.join import SplitRecipe
+from faceshard.workers.labels.splits import SPLITS, final_codes
 from tests import media
 from tests.helpers import cli, rows
-from workers.labels.splits import SPLITS, final_codes
 
 _FILE = st.tuples(st.sampled_from("abcdef"), st.sets(st.sampled_from("PQRS"), max_size=2))
 

@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import faceshard
+from faceshard.workers.store.locate import open_store
 from tests import media
 from tests.helpers import build, cli, globbed, report, rows, statuses
 from tests.pipeline.test_history import dying_at
-from workers.store.locate import open_store
 
 
 @pytest.fixture

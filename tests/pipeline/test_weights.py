@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.weights import Weights, WeightsUnavailableError
-from pipeline.weights import fetch as hub
-from pipeline.weights.catalogue import MODELS
-from schemas.sections.detector import DetectorRecipe
+from faceshard.pipeline.weights import Weights, WeightsUnavailableError
+from faceshard.pipeline.weights import fetch as hub
+from faceshard.pipeline.weights.catalogue import MODELS
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.files import cache_folder
 from tests import assets
 from tests.helpers import cli
-from workers.files import cache_folder
 
 NAME, FILE = "retinaface_mv1_0.25", "retinaface_mv1_0.25.onnx"
 

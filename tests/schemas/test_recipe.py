@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from pipeline.fingerprint import made_with
-from schemas.load import built_in_recipes, load_recipe
-from schemas.recipe import Recipe, settings
-from schemas.sections.join import SplitRecipe
-from schemas.shape import Shape
+from faceshard.pipeline.fingerprint import made_with
+from faceshard.schemas.load import built_in_recipes, load_recipe
+from faceshard.schemas.recipe import Recipe, settings
+from faceshard.schemas.sections.join import SplitRecipe
+from faceshard.schemas.shape import Shape
 from tests.helpers import cli
 
 

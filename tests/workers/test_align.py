@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.sections.faces import ARCFACE_112, FaceRecipe
+from faceshard.schemas.sections.faces import ARCFACE_112, FaceRecipe
+from faceshard.workers.align import crop_faces
+from faceshard.workers.decode.picture import Frame, Orientation, Picture, StoredArray
+from faceshard.workers.similarity import Similarity, as_complex
+from faceshard.workers.track.find import Sighting
 from tests import assets, media
-from workers.align import crop_faces
-from workers.decode.picture import Frame, Orientation, Picture, StoredArray
-from workers.similarity import Similarity, as_complex
-from workers.track.find import Sighting
 
 TEMPLATE = np.array(ARCFACE_112)
 seeds = st.integers(0, 2**32 - 1)

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faceshard.workers.decode import audio
+from faceshard.workers.decode.audio import RATE, Soundtrack
+from faceshard.workers.decode.video import Video
 from tests import media
-from workers.decode import audio
-from workers.decode.audio import RATE, Soundtrack
-from workers.decode.video import Video
 
 FPS = 25
 

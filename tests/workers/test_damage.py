@@ -6,10 +6,10 @@ import random
 import numpy as np
 import pytest
 
+from faceshard.workers.decode.video import Video
+from faceshard.workers.limits import BadSource
 from tests import media
 from tests.media import AV1, H264, HEVC, MPEG2, MPEG4, VP8, VP9, write_video
-from workers.decode.video import Video
-from workers.limits import BadSource
 
 INDEX_FIRST = {"movflags": "+faststart"}
 FILES = {

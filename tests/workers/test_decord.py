@@ -16,10 +16,10 @@ import psutil
 import pytest
 
 from faceshard.errors import UsageError
+from faceshard.workers.decode import decord as module
+from faceshard.workers.decode.decord import DecordVideo
+from faceshard.workers.limits import BadSource
 from tests import media
-from workers.decode import decord as module
-from workers.decode.decord import DecordVideo
-from workers.limits import BadSource
 
 # PyAV decodes before and after, which shows that the two FFmpegs can share a process.
 SCRIPT = """

@@ -12,17 +12,17 @@ from hypothesis import strategies as st
 
 from benchmarks.references import as_in_packs, insightface_detector, with_input, without_landmarks
 from faceshard.errors import UsageError
-from schemas.sections.detector import DetectorRecipe
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.runtime import CPU, CUDA
+from faceshard.workers.detect.scrfd import SCRFD
+from faceshard.workers.detect.search import _tiling
+from faceshard.workers.track.find import find_faces
 from tests import assets, families
 from tests.media import scene
-from workers.decode.picture import Frame, Picture
-from workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE
-from workers.detect.load import load_detector
-from workers.detect.model import DetectorModel
-from workers.detect.runtime import CPU, CUDA
-from workers.detect.scrfd import SCRFD
-from workers.detect.search import _tiling
-from workers.track.find import find_faces
 
 PAIR = scene((320, 192), (90, 96, 120), (250, 70, 40))
 VGG_MEAN = (123.68, 116.779, 103.939)

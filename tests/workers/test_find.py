@@ -7,19 +7,19 @@ import numpy as np
 import onnxruntime as ort
 import pytest
 
-from schemas.recipe import Recipe
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers import limits
+from faceshard.workers.decode.photo import Photo
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.decode.video import Video
+from faceshard.workers.detect.faces import LANDMARKS, SCORE, overlap, side
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.runtime import CPU, CUDA
+from faceshard.workers.extract import cropped_frames
+from faceshard.workers.meter import Meter
+from faceshard.workers.track.link import link_tracks, number_faces
 from tests import assets
 from tests.media import scene
-from workers import limits
-from workers.decode.photo import Photo
-from workers.decode.picture import Frame, Picture
-from workers.decode.video import Video
-from workers.detect.faces import LANDMARKS, SCORE, overlap, side
-from workers.detect.load import load_detector
-from workers.detect.runtime import CPU, CUDA
-from workers.extract import cropped_frames
-from workers.meter import Meter
-from workers.track.link import link_tracks, number_faces
 
 SMALL = (480, 270)
 

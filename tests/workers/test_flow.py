@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.flow import decode_flow, encode_flow
-from schemas.sections.flow import FlowRecipe
+from faceshard.schemas.sections.flow import FlowRecipe
+from faceshard.workers.flow import farneback, native
+from faceshard.workers.flow.farneback import FlowStream
 from tests import assets
-from workers.flow import farneback, native
-from workers.flow.farneback import FlowStream
 
 USUAL = FlowRecipe()
 RECIPES = st.builds(

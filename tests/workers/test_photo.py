@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from faceshard.workers.decode.photo import read_photo
+from faceshard.workers.limits import BadSource
 from tests import media
-from workers.decode.photo import read_photo
-from workers.limits import BadSource
 
 UPRIGHT = Image.fromarray(media.numbered(5)[..., ::-1])
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.sections.faces import ARCFACE_112, FaceRecipe
-from workers.align import Aligner
-from workers.decode.picture import Picture
+from faceshard.schemas.sections.faces import ARCFACE_112, FaceRecipe
+from faceshard.workers.align import Aligner
+from faceshard.workers.decode.picture import Picture
 
 TEMPLATE = np.array(ARCFACE_112)
 WHITE = np.full((200, 300, 3), 255, np.uint8)

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faceshard.workers.ahead import read_ahead
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.decode.video import Video
+from faceshard.workers.detect import runtime
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.runtime import CPU, CUDA, DeviceError, Network
 from tests.media import scene, write_video
-from workers.ahead import read_ahead
-from workers.decode.picture import Frame, Picture
-from workers.decode.video import Video
-from workers.detect import runtime
-from workers.detect.load import load_detector
-from workers.detect.runtime import CPU, CUDA, DeviceError, Network
 
 AS_A_GPU = replace(CUDA, name=CPU.name, options={}, memory_bytes=2**30)
 MIB = 2**20

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 import pytest
 
-from schemas.sections.detector import DetectorRecipe
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.detect import graph, runtime
+from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.runtime import CPU, Network
+from faceshard.workers.track.find import find_faces
 from tests.media import scene
-from workers.decode.picture import Frame, Picture
-from workers.detect import graph, runtime
-from workers.detect.load import load_detector
-from workers.detect.runtime import CPU, Network
-from workers.track.find import find_faces
 
 PICTURES = [scene((160, 192), (80, 96, 150)), np.random.default_rng(0).integers(0, 256, (192, 160, 3), "u1")]
 

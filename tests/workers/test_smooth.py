@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 
-from schemas.sections.faces import ARCFACE_112
+from faceshard.schemas.sections.faces import ARCFACE_112
+from faceshard.workers.align import TrackedFrame
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.track.smooth import smooth_tracks
 from tests import media
-from workers.align import TrackedFrame
-from workers.decode.picture import Frame, Picture
-from workers.track.smooth import smooth_tracks
 
 PIXELS = media.scene((200, 160), (100, 80, 90))
 POINTS = np.add(ARCFACE_112, (44, 15))

@@ -6,11 +6,11 @@ import av
 import numpy as np
 import pytest
 
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.decode.timeline import IndexMismatch, frames_at, scan
+from faceshard.workers.decode.video import Video
 from tests import media
 from tests.media import AV1, H264, HEVC, MPEG2, VP8, VP9, write_video
-from workers.decode.picture import Picture
-from workers.decode.timeline import IndexMismatch, frames_at, scan
-from workers.decode.video import Video
 
 OPEN_GOP = ("libx264", {"preset": "veryfast", "x264-params": "keyint=12:bframes=4:b-adapt=0:open-gop=1"})
 OPEN_HEVC = (
@@ -110,7 +110,7 @@ def test_a_packet_that_gives_no_frame_is_noticed(tmp_path, monkeypatch, codec, l
     path = write_video(tmp_path / "a.mp4", codec=codec)
     index = index_of(path)
     monkeypatch.setattr(
-        "workers.decode.damage.IntactFrames._in_order",
+        "faceshard.workers.decode.damage.IntactFrames._in_order",
         lambda _, run: (frame for frame in run if frame.pts != index.stamps[lost]),
     )
     with pytest.raises(IndexMismatch):

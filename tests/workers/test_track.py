@@ -3,11 +3,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.sections.faces import TrackRecipe
-from workers.align import Crop, CroppedFrame
-from workers.decode.picture import Frame, Picture
-from workers.track.cuts import mark_cuts
-from workers.track.link import link_tracks
+from faceshard.schemas.sections.faces import TrackRecipe
+from faceshard.workers.align import Crop, CroppedFrame
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.track.cuts import mark_cuts
+from faceshard.workers.track.link import link_tracks
 
 
 def face(x, score=0.999, searched=0.95):

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 import pytest
 
+from faceshard.workers.decode.video import Video
+from faceshard.workers.limits import BadSource
 from tests import media
 from tests.media import AV1, FPS, H264, HEVC, MPEG2, MPEG4, VP8, VP9, numbered, write_video
-from workers.decode.video import Video
-from workers.limits import BadSource
 
 SIZE = (media.WIDTH, media.HEIGHT)
 OPEN_GOP = ("libx264", {"x264-params": "keyint=12:bframes=4:b-adapt=0:open-gop=1:scenecut=0"})

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.recipe import Recipe
-from workers.clips.cut import cut_windows
-from workers.clips.picks import RandomClip, place_clip
-from workers.decode.picture import Frame, Picture
-from workers.decode.timeline import Timeline
-from workers.meter import Meter
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.clips.cut import cut_windows
+from faceshard.workers.clips.picks import RandomClip, place_clip
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.decode.timeline import Timeline
+from faceshard.workers.meter import Meter
 
 PICTURE = Picture.of(np.zeros((16, 16, 3), np.uint8))
 milliseconds = st.lists(st.sampled_from([17, 33, 34, 40, 100, 900]), max_size=40)

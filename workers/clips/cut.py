@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from schemas.recipe import Recipe
-from workers.align import Aligner, TrackedFrame
-from workers.clips.windows import Clip, Run
-from workers.decode.picture import Frame
-from workers.meter import Meter
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.align import Aligner, TrackedFrame
+from faceshard.workers.clips.windows import Clip, Run
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.meter import Meter
 
 Write = Callable[[Clip, int | None], None]
 """Takes a clip and its track."""

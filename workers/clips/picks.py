@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.recipe import Recipe
-from schemas.sections.clips import ClipRecipe
-from workers.clips.windows import SLACK_SECONDS, Clip, Run
-from workers.decode.picture import Frame, Pixels
-from workers.decode.timeline import Timeline
-from workers.dedup.embedder import Embedder
-from workers.meter import Meter
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.sections.clips import ClipRecipe
+from faceshard.workers.clips.windows import SLACK_SECONDS, Clip, Run
+from faceshard.workers.decode.picture import Frame, Pixels
+from faceshard.workers.decode.timeline import Timeline
+from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.meter import Meter
 
 
 class Pick(ABC):

@@ -1,11 +1,11 @@
 """The rows that a source leaves in `clips` and `audio`."""
 
-from schemas.recipe import Recipe
-from workers.clips.windows import SLACK_SECONDS, Clip
-from workers.media import Reading
-from workers.meter import Meter
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.clips.windows import SLACK_SECONDS, Clip
+from faceshard.workers.media import Reading
+from faceshard.workers.meter import Meter
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
 
 
 class ClipWriter:

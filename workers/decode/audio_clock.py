@@ -13,10 +13,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from workers.decode.video import _LONGEST_STEP_SECONDS
+from faceshard.workers.decode.video import _LONGEST_STEP_SECONDS
 
 if TYPE_CHECKING:
-    from workers.decode.containers import Packet
+    from faceshard.workers.decode.containers import Packet
 
 _REORDERING = 17  # frames, past H.264's and HEVC's limit
 _MARK_SECONDS = 0.25

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from workers.decode import hdr
-from workers.decode.picture import Orientation, Picture, Pixels
+from faceshard.workers.decode import hdr
+from faceshard.workers.decode.picture import Orientation, Picture, Pixels
 
 _LUMA_FIRST = {
     *("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"),

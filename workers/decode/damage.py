@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 import av
 from av.video.frame import PictureType
 
-from workers.decode.containers import Damage
-from workers.decode.log import Capture, errors
-from workers.decode.packets import Packets
+from faceshard.workers.decode.containers import Damage
+from faceshard.workers.decode.log import Capture, errors
+from faceshard.workers.decode.packets import Packets
 
 if TYPE_CHECKING:
-    from workers.decode.containers import Packet
+    from faceshard.workers.decode.containers import Packet
 
 _LONGEST_B_RUN = 16  # H.264's and HEVC's limit on reordering
 _GAP = 1.75  # times the shortest step; film on video alternates steps of 2 and 3

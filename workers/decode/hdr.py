@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from workers.decode.picture import Pixels
+from faceshard.workers.decode.picture import Pixels
 
 PQ, HLG = 16, 18  # FFmpeg's AVColorTransferCharacteristic
 BT2020 = 9  # FFmpeg's AVColorPrimaries

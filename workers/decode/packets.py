@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, BinaryIO
 import av
 from av.container import InputContainer
 
-from workers.decode.containers import ContainerCheck, Damage
-from workers.decode.log import Capture, Log, errors
+from faceshard.workers.decode.containers import ContainerCheck, Damage
+from faceshard.workers.decode.log import Capture, Log, errors
 
 if TYPE_CHECKING:
-    from workers.decode.containers import Packet
+    from faceshard.workers.decode.containers import Packet
 
 # These state no length and may begin between keyframes, as a recording of a broadcast does.
 _OPEN_ENDED = {"mpegts", "mpeg", "mpegvideo", "h264", "hevc", "m4v"}

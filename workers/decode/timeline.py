@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.decode.containers import Damage
-from workers.decode.picture import Frame, Picture
-from workers.decode.video import Video
+from faceshard.workers.decode.containers import Damage
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.decode.video import Video
 
 # In MP4 and Matroska, a packet of these is one frame, unless `_is_hidden` says otherwise.
 _FRAME_A_PACKET = {"h264", "hevc", "vp8", "vp9", "av1", "prores", "dnxhd", "mjpeg"}

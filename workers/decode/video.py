@@ -8,13 +8,13 @@ from typing import BinaryIO
 import av
 from av.container import InputContainer
 
-from workers.decode.colour import PictureMaker
-from workers.decode.damage import IntactFrames
-from workers.decode.deinterlace import deinterlace
-from workers.decode.log import Capture, Log, errors
-from workers.decode.packets import Packets
-from workers.decode.picture import Frame, Picture
-from workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
+from faceshard.workers.decode.colour import PictureMaker
+from faceshard.workers.decode.damage import IntactFrames
+from faceshard.workers.decode.deinterlace import deinterlace
+from faceshard.workers.decode.log import Capture, Log, errors
+from faceshard.workers.decode.packets import Packets
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
 
 # Formats that hold their own pictures. Playlists (hls, dash, concat and others) are left out,
 # because FFmpeg would open whatever file or address they name.

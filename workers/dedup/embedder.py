@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.tables import FEATURES
-from workers.decode.picture import Picture, Pixels
-from workers.detect.runtime import Network, Provider
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.decode.picture import Picture, Pixels
+from faceshard.workers.detect.runtime import Network, Provider
 
 # The network reacts to fine texture, which is just what a codec or a resize changes. A small, blurred
 # view keeps copies far closer than a sharp one of 224. A change here needs benchmarks/threshold.py.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from workers.decode.picture import Picture
-from workers.detect.detector import Detector
-from workers.detect.faces import COLUMNS, LANDMARKS, Face, Faces
-from workers.detect.windows import Guess, look, roll
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, Face, Faces
+from faceshard.workers.detect.windows import Guess, look, roll
 
 _UPRIGHT = np.radians(10)
 

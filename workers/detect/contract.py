@@ -4,8 +4,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from faceshard.errors import UsageError
-from schemas.sections.detector import Family
-from workers.detect.detector import WrongModelError
+from faceshard.schemas.sections.detector import Family
+from faceshard.workers.detect.detector import WrongModelError
 
 _TITLES: dict[Family, str] = {"retinaface": "a RetinaFace", "ssh": "an SSH", "scrfd": "an SCRFD"}
 _OUTPUTS: dict[Family, tuple[int, ...]] = {"retinaface": (3,), "ssh": (6, 9), "scrfd": (6, 9, 10, 15)}

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.decode.picture import Pixels
-from workers.detect.faces import POINTS, SAME_FACE_IOU, Faces, merge_anchors
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.detect.faces import POINTS, SAME_FACE_IOU, Faces, merge_anchors
 
 LEAST_SCORE = 0.1
 RETINAFACE_SCORES = (0, 0.5, 0.9, 1)

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from workers.detect import contract
-from workers.detect.runtime import DIMENSIONS, INPUT
+from faceshard.workers.detect import contract
+from faceshard.workers.detect.runtime import DIMENSIONS, INPUT
 
 
 def take_bytes(model: onnx.ModelProto, mean: Sequence[float], *, rgb: bool = False, scale: float = 1) -> None:

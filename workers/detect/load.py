@@ -6,14 +6,14 @@ import numpy as np
 import onnx
 
 from faceshard.errors import UsageError
-from workers.decode.picture import Pixels
-from workers.detect import contract, graph, windows
-from workers.detect.detector import Detector, WrongModelError
-from workers.detect.model import DetectorModel
-from workers.detect.retinaface import RetinaFace
-from workers.detect.runtime import CPU, DeviceError, Network, Provider
-from workers.detect.scrfd import SCRFD
-from workers.detect.ssh import SSH
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.detect import contract, graph, windows
+from faceshard.workers.detect.detector import Detector, WrongModelError
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.retinaface import RetinaFace
+from faceshard.workers.detect.runtime import CPU, DeviceError, Network, Provider
+from faceshard.workers.detect.scrfd import SCRFD
+from faceshard.workers.detect.ssh import SSH
 
 _FAMILIES: dict[str, type[RetinaFace | SCRFD | SSH]] = {"retinaface": RetinaFace, "scrfd": SCRFD, "ssh": SSH}
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from schemas.sections.detector import Family
+from faceshard.schemas.sections.detector import Family
 
 
 @dataclass(frozen=True)

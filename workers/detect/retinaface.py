@@ -8,11 +8,18 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from workers.decode.picture import Pixels
-from workers.detect import contract, graph
-from workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError, check_probabilities
-from workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
-from workers.detect.runtime import Network, Provider
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.detect import contract, graph
+from faceshard.workers.detect.detector import (
+    LEAST_SCORE,
+    Detector,
+    Mean,
+    Outputs,
+    WrongModelError,
+    check_probabilities,
+)
+from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
+from faceshard.workers.detect.runtime import Network, Provider
 
 _MEAN = (123, 117, 104)
 _Levels = tuple[tuple[int, tuple[int, int]], ...]

@@ -10,8 +10,8 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from faceshard.errors import FaceshardError
-from workers.card import read_card
-from workers.decode.picture import Pixels
+from faceshard.workers.card import read_card
+from faceshard.workers.decode.picture import Pixels
 
 INPUT = "pixels"
 DIMENSIONS = ("pixels_batch", "pixels_height", "pixels_width")

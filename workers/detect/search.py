@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from schemas.sections.detector import DetectorRecipe
-from workers.decode.picture import Picture, Pixels
-from workers.detect.detector import Detector
-from workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
-from workers.detect.squares import search_squares
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.picture import Picture, Pixels
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
+from faceshard.workers.detect.squares import search_squares
 
 _GRID = 32
 _SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17

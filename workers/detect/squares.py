@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from workers.decode.picture import Picture, Pixels
-from workers.detect.detector import Detector, padded
-from workers.detect.faces import BOX, POINTS, SAME_FACE_IOU, SCORE, Faces, overlaps
+from faceshard.workers.decode.picture import Picture, Pixels
+from faceshard.workers.detect.detector import Detector, padded
+from faceshard.workers.detect.faces import BOX, POINTS, SAME_FACE_IOU, SCORE, Faces, overlaps
 
 
 def search_squares(picture: Picture, detector: Detector, sizes: list[tuple[int, int]]) -> Faces:

@@ -5,11 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from workers.decode.picture import Pixels
-from workers.detect import contract, graph
-from workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError, check_probabilities
-from workers.detect.faces import Faces, assemble
-from workers.detect.runtime import Network, Provider
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.detect import contract, graph
+from faceshard.workers.detect.detector import (
+    LEAST_SCORE,
+    Detector,
+    Mean,
+    Outputs,
+    WrongModelError,
+    check_probabilities,
+)
+from faceshard.workers.detect.faces import Faces, assemble
+from faceshard.workers.detect.runtime import Network, Provider
 
 _VGG_MEAN = (123.68, 116.779, 103.939)
 _LEVELS = ((32, (512, 256)), (16, (128, 64)), (8, (32, 16)))  # stride, anchor sides in channel order

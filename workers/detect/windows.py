@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workers.decode.picture import Affine, Picture
-from workers.detect.detector import Detector
-from workers.detect.faces import BOX, LANDMARKS, SCORE, Face, Faces, overlap, side
+from faceshard.workers.decode.picture import Affine, Picture
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.faces import BOX, LANDMARKS, SCORE, Face, Faces, overlap, side
 
 SIDE = 192
 _AT_ONCE = 32  # windows held in memory

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.flow import assemble_flow, encode_flow
-from schemas.sections.flow import FlowRecipe
-from workers.decode.picture import Pixels
-from workers.flow import LANES
+from faceshard.schemas.sections.flow import FlowRecipe
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.flow import LANES
 
 if TYPE_CHECKING:
-    from workers.flow.native import Kernel
+    from faceshard.workers.flow.native import Kernel
 
 Floats = NDArray[np.float32]
 
@@ -57,7 +57,7 @@ class FlowStream:
 
 def warm_up() -> "Kernel":
     """Call once before timing or forking, so that no clip pays for loading the kernel."""
-    from workers.flow.native import load_kernel
+    from faceshard.workers.flow.native import load_kernel
 
     return load_kernel()
 

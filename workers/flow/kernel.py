@@ -11,8 +11,8 @@ from typing import Any
 
 import numba
 
-from workers.flow import LANES
-from workers.flow.lanes import (
+from faceshard.workers.flow import LANES
+from faceshard.workers.flow.lanes import (
     anywhere,
     at,
     fma,

@@ -16,7 +16,7 @@ from numba.core.cgutils import get_or_insert_function
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from workers.flow import LANES
+from faceshard.workers.flow import LANES
 
 _FLOATS, _INTS, _BITS = (
     ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(1))

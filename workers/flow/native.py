@@ -13,7 +13,7 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
-from workers.files import cache_folder, save
+from faceshard.workers.files import cache_folder, save
 
 _HERE = Path(__file__).parent
 _SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii", "pack": "ppppiii"}
@@ -78,7 +78,7 @@ def compiled() -> llvm.ModuleRef:
     """The kernel as optimised LLVM code, which calls neither Python nor numba."""
     import numba
 
-    from workers.flow import kernel, lanes, pack
+    from faceshard.workers.flow import kernel, lanes, pack
 
     kinds = {"p": lanes.ARRAY, "i": numba.intp, "f": numba.float32}
     module = llvm.parse_assembly("")

@@ -1,8 +1,17 @@
 """The arithmetic of `faceshard.flow.encode_flow` as vector code, with the same bytes as its result."""
 
-from workers.flow import LANES
-from workers.flow.kernel import Array, Lanes, inlined
-from workers.flow.lanes import anywhere, at, lane_numbers, load, magnitude, store, store_bytes, where
+from faceshard.workers.flow import LANES
+from faceshard.workers.flow.kernel import Array, Lanes, inlined
+from faceshard.workers.flow.lanes import (
+    anywhere,
+    at,
+    lane_numbers,
+    load,
+    magnitude,
+    store,
+    store_bytes,
+    where,
+)
 
 _ROUNDER = 1.5 * 2**23  # in a float32 of this size, there is no room for a fraction
 _EXACT_PIXELS = 2**15  # below this, every step here is exact in float32

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.detect.faces import areas
-from workers.labels.looks import Pictures, stretches
-from workers.labels.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame, concatenated
-from workers.labels.people import Choice, choose
-from workers.labels.tracks import Tracks
+from faceshard.workers.detect.faces import areas
+from faceshard.workers.labels.looks import Pictures, stretches
+from faceshard.workers.labels.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame, concatenated
+from faceshard.workers.labels.people import Choice, choose
+from faceshard.workers.labels.tracks import Tracks
 
 _SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the detector's
 

@@ -10,14 +10,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.manifest import Part
-from schemas.labels import IDENTITY
-from workers.labels.faces import Placed, pair_faces
-from workers.labels.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, concatenated, gathered, ranges
-from workers.labels.people import Choice
-from workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
-from workers.store.columns import spans, with_columns
-from workers.store.reading import read_cells, read_table
-from workers.tasks import Job, Marks
+from faceshard.schemas.labels import IDENTITY
+from faceshard.workers.labels.faces import Placed, pair_faces
+from faceshard.workers.labels.pairs import (
+    NO_PAIRS,
+    WHOLE,
+    Pairs,
+    Rows,
+    by_frame,
+    concatenated,
+    gathered,
+    ranges,
+)
+from faceshard.workers.labels.people import Choice
+from faceshard.workers.labels.splits import SPLITS, final_codes, official_codes, split_columns
+from faceshard.workers.store.columns import spans, with_columns
+from faceshard.workers.store.reading import read_cells, read_table
+from faceshard.workers.tasks import Job, Marks
 
 _PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")
 _ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.labels.pairs import Rows
+from faceshard.workers.labels.pairs import Rows
 
 Pictures = Callable[[list[int]], Sequence[bytes]]
 """The encoded aligned crops at some rising positions among a video's faces."""

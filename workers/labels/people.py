@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from workers.labels.looks import SAME_PERSON, SURELY_SAME
-from workers.labels.pairs import Rows
-from workers.labels.tracks import Tracks
+from faceshard.workers.labels.looks import SAME_PERSON, SURELY_SAME
+from faceshard.workers.labels.pairs import Rows
+from faceshard.workers.labels.tracks import Tracks
 
 Choice = str | tuple[int, ...]
 """One of `RULES`, or track numbers."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.labels.looks import SAME_PERSON, Pictures, looks_of
-from workers.labels.pairs import Rows
+from faceshard.workers.labels.looks import SAME_PERSON, Pictures, looks_of
+from faceshard.workers.labels.pairs import Rows
 
 _SAME_PLACE_BONUS = 0.05
 _MOST_TRACKS = 1000  # the most prominent; a subject is never among the rest

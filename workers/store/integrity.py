@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from faceshard import layout
 from faceshard.manifest import Shard
-from workers.store.base import Store, StoreError
+from faceshard.workers.store.base import Store, StoreError
 
 
 def has_checksum(store: Store, key: str, sha256: str) -> bool:

@@ -14,8 +14,8 @@ from typing import Any
 
 import psutil
 
-from workers import s3
-from workers.store.base import StoreError
+from faceshard.workers import s3
+from faceshard.workers.store.base import StoreError
 
 LEASE_SECONDS = 120.0
 

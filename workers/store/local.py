@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from faceshard import layout
 from faceshard.errors import UsageError
-from workers.store.base import Entry, Store, StoreError
+from faceshard.workers.store.base import Entry, Store, StoreError
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # exFAT, SMB, many FUSE mounts
 

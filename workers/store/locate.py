@@ -3,9 +3,9 @@
 import os
 
 from faceshard.location import is_s3, normalised
-from workers.store.base import Store
-from workers.store.local import LocalStore
-from workers.store.s3 import S3Store
+from faceshard.workers.store.base import Store
+from faceshard.workers.store.local import LocalStore
+from faceshard.workers.store.s3 import S3Store
 
 
 def open_store(location: str | os.PathLike[str]) -> Store:

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.manifest import Part
+from faceshard.schemas.tables import CLIPS, FACES
 from faceshard.vocabulary import TAG_TASKS
-from schemas.tables import CLIPS, FACES
-from workers.labels.join import LabelJoin
-from workers.store.columns import conformed, with_columns
-from workers.store.integrity import check_sound
-from workers.store.reading import read_batches, read_rows, read_table
-from workers.tasks import Job, Mark
+from faceshard.workers.labels.join import LabelJoin
+from faceshard.workers.store.columns import conformed, with_columns
+from faceshard.workers.store.integrity import check_sound
+from faceshard.workers.store.reading import read_batches, read_rows, read_table
+from faceshard.workers.tasks import Job, Mark
 
 _UNMARKED = ("frames", "embeddings")
 _UNLABELLED = {"labels": 0, "label_status": "unlabelled", "doubt": None, **dict.fromkeys(TAG_TASKS)}

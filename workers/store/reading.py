@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from faceshard.manifest import Shard
-from workers.store.base import Store, StoreError
-from workers.store.columns import conformed
+from faceshard.workers.store.base import Store, StoreError
+from faceshard.workers.store.columns import conformed
 
 _READ_BYTES = 2**21
 

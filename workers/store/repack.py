@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.manifest import Part
-from workers.store.integrity import check_sound
-from workers.store.reading import read_batches
-from workers.store.shards import PartWriter
-from workers.store.status import SourceStatus
-from workers.tasks import Job, Keep, Repack
+from faceshard.workers.store.integrity import check_sound
+from faceshard.workers.store.reading import read_batches
+from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.tasks import Job, Keep, Repack
 
 
 def repack(task: Repack, job: Job, tick: Callable[[], None], failures: Sequence[SourceStatus] = ()) -> Part:

@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 from faceshard import layout
 from faceshard.errors import UsageError
-from workers import s3
-from workers.store.base import Entry, R, Store, StoreError, T
-from workers.store.lease import Lease
+from faceshard.workers import s3
+from faceshard.workers.store.base import Entry, R, Store, StoreError, T
+from faceshard.workers.store.lease import Lease
 
 _DELETES_PER_REQUEST = 1000
 _REQUESTS_AT_ONCE = 16

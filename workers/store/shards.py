@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 
 from faceshard import layout
 from faceshard.manifest import Part, Shard
-from schemas.shape import Schemas
-from workers.store.base import Store, StoreError
-from workers.store.columns import conformed
+from faceshard.schemas.shape import Schemas
+from faceshard.workers.store.base import Store, StoreError
+from faceshard.workers.store.columns import conformed
 
 SHARD_BYTES = 256 * 2**20
 # The training reader takes pictures by byte range, so their tables are not compressed.

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from workers.source import Source
-from workers.store.shards import PartWriter
+from faceshard.workers.source import Source
+from faceshard.workers.store.shards import PartWriter
 
 
 @dataclass

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from workers.decode.picture import Frame, Picture, Pixels
-from workers.detect.faces import Face, Faces, overlaps, side
+from faceshard.workers.decode.picture import Frame, Picture, Pixels
+from faceshard.workers.detect.faces import Face, Faces, overlaps, side
 
 _NEIGHBOURS = 5  # on each side: enough to see past repeated frames
 _LEAST_CHANGE, _LARGE_CHANGE = 6.0, 20.0  # mean grey levels

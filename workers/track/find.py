@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from schemas.sections.detector import DetectorRecipe
-from workers.decode.picture import Frame
-from workers.detect.borrow import borrow_landmarks
-from workers.detect.detector import RETINAFACE_SCORES, Detector
-from workers.detect.faces import SCORE, SEARCH_SCORE, Faces
-from workers.detect.search import search
-from workers.limits import check_face_count
-from workers.track.cuts import mark_cuts, spares_faces
-from workers.track.stretch import Stretch
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.picture import Frame
+from faceshard.workers.detect.borrow import borrow_landmarks
+from faceshard.workers.detect.detector import RETINAFACE_SCORES, Detector
+from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Faces
+from faceshard.workers.detect.search import search
+from faceshard.workers.limits import check_face_count
+from faceshard.workers.track.cuts import mark_cuts, spares_faces
+from faceshard.workers.track.stretch import Stretch
 
 _STRETCH_FRAMES = 48
 _FINE_SEARCH_FRAMES = 48  # at 1080p a fine search costs as much as nine others

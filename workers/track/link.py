@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from schemas.sections.faces import TrackRecipe
-from workers.align import CroppedFrame, TrackedFrame
-from workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
-from workers.track.find import Sighting
+from faceshard.schemas.sections.faces import TrackRecipe
+from faceshard.workers.align import CroppedFrame, TrackedFrame
+from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
+from faceshard.workers.track.find import Sighting
 
 _LINK_IOU = 0.25
 _SURE_IN_A_SEARCH = 0.85

@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from schemas.sections.faces import ARCFACE_112
-from workers.align import Landmarks, TrackedFrame
-from workers.decode.picture import Picture, Pixels
-from workers.detect.faces import LANDMARKS, Face
-from workers.similarity import Similarity, as_complex
+from faceshard.schemas.sections.faces import ARCFACE_112
+from faceshard.workers.align import Landmarks, TrackedFrame
+from faceshard.workers.decode.picture import Picture, Pixels
+from faceshard.workers.detect.faces import LANDMARKS, Face
+from faceshard.workers.similarity import Similarity, as_complex
 
 _MOST_NEIGHBOURS = 16  # on each side; the later ones wait with their pixels
 _SIDE = 64  # of the aligned patch in which motion is measured

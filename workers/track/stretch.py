@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from schemas.sections.detector import DetectorRecipe
-from workers.decode.picture import Frame, Picture
-from workers.detect.detector import Detector
-from workers.detect.faces import (
+from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.faces import (
     COLUMNS,
     NO_FACES,
     SAME_FACE_IOU,
@@ -23,10 +23,10 @@ from workers.detect.faces import (
     overlap,
     overlaps,
 )
-from workers.detect.search import search
-from workers.detect.windows import SURE, Guess, look
-from workers.limits import check_face_count
-from workers.track.cuts import changed_pixels, thumbnail_box
+from faceshard.workers.detect.search import search
+from faceshard.workers.detect.windows import SURE, Guess, look
+from faceshard.workers.limits import check_face_count
+from faceshard.workers.track.cuts import changed_pixels, thumbnail_box
 
 _WORTH_A_LOOK = 0.3
 _OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubted

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import missing, split_of_file, split_of_folder, walk
+from faceshard.pipeline.labels.places import refuse_loose_pictures
+from faceshard.pipeline.labels.sheet import word
+from faceshard.pipeline.labels.sources import only, parts_of, stem_of
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import EXPRESSION_NAMES, HELD_OUT
+from faceshard.pipeline.listing import kind_of
 from faceshard.vocabulary import ABAW_EXPRESSIONS
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import missing, split_of_file, split_of_folder, walk
-from pipeline.labels.places import refuse_loose_pictures
-from pipeline.labels.sheet import word
-from pipeline.labels.sources import only, parts_of, stem_of
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import EXPRESSION_NAMES, HELD_OUT
-from pipeline.listing import kind_of
 
 _NAMES = ABAW_EXPRESSIONS[:7]
 _IDS = {spelling: _NAMES.index(name) for spelling, name in EXPRESSION_NAMES.items() if name in _NAMES}

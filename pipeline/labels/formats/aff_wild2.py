@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from faceshard.errors import UsageError
-from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import find, split_of_folder
-from pipeline.labels.merge import Part
-from pipeline.labels.places import add_track
-from pipeline.labels.sheet import NUMBER, Sheet, word
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import (
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import find, split_of_folder
+from faceshard.pipeline.labels.merge import Part
+from faceshard.pipeline.labels.places import add_track
+from faceshard.pipeline.labels.sheet import NUMBER, Sheet, word
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
     UNIT_NAMES,
     Values,
@@ -23,6 +22,7 @@ from pipeline.labels.values import (
     unit_of,
     with_split,
 )
+from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 _EXAMPLE = "VA_Estimation_Challenge/Train_Set/video1.txt"
 _KNOWN = dict.fromkeys(("valence", "arousal", "expression", "label", *EXPRESSION_NAMES, *UNIT_NAMES)).keys()

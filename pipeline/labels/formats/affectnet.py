@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import missing, split_of_file, walk
-from pipeline.labels.formats import affectnet_npy
-from pipeline.labels.places import refuse_sequences
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import affect, five_points, laid_out, with_split
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import missing, split_of_file, walk
+from faceshard.pipeline.labels.formats import affectnet_npy
+from faceshard.pipeline.labels.places import refuse_sequences
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import affect, five_points, laid_out, with_split
 
 _NAMES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
 _BOX = ("face_x", "face_y", "face_width", "face_height")

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import small_file, split_of_folder
-from pipeline.labels.values import Floats, Values, five_points, with_split
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import small_file, split_of_folder
+from faceshard.pipeline.labels.values import Floats, Values, five_points, with_split
 
 NO_CLASS = (8, 9, 10)
 """None, Uncertain and No-Face."""

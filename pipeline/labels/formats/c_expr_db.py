@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import find
+from faceshard.pipeline.labels.places import PICTURE, add_track, listed_tracks
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import with_split
 from faceshard.vocabulary import ABAW_COMPOUND
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import find
-from pipeline.labels.places import PICTURE, add_track, listed_tracks
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import with_split
 
 
 def read(path: Path, labels: Labels) -> None:

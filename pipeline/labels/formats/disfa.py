@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import find
-from pipeline.labels.merge import Part
-from pipeline.labels.places import frame_keys, frames_in, refuse_loose_pictures
-from pipeline.labels.sheet import NUMBER
-from pipeline.labels.sources import only, parts_of, stem_of
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import active, frame_numbers, laid_out
-from workers.source import Source
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import find
+from faceshard.pipeline.labels.merge import Part
+from faceshard.pipeline.labels.places import frame_keys, frames_in, refuse_loose_pictures
+from faceshard.pipeline.labels.sheet import NUMBER
+from faceshard.pipeline.labels.sources import only, parts_of, stem_of
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import active, frame_numbers, laid_out
+from faceshard.workers.source import Source
 
 _FILE = r"(SN\d+)_au0?([1-9]\d?)\.(txt|csv)"
 _COLUMNS = ("frame", "intensity")

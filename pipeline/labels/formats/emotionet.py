@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import find
+from faceshard.pipeline.labels.places import refuse_sequences
+from faceshard.pipeline.labels.sheet import Sheet, matches
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, Values, occurrence, unit_of
 from faceshard.vocabulary import EXPRESSIONS
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import find
-from pipeline.labels.places import refuse_sequences
-from pipeline.labels.sheet import Sheet, matches
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, Values, occurrence, unit_of
 
 _KNOWN = dict.fromkeys(("url", "url_orig", *EXPRESSION_NAMES, *UNIT_NAMES)).keys()
 _ADDRESS = r"'?\s*(https?://[^\s,;]*|[^\s,;]*N_\d+_\d+\.\w+)\s*'?"

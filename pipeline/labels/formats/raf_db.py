@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import find, small_file
-from pipeline.labels.places import refuse_sequences
-from pipeline.labels.sheet import Sheet, matches, word
-from pipeline.labels.sources import only, parts_of
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import HELD_OUT, laid_out
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import find, small_file
+from faceshard.pipeline.labels.places import refuse_sequences
+from faceshard.pipeline.labels.sheet import Sheet, matches, word
+from faceshard.pipeline.labels.sources import only, parts_of
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import HELD_OUT, laid_out
 
 _NAMES = {
     "basic": "surprise fear disgust happiness sadness anger neutral",

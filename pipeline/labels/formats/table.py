@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from pipeline.labels.collect import Labels
-from pipeline.labels.formats.table_columns import KNOWN, Columns
-from pipeline.labels.places import refuse_loose_pictures
-from pipeline.labels.sheet import Sheet, word
-from pipeline.labels.sources import only
-from pipeline.labels.text import read_sheet
-from pipeline.labels.values import Floats, Values
-from workers.source import Source
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.formats.table_columns import KNOWN, Columns
+from faceshard.pipeline.labels.places import refuse_loose_pictures
+from faceshard.pipeline.labels.sheet import Sheet, word
+from faceshard.pipeline.labels.sources import only
+from faceshard.pipeline.labels.text import read_sheet
+from faceshard.pipeline.labels.values import Floats, Values
+from faceshard.workers.source import Source
 
 _RUN_FROM_ONE = 5
 _FOOTERS = ("", "total", "grand_total", "sum", "mean", "average")

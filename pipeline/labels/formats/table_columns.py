@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from faceshard.vocabulary import EXPRESSIONS
-from pipeline.labels.collect import Labels
-from pipeline.labels.files import SPLITS
-from pipeline.labels.sheet import NUMBER, Sheet, matches, word
-from pipeline.labels.values import (
+from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.files import SPLITS
+from faceshard.pipeline.labels.sheet import NUMBER, Sheet, matches, word
+from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
     HELD_OUT,
     MAX_FRAME,
@@ -25,7 +24,8 @@ from pipeline.labels.values import (
     tasks_of,
     unit_of,
 )
-from schemas.labels import TASK_SPLITS
+from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.vocabulary import EXPRESSIONS
 
 _FILES = ("video", "file", "filename", "file_name", "path", "file_path", "filepath", "image", "photo")
 _IDS = ("video_name", "video_id", "video_path", "image_name", "image_path", "clip", "name")

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.dedup import search, turns
-from pipeline.dedup.groups import Earlier, find_duplicates
-from pipeline.dedup.references import References, reference_features
-from schemas.sections.dedup import DedupRecipe
-from schemas.shape import Shape
-from schemas.tables import FEATURES
-from workers.store.locate import open_store
-from workers.store.shards import PartWriter
+from faceshard.pipeline.dedup import search, turns
+from faceshard.pipeline.dedup.groups import Earlier, find_duplicates
+from faceshard.pipeline.dedup.references import References, reference_features
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.schemas.shape import Shape
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.store.locate import open_store
+from faceshard.workers.store.shards import PartWriter
 
 WITHIN_10_DEGREES = DedupRecipe(threshold=np.cos(np.radians(10.5)))
 

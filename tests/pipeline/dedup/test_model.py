@@ -12,14 +12,14 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from pipeline.dedup import model
-from pipeline.weights import WeightsUnavailableError
-from schemas.sections.dedup import DedupRecipe
+from faceshard.pipeline.dedup import model
+from faceshard.pipeline.weights import WeightsUnavailableError
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.detect.runtime import CPU, Provider
 from tests.assets import MEDIA, MODELS
 from tests.helpers import ROOT
-from workers.decode.picture import Picture
-from workers.dedup.embedder import Embedder
-from workers.detect.runtime import CPU, Provider
 
 PHOTOS = [cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "mountain.jpg")]
 

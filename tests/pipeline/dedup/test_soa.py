@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import faceshard
-from pipeline.demo import read_portrait
-from schemas.load import load_recipe
+from faceshard.pipeline.demo import read_portrait
+from faceshard.schemas.load import load_recipe
+from faceshard.workers.dedup.embedder import Embedder
 from tests import media
 from tests.assets import MEDIA, MODELS
 from tests.helpers import ROOT, cli, code_blocks, rows
-from workers.dedup.embedder import Embedder
 
 QUICK = ["--models", MODELS, "--workers", 0, "--set", "dedup.frames=1", "--set", "flow.enabled=false"]
 FACES, MOUNTAIN = (cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "mountain.jpg"))
@@ -84,9 +84,9 @@ def test_nights(videos, tmp_path, monkeypatch):
 )
 def test_damage_does_not_swap_the_kept_video(tmp_path, monkeypatch, lost):
     all_alike = np.eye(1, 2048, dtype=np.float32)[0]
-    monkeypatch.setattr("pipeline.dedup.resnet.resnet50", lambda _: b"unused")
+    monkeypatch.setattr("faceshard.pipeline.dedup.resnet.resnet50", lambda _: b"unused")
     monkeypatch.setattr(
-        "workers.dedup.embedder.Network", lambda *_: SimpleNamespace(run=lambda _: [[all_alike]])
+        "faceshard.workers.dedup.embedder.Network", lambda *_: SimpleNamespace(run=lambda _: [[all_alike]])
     )
     monkeypatch.chdir(tmp_path)
     command, videos = blocks("duplicates.md", "sh")[0], tmp_path / "videos"
