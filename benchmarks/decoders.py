@@ -20,11 +20,11 @@ import cv2
 import psutil
 
 from benchmarks.runs import hardware
-from faceshard.pipeline.discover import discover
+from faceshard.pipeline.sources.discover import discover
 from faceshard.workers.decode.decord import DecordVideo
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.picture import Picture
 from faceshard.workers.decode.video import Video
-from faceshard.workers.limits import BadSource
 
 DECODERS = {"pyav": Video, "decord": DecordVideo}
 SLOW_FRAMES, SLOW_SECONDS = 100, 0.03  # a reader as slow as a face detector

@@ -17,18 +17,18 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from benchmarks.runs import hardware
-from faceshard.manifest import Part
-from faceshard.pipeline.dedup.blas import faiss
-from faceshard.pipeline.dedup.groups import Earlier, find_duplicates
-from faceshard.pipeline.dedup.references import References
-from faceshard.pipeline.dedup.search import Vectors
-from faceshard.pipeline.dedup.stored import read_features
+from faceshard.pipeline.annotate.duplicates.blas import faiss
+from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
+from faceshard.pipeline.annotate.duplicates.references import References
+from faceshard.pipeline.annotate.duplicates.search import Vectors
+from faceshard.pipeline.annotate.duplicates.stored import read_features
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.schemas.tables import FEATURES
-from faceshard.workers.store.base import Store
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.shards import PartWriter
+from faceshard.store.manifest import Part
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.storage.base import Store
+from faceshard.workers.storage.locate import open_store
 
 PART, KINDS, SAMPLE = 250, 400, 2000
 RANDOM = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from benchmarks import labelled
 from benchmarks.labelled import ALIGNED, Contestant, LabelledPhoto, landmark_error
 from benchmarks.motion import moved, wander
 from benchmarks.runs import hardware
-from faceshard.pipeline.listing import KINDS
+from faceshard.pipeline.sources.listing import KINDS
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.faces import COLUMNS, SCORE, Faces, overlaps

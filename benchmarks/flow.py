@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.runs import hardware
 from faceshard.flow import decode_flow
-from faceshard.pipeline.discover import discover
+from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.sections.flow import FlowRecipe
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.decode.video import Video

@@ -19,7 +19,7 @@ from benchmarks.runs import hardware
 from faceshard.pipeline.labels.read import read_labels
 from faceshard.schemas.sections.labels import LabelRecipe
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 RANDOM = np.random.default_rng(0)
 

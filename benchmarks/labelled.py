@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from faceshard.errors import FaceshardError, UsageError
-from faceshard.pipeline.weights import Weights
+from faceshard.pipeline.models import Weights
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.recipe import Recipe
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.photo import Photo
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect.detector import Detector
 from faceshard.workers.detect.faces import LANDMARKS, Face
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.runtime import CPU
-from faceshard.workers.limits import BadSource
+from faceshard.workers.inference.runtime import CPU
 
 ALIGNED = 0.2
 """The landmark error below which a face counts as aligned."""

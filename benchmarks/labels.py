@@ -18,19 +18,19 @@ import pyarrow.compute as pc
 
 import faceshard
 from benchmarks.runs import ROOT, hardware, latest_report, run_measured
-from faceshard.manifest import Manifest
-from faceshard.pipeline import fingerprint
-from faceshard.pipeline.commit import commit
-from faceshard.pipeline.discover import discover
 from faceshard.pipeline.execute.packing import pack
-from faceshard.pipeline.models import JobModels
-from faceshard.pipeline.report import now
+from faceshard.pipeline.models.job import JobModels
+from faceshard.pipeline.plan import fingerprint
+from faceshard.pipeline.sources.discover import discover
+from faceshard.pipeline.versions.commit import commit
+from faceshard.pipeline.versions.record import now
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.shape import Shape
+from faceshard.store.manifest import Manifest
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.status import SourceStatus
-from faceshard.workers.tasks import Job
+from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.storage.locate import open_store
+from faceshard.workers.tasks.messages import Job
 
 FRAMES = 5000
 TASKS = {

@@ -17,16 +17,16 @@ import pyarrow as pa
 
 import faceshard
 from benchmarks.runs import hardware, run_measured
-from faceshard.manifest import Manifest, Part
-from faceshard.pipeline.commit import commit
-from faceshard.pipeline.demo import read_portrait
-from faceshard.pipeline.report import now
+from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.versions.commit import commit
+from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
 from faceshard.schemas.tables import FILE, QUALITY
+from faceshard.store.manifest import Manifest, Part
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.storage.locate import open_store
 
 _PART_FACES = 20_000
 _SHAPE = Shape(action_units=USUAL_ACTION_UNITS)

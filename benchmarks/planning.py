@@ -9,18 +9,18 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.runs import build_command, hardware, latest_report, parser, run_measured
-from faceshard.manifest import Manifest
-from faceshard.pipeline import fingerprint
-from faceshard.pipeline.commit import commit
-from faceshard.pipeline.discover import discover
 from faceshard.pipeline.execute.packing import pack
-from faceshard.pipeline.report import now
-from faceshard.pipeline.weights import Weights
+from faceshard.pipeline.models import Weights
+from faceshard.pipeline.plan import fingerprint
+from faceshard.pipeline.sources.discover import discover
+from faceshard.pipeline.versions.commit import commit
+from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.shards import PartWriter
-from faceshard.workers.store.status import SourceStatus
+from faceshard.store.manifest import Manifest
+from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.storage.locate import open_store
 
 
 def make_dataset(folder: Path, out: Path, count: int) -> None:

@@ -16,18 +16,18 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 import numpy as np
 
 from benchmarks.runs import WEIGHTS, hardware, parser
-from faceshard.pipeline.discover import discover
 from faceshard.pipeline.doctor.agreement import Agreement
+from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.shape import Shape
+from faceshard.store.shards import read_rows
 from faceshard.workers.detect.faces import COLUMNS
 from faceshard.workers.detect.model import DetectorModel
-from faceshard.workers.detect.runtime import CPU, CUDA, Provider
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.store.local import LocalStore
-from faceshard.workers.store.reading import read_rows
-from faceshard.workers.tasks import Extract, Job
-from faceshard.workers.worker import Worker
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import CPU, CUDA, Provider
+from faceshard.workers.storage.local import LocalStore
+from faceshard.workers.tasks.messages import Extract, Job
+from faceshard.workers.tasks.worker import Worker
 
 
 def provider_named(name: str) -> Provider:

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.runs import hardware
-from faceshard.pipeline.tags.read import read_tags
+from faceshard.pipeline.labels.tags.read import read_tags
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 WORDS = 50_000
 

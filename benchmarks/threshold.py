@@ -17,12 +17,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.pipeline.dedup.model import embedding_model
+from faceshard.pipeline.models.embedder import embedding_model
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.decode.video import Video
-from faceshard.workers.dedup.embedder import Embedder
-from faceshard.workers.detect.runtime import CPU
+from faceshard.workers.inference.embedder import Embedder
+from faceshard.workers.inference.runtime import CPU
 
 STRETCH_FRAMES, STRETCHES, HEIGHT = 100, 5, 360
 THRESHOLDS = (0.9, 0.92, 0.93, 0.94, 0.95, 0.97)

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import faceshard
-from faceshard import layout
-from faceshard.manifest import Manifest
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.shards import PartWriter
+from faceshard.store import layout
+from faceshard.store.manifest import Manifest
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.storage.locate import open_store
 
 Tables = Mapping[str, Iterable[dict[str, Any]]]
 

@@ -9,9 +9,9 @@ from faceshard.flow import decode_flow, flow_colours
 
 if TYPE_CHECKING:
     from faceshard import metrics
-    from faceshard.samples.batches import Batches
-    from faceshard.samples.clips import Clips
-    from faceshard.samples.faces import Faces, Sequences
+    from faceshard.training.batches import Batches
+    from faceshard.training.clips import Clips
+    from faceshard.training.faces import Faces, Sequences
 
 __version__ = "0.3.0.dev0"
 __all__ = [

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from pyarrow import fs
 
-from faceshard import layout
 from faceshard.errors import DatasetError
-from faceshard.location import filesystem, normalised
-from faceshard.manifest import Manifest, Shard
+from faceshard.store import layout
+from faceshard.store.location import filesystem, normalised
+from faceshard.store.manifest import Manifest, Shard
 
 
 class Dataset:

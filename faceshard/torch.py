@@ -8,8 +8,8 @@ import torch
 import torch.distributed
 from torch.utils.data import DataLoader, Dataset
 
-from faceshard.samples.base import Batch, Samples
-from faceshard.samples.batches import Batches, Position, Reader
+from faceshard.training.base import Batch, Samples
+from faceshard.training.batches import Batches, Position, Reader
 
 # Smaller arrays leave a worker faster by pickle than by shared memory, which also holds a file open for each.
 _SHARED_BYTES = 2**16

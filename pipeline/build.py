@@ -9,26 +9,27 @@ from pathlib import Path
 
 from faceshard import __version__
 from faceshard.errors import FaceshardError
-from faceshard.manifest import Manifest, Part
-from faceshard.pipeline import fingerprint, guard
-from faceshard.pipeline.commit import commit, publish, tidy, with_every_table
-from faceshard.pipeline.discover import discover
+from faceshard.pipeline.annotate.annotator import Marker
+from faceshard.pipeline.annotate.findings import read_findings
+from faceshard.pipeline.annotate.plan import MarkPlan
+from faceshard.pipeline.cli.summary import describe_changes
+from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute.executor import Executor, RunOptions
 from faceshard.pipeline.execute.packing import extract_tasks, hash_tasks, longest_first, measure_tasks
-from faceshard.pipeline.findings import read_findings
-from faceshard.pipeline.forgotten import Forgotten
-from faceshard.pipeline.marks.marker import Marker
-from faceshard.pipeline.marks.plan import MarkPlan
-from faceshard.pipeline.merge import plan_merges
-from faceshard.pipeline.models import JobModels
-from faceshard.pipeline.plan import Plan, Planner
-from faceshard.pipeline.progress import say
-from faceshard.pipeline.report import Report, count_sources, now, read_problems
-from faceshard.pipeline.state import State, read_state
-from faceshard.pipeline.summary import describe_changes
+from faceshard.pipeline.models.job import JobModels
+from faceshard.pipeline.plan import fingerprint
+from faceshard.pipeline.plan.merge import plan_merges
+from faceshard.pipeline.plan.planner import Plan, Planner
+from faceshard.pipeline.plan.state import State, read_state
+from faceshard.pipeline.sources.discover import discover
+from faceshard.pipeline.versions import guard
+from faceshard.pipeline.versions.commit import commit, publish, tidy, with_every_table
+from faceshard.pipeline.versions.forgotten import Forgotten
+from faceshard.pipeline.versions.record import Report, count_sources, now, read_problems
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.tasks import Job, Repack, Task
+from faceshard.store.manifest import Manifest, Part
+from faceshard.workers.storage.locate import open_store
+from faceshard.workers.tasks.messages import Job, Repack, Task
 
 
 @dataclass(frozen=True)

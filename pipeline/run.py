@@ -10,7 +10,7 @@ if __name__ == "__main__":
     if os.path.isfile(os.path.join(folder, "../faceshard/pipeline/run.py")):  # a checkout runs its own code
         sys.path.insert(0, os.path.dirname(folder))
     try:
-        from faceshard.pipeline.entry import main
+        from faceshard.pipeline.cli.entry import main
     except ImportError:
         sys.exit("faceshard is not installed for this Python. Install it on the head and on every node.")
     sys.exit(main(["build", *sys.argv[1:]]))

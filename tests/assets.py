@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from faceshard.pipeline.dedup import model as resnet
+from faceshard.pipeline.models import embedder as resnet
 
 CACHE = Path(__file__).parents[1] / ".cache"
 MODELS = CACHE / "test-models"

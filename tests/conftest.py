@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from faceshard.workers.detect.load import load_detector
 from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
-from faceshard.workers.detect.runtime import CPU
+from faceshard.workers.inference.runtime import CPU
 from tests import assets, media
 
 os.environ["SVT_LOG"] = "0"

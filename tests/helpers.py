@@ -18,9 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import faceshard
-from faceshard import layout
-from faceshard.pipeline.entry import main
-from faceshard.workers.store.locate import open_store
+from faceshard.pipeline.cli.entry import main
+from faceshard.store import layout
+from faceshard.workers.storage.locate import open_store
 from tests.assets import MODELS
 
 ROOT = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from faceshard.pipeline.demo import read_portrait
+from faceshard.pipeline.demo.videos import read_portrait
 
 WIDTH, HEIGHT, FPS = 256, 144, 30
 PATCHES = np.array([(40, 40, 200), (60, 180, 40), (200, 60, 40), (140, 172, 224)], np.uint8)  # BGR

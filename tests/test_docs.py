@@ -3,12 +3,12 @@
 import re
 
 import faceshard
+from faceshard.pipeline.labels.people import read_people
 from faceshard.pipeline.labels.sources import Matcher
-from faceshard.pipeline.listing import KINDS
-from faceshard.pipeline.marks.people import read_people
+from faceshard.pipeline.sources.listing import KINDS
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.reference import pages
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 from tests.assets import MODELS
 from tests.helpers import ROOT, build, cli, code_blocks
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import ray
 
-from faceshard.workers.detect.runtime import Provider
 from faceshard.workers.flow.farneback import warm_up
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.node import NodeCheck
-from faceshard.workers.tasks import Job, Outcome, Pulse, Task
-from faceshard.workers.worker import Worker
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import Provider
+from faceshard.workers.tasks.messages import Job, Outcome, Pulse, Task
+from faceshard.workers.tasks.node import NodeCheck
+from faceshard.workers.tasks.worker import Worker
 
 
 class Actor:

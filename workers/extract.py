@@ -8,22 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.align import CroppedFrame, TrackedFrame, crop_faces, crop_tracks
 from faceshard.workers.clips.cut import cut_face_windows, cut_windows
 from faceshard.workers.clips.picks import Features, RandomClip
 from faceshard.workers.clips.rows import ClipWriter, write_sound
+from faceshard.workers.decode.media import Media, Reading, open_media
 from faceshard.workers.decode.photo import Photo
 from faceshard.workers.decode.picture import Frame
-from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.decode.source import Source
 from faceshard.workers.detect.detector import Detector
-from faceshard.workers.media import Media, Reading, open_media
-from faceshard.workers.meter import Meter
-from faceshard.workers.models import Models
-from faceshard.workers.recrop import StoredFaces
-from faceshard.workers.rows import write_frames
-from faceshard.workers.source import Source
-from faceshard.workers.store.shards import PartWriter
-from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.faces.align import CroppedFrame, TrackedFrame, crop_faces, crop_tracks
+from faceshard.workers.faces.recrop import StoredFaces
+from faceshard.workers.faces.rows import write_frames
+from faceshard.workers.inference.embedder import Embedder
+from faceshard.workers.inference.models import Models
+from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.find import Sighting, find_faces
 from faceshard.workers.track.link import link_sightings, link_tracks, number_faces
 from faceshard.workers.track.smooth import smooth_tracks

@@ -9,11 +9,11 @@ from faceshard.errors import FaceshardError, UsageError
 from faceshard.pipeline.doctor.machine import Check, attempt, check_machine
 from faceshard.pipeline.execute.connect import cluster_address, connect
 from faceshard.pipeline.execute.executor import RunOptions
-from faceshard.pipeline.models import JobModels
+from faceshard.pipeline.models.job import JobModels
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.node import code_mark
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.tasks.node import code_mark
 
 
 def run_checks(

@@ -14,12 +14,12 @@ from faceshard.errors import FaceshardError
 from faceshard.pipeline.doctor.sample import Sample, made_up
 from faceshard.pipeline.execute.executor import Device
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers import device
-from faceshard.workers.card import read_card
-from faceshard.workers.detect.runtime import CUDA, release_device
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.node import code_mark
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
+from faceshard.workers.inference import device
+from faceshard.workers.inference.card import read_card
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import CUDA, release_device
+from faceshard.workers.tasks.node import code_mark
 
 State = Literal["ok", "FAILED", "skipped"]
 

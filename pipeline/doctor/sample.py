@@ -12,18 +12,18 @@ import cv2
 import numpy as np
 
 from faceshard.errors import FaceshardError
-from faceshard.pipeline.demo import read_portrait
+from faceshard.pipeline.demo.videos import read_portrait
 from faceshard.pipeline.doctor.agreement import Agreement
 from faceshard.pipeline.preview.encode import write_video
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.ahead import read_ahead
+from faceshard.workers.decode.ahead import read_ahead
+from faceshard.workers.decode.limits import BadSource
+from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.picture import Frame, Pixels
+from faceshard.workers.decode.source import Source, listed
 from faceshard.workers.detect.faces import Faces
-from faceshard.workers.detect.runtime import CPU, Provider
-from faceshard.workers.limits import BadSource
-from faceshard.workers.media import open_media
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.source import Source, listed
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import CPU, Provider
 from faceshard.workers.track.find import find_faces
 
 _FRAMES, _FPS, _VIEWS = 48, 25, 8

@@ -8,14 +8,14 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard import layout
 from faceshard.errors import FaceshardError
-from faceshard.manifest import Part
 from faceshard.pipeline.execute.packing import task_cost
-from faceshard.workers.source import Source
-from faceshard.workers.store.shards import write_receipt
-from faceshard.workers.store.status import SourceStatus
-from faceshard.workers.tasks import (
+from faceshard.store import layout
+from faceshard.store.manifest import Part
+from faceshard.workers.decode.source import Source
+from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.writer import write_receipt
+from faceshard.workers.tasks.messages import (
     Embed,
     Extract,
     Hash,

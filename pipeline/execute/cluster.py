@@ -11,13 +11,13 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from faceshard import layout
 from faceshard.errors import FaceshardError
-from faceshard.pipeline.progress import say
-from faceshard.workers import device
-from faceshard.workers.models import ModelFiles
-from faceshard.workers.node import NodeCheck, code_mark
-from faceshard.workers.store.base import Store
+from faceshard.pipeline.cli.terminal import say
+from faceshard.store import layout
+from faceshard.workers.inference import device
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.storage.base import Store
+from faceshard.workers.tasks.node import NodeCheck, code_mark
 
 _RECOUNT_SECONDS = 2
 _ANSWER_SECONDS = 20

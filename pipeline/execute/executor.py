@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from faceshard.errors import FaceshardError
+from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.execute.connect import cluster_address, connect
-from faceshard.pipeline.progress import Progress, say
-from faceshard.workers.tasks import Embed, Extract, Hash, Job, Mark, Repack, Task
+from faceshard.pipeline.execute.progress import Progress
+from faceshard.workers.tasks.messages import Embed, Extract, Hash, Job, Mark, Repack, Task
 
 if TYPE_CHECKING:
     from faceshard.pipeline.execute.pool import Pool
-    from faceshard.workers.models import ModelFiles
-    from faceshard.workers.node import NodeCheck
+    from faceshard.workers.inference.models import ModelFiles
+    from faceshard.workers.tasks.node import NodeCheck
 
 Device = Literal["auto", "cpu", "cuda"]
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
@@ -79,7 +80,7 @@ class Executor:
         """Fetch the weights and, on one machine, settle the device."""
         if self._files is not None:
             return self._files
-        from faceshard.workers import device
+        from faceshard.workers.inference import device
 
         self._files = model = self._fetch()
         if self._options.device == "cpu" or not model:
@@ -125,9 +126,9 @@ class Executor:
         say(f"Device: {self.device}{detail}" + (f". A GPU is present but unusable: {cause}" if cause else ""))
 
     def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_models: bool) -> None:
-        from faceshard.workers.detect.runtime import CPU, CUDA
-        from faceshard.workers.models import Models
-        from faceshard.workers.worker import Worker
+        from faceshard.workers.inference.models import Models
+        from faceshard.workers.inference.runtime import CPU, CUDA
+        from faceshard.workers.tasks.worker import Worker
 
         worker = Worker(job, self.prepare().load(CUDA if self._gpus else CPU) if needs_models else Models())
         done = threading.Event()
@@ -155,7 +156,7 @@ class Executor:
         environment, check, size = self._attach(job, files) if self._address else self._start_private()
 
         from faceshard.pipeline.execute.pool import Limits, Pool
-        from faceshard.workers.detect.runtime import CPU, CUDA
+        from faceshard.workers.inference.runtime import CPU, CUDA
 
         self._pool = Pool(
             (job, files, replace(CUDA, actors=self._per_gpu) if self._gpus else CPU, environment, check),
@@ -168,7 +169,7 @@ class Executor:
         return self._pool
 
     def _start_private(self) -> _Connection:
-        from faceshard.workers.device import actors_per_gpu
+        from faceshard.workers.inference.device import actors_per_gpu
 
         actors = self._options.workers or min(
             _cores(), self._gpus * actors_per_gpu() if self._gpus else _cores()

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
-from faceshard.workers.source import Source
-from faceshard.workers.tasks import Extract, Hash, Keep, Measure, Segment, Task
+from faceshard.workers.decode.source import Source
+from faceshard.workers.tasks.messages import Extract, Hash, Keep, Measure, Segment, Task
 
 T = TypeVar("T")
 

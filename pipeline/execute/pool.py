@@ -9,11 +9,12 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
 
 from faceshard.errors import FaceshardError
+from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute import cluster
 from faceshard.pipeline.execute.backlog import Backlog
-from faceshard.pipeline.progress import Progress, say
+from faceshard.pipeline.execute.progress import Progress
 from faceshard.workers.actor import launch
-from faceshard.workers.tasks import Pulse, Task
+from faceshard.workers.tasks.messages import Pulse, Task
 
 _PULSE_SECONDS = 0.5
 _START_SECONDS = 600  # long enough for an autoscaler to bring up a node

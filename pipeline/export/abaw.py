@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from faceshard.errors import UsageError
-from faceshard.manifest import Part
 from faceshard.pipeline.export.annotations import Annotations, pictures
 from faceshard.pipeline.export.places import Places
 from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.export.ticker import Ticker
+from faceshard.store.manifest import Part
+from faceshard.store.shards import read_batches
 from faceshard.vocabulary import ABAW_ACTION_UNITS
-from faceshard.workers.store.reading import read_batches
 
 _TREES = {"aligned": "cropped_aligned", "cropped": "cropped"}
 _INDEX = ["source", "frame", "track", "key", "split"]

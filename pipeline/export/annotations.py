@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.store.columns import spans, with_columns
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from faceshard.workers.store.columns import spans, with_columns
 
 HEADER = "image,valence,arousal,expression,aus"
 MAX_LINES = 2_000_000  # 18 hours; beyond that the numbers are dates or times, not frames

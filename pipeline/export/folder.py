@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faceshard import layout
 from faceshard.errors import FaceshardError, UsageError
+from faceshard.store import layout
 
 _UNFINISHED = ".faceshard-unfinished"
 _LITTER = {"lost+found", ".DS_Store"}

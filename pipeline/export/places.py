@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faceshard.manifest import Part
 from faceshard.pipeline.export.names import distinct, folded
 from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
-from faceshard.workers.labels.faces import Placed, pair_faces
-from faceshard.workers.labels.pairs import WHOLE, Rows
-from faceshard.workers.store.columns import spans
-from faceshard.workers.store.reading import read_cells
+from faceshard.store.columns import spans
+from faceshard.store.manifest import Part
+from faceshard.store.shards import read_cells
+from faceshard.workers.annotate.faces import Placed, pair_faces
+from faceshard.workers.annotate.pairs import WHOLE, Rows
 
 Person = str | None
 Who = tuple[str, Person]

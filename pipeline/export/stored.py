@@ -6,12 +6,12 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from faceshard.manifest import Manifest, Part
-from faceshard.pipeline.state import existing_versions, read_manifest
+from faceshard.pipeline.plan.state import existing_versions, read_manifest
 from faceshard.schemas.shape import Shape
-from faceshard.workers.store.base import Store
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.reading import read_table
+from faceshard.store.manifest import Manifest, Part
+from faceshard.store.shards import read_table
+from faceshard.workers.storage.base import Store
+from faceshard.workers.storage.locate import open_store
 
 ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")
 

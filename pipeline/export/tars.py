@@ -13,7 +13,7 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.export.names import digest
 from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.export.ticker import Ticker
-from faceshard.workers.store.reading import read_rows
+from faceshard.store.shards import read_rows
 
 _TABLES = ("faces", "clips", "audio")
 

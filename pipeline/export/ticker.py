@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from faceshard.pipeline.progress import say
+from faceshard.pipeline.cli.terminal import say
 
 _LINE_SECONDS = 10
 

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from faceshard.pipeline.labels.labelset import PLACE, LabelSet
 from faceshard.pipeline.labels.merge import Part, Repeats
-from faceshard.pipeline.labels.sheet import Sheet
 from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.values import HELD_OUT, Values
+from faceshard.pipeline.tabular.sheet import Sheet
 from faceshard.schemas.labels import value_columns
 from faceshard.schemas.sections.labels import LabelRecipe
 from faceshard.schemas.tables import schema_of
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 _TYPES = {field.name: field.type for field in (*PLACE, *schema_of(value_columns(range(100), range(100))))}
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from faceshard import layout
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.sheet import word
-from faceshard.pipeline.listing import is_litter
+from faceshard.pipeline.sources.listing import is_litter
+from faceshard.pipeline.tabular.sheet import word
+from faceshard.store import layout
 
 MAX_DEPTH = 8
 MAX_ENTRIES = 10_000_000

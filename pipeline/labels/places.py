@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.merge import Part
-from faceshard.pipeline.labels.sheet import Sheet, matches
 from faceshard.pipeline.labels.sources import SIDED, only
 from faceshard.pipeline.labels.values import Values
-from faceshard.workers.source import Source
+from faceshard.pipeline.tabular.sheet import Sheet, matches
+from faceshard.workers.decode.source import Source
 
 PICTURE = r"[^,;|\t]*\.(jpe?g|png|bmp|tiff?|webp)"
 

@@ -22,7 +22,7 @@ from faceshard.pipeline.labels.formats import (
 from faceshard.pipeline.labels.labelset import LabelSet
 from faceshard.pipeline.labels.recognise import recognise
 from faceshard.schemas.sections.labels import LabelRecipe
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 READERS = {
     "table": table.read,

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Mapping
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.listing import KINDS
-from faceshard.workers.source import Source
+from faceshard.pipeline.sources.listing import KINDS
+from faceshard.workers.decode.source import Source
 
 SIDED = re.compile(r"(.+)_(left|right)", re.IGNORECASE)
 

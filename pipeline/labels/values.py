@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.pipeline.tabular.sheet import Sheet
 from faceshard.schemas.labels import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from faceshard.pipeline.page.pictures import decoded
+from faceshard.pipeline.report.pictures import decoded
 from faceshard.workers.decode.picture import Frame, Pixels
 
 Row = dict[str, Any]

@@ -15,19 +15,19 @@ from faceshard.dataset import Dataset
 from faceshard.errors import FaceshardError, UsageError
 from faceshard.flow import decode_flow
 from faceshard.pipeline import build
-from faceshard.pipeline.discover import discover
+from faceshard.pipeline.cli.terminal import printable, say
 from faceshard.pipeline.execute.executor import Device, RunOptions
-from faceshard.pipeline.page.findings import counted
-from faceshard.pipeline.page.pictures import decoded, flow_picture
-from faceshard.pipeline.page.read import read_cells, read_columns
 from faceshard.pipeline.preview.draw import Row, Tile, draw, label_lines
 from faceshard.pipeline.preview.encode import is_ours, write_video
-from faceshard.pipeline.progress import printable, say
+from faceshard.pipeline.report.findings import counted
+from faceshard.pipeline.report.pictures import decoded, flow_picture
+from faceshard.pipeline.report.read import read_cells, read_columns
+from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.recipe import Recipe
 from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.picture import Frame, Pixels
-from faceshard.workers.media import open_media
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 _FULL_FLOW_PIXELS = 4  # one scale for the whole video, so that its moments compare
 

@@ -12,7 +12,6 @@ from faceshard.metrics import Floats
 from faceshard.pipeline.export.annotations import pictures
 from faceshard.pipeline.export.places import Places
 from faceshard.pipeline.export.stored import Stored
-from faceshard.pipeline.labels.sheet import word
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES
 from faceshard.pipeline.scoring.fill import filled, people
 from faceshard.pipeline.scoring.match import Match
@@ -20,6 +19,7 @@ from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
 from faceshard.pipeline.scoring.request import Flags, Request, Result
 from faceshard.pipeline.scoring.sets import SETS, USUAL_UNITS, Scope, Scored
 from faceshard.pipeline.scoring.template import AFFECT
+from faceshard.pipeline.tabular.sheet import word
 from faceshard.schemas.labels import TASK_SPLITS
 
 _IDENTITY = ("key", "source", "frame", "person", "track", "face_found", *TASK_SPLITS)

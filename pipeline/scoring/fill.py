@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.metrics import Floats
-from faceshard.workers.labels.pairs import Rows
+from faceshard.workers.annotate.pairs import Rows
 
 
 def people(wanted: pa.Table) -> Rows:

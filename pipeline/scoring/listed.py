@@ -10,10 +10,10 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.export.names import folded
 from faceshard.pipeline.export.places import Places
 from faceshard.pipeline.export.stored import Stored
-from faceshard.pipeline.labels.sheet import Sheet, matches
 from faceshard.pipeline.scoring.request import Flags
 from faceshard.pipeline.scoring.template import Template
-from faceshard.workers.labels.pairs import Rows
+from faceshard.pipeline.tabular.sheet import Sheet, matches
+from faceshard.workers.annotate.pairs import Rows
 
 NO_FACE, BEYOND, SKIPPED, FAR_BEYOND, UNKNOWN = range(5)
 """Why a picture might have no prediction. From `SKIPPED` on, a mistake is the likelier cause."""

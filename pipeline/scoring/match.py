@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.metrics import Floats
-from faceshard.pipeline.labels.sheet import Sheet
-from faceshard.pipeline.listing import KINDS
-from faceshard.workers.labels.pairs import Rows
+from faceshard.pipeline.sources.listing import KINDS
+from faceshard.pipeline.tabular.sheet import Sheet
+from faceshard.workers.annotate.pairs import Rows
 
 Names: TypeAlias = pa.ChunkedArray
 NONE = -1

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from faceshard.metrics import Floats
 from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
 from faceshard.pipeline.labels.places import PICTURE
-from faceshard.pipeline.labels.sheet import NUMBER, Sheet, matches
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, unit_of
 from faceshard.pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, UNITS
+from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, EXPRESSIONS
 
 _NAMES = {"image": "key", "image_location": "key", "video": "source", "emotion": "expression"}

@@ -16,7 +16,7 @@ from faceshard.pipeline.scoring.match import Match
 from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
 from faceshard.pipeline.scoring.template import AFFECT, MULTI_TASK, Template, read_template
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS
-from faceshard.workers.files import save
+from faceshard.workers.storage.cache import save
 
 
 def write_submission(

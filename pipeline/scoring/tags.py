@@ -8,11 +8,11 @@ from faceshard import metrics
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
 from faceshard.pipeline.export.stored import Stored
-from faceshard.pipeline.labels.sheet import Sheet
+from faceshard.pipeline.labels.tags.cells import CellError, normalised
 from faceshard.pipeline.scoring.match import Match
 from faceshard.pipeline.scoring.predictions import read_table
 from faceshard.pipeline.scoring.request import Flags, Request, Result
-from faceshard.pipeline.tags.cells import CellError, normalised
+from faceshard.pipeline.tabular.sheet import Sheet
 from faceshard.vocabulary import TAG_TASKS
 
 

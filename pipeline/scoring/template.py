@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.pipeline.labels.places import PICTURE
-from faceshard.pipeline.labels.sheet import Sheet, matches
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import UNIT_NAMES
+from faceshard.pipeline.tabular.sheet import Sheet, matches
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_COMPOUND, ABAW_EXPRESSIONS
 
 AFFECT = ("valence", "arousal")

@@ -17,10 +17,9 @@ from pathlib import Path
 import pytest
 
 import faceshard
-from faceshard.workers import s3
-from faceshard.workers.store import lease
-from faceshard.workers.store.base import StoreError
-from faceshard.workers.store.locate import open_store
+from faceshard.workers.storage import lease, s3
+from faceshard.workers.storage.base import StoreError
+from faceshard.workers.storage.locate import open_store
 from tests import assets, media
 from tests.helpers import build, cli, command, free_port, needs, report, rows, start, statuses, wait_until
 

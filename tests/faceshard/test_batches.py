@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard import Batches, Faces, Sequences, UsageError
-from faceshard.samples.base import Samples
+from faceshard.training.base import Samples
 from tests.faceshard.made import numbered, picture, same
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks.written import write_dataset
 from faceshard import Batches, Clips, UsageError
-from faceshard.samples import clips as module
-from faceshard.samples.pictures import Decoder
 from faceshard.schemas.shape import Shape
+from faceshard.training import clips as module
+from faceshard.training.pictures import Decoder
 from tests import media
 from tests.faceshard.made import clip, field, labelled, picture, pixels
 from tests.helpers import build

@@ -15,9 +15,9 @@ from PIL import Image
 import faceshard
 from benchmarks.written import write_dataset
 from faceshard import DatasetError, Faces, Sequences, UsageError
-from faceshard.samples.pages import value_spans
-from faceshard.samples.shards import Shards
 from faceshard.schemas.shape import Shape
+from faceshard.training.pages import value_spans
+from faceshard.training.shards import Shards
 from tests.faceshard.made import SIDE, encoded, face, labelled, numbered, picture, same
 from tests.helpers import ROOT
 
@@ -276,6 +276,6 @@ def test_datasets_of_two_sizes_need_a_choice(many, out):
 def test_numpy_batches_need_no_pytorch(many):
     code = f"""
 import sys, faceshard
-assert not {{"PIL", "faceshard.samples"}} & set(sys.modules)
+assert not {{"PIL", "faceshard.training"}} & set(sys.modules)
 print(len(list(faceshard.Batches(faceshard.Faces({many.location!r}), 100))), "torch" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "6 False\n"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from faceshard.pipeline.discover import discover
 from faceshard.pipeline.labels.read import read_labels
+from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.sections.labels import LabelRecipe
 
 AUS = "AU1,AU2,AU4,AU6,AU7,AU10,AU12,AU15,AU23,AU24,AU25,AU26"

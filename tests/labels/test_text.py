@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels import text
-from faceshard.pipeline.labels.sheet import NUMBER
 from faceshard.pipeline.labels.sources import Matcher
-from faceshard.pipeline.labels.text import read_sheet
-from faceshard.workers.source import Source
+from faceshard.pipeline.tabular import text
+from faceshard.pipeline.tabular.sheet import NUMBER
+from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.workers.decode.source import Source
 
 KNOWN = ("video", "valence", "arousal")
 NAMES = st.from_regex(r'[a-zé][a-z ,;|"]{0,6}\.mp4', fullmatch=True)

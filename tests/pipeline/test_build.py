@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from faceshard.schemas.sections.faces import ARCFACE_112
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 from tests import assets, media
 from tests.helpers import build, cli, globbed, report, rows, statuses
 
@@ -227,7 +227,7 @@ def test_many_photos_make_few_shards(tmp_path, out):
 
 
 def test_a_long_table_rolls_over_into_further_shards(tmp_path, out, monkeypatch):
-    monkeypatch.setattr("faceshard.workers.store.shards.SHARD_BYTES", 100_000)
+    monkeypatch.setattr("faceshard.workers.shards.writer.SHARD_BYTES", 100_000)
     build(media.write_video(tmp_path / "a.mp4", [media.scene((160, 128), (80, 64, 70))] * 300), out)
     assert len(list(out.glob("faces/*"))) == 3
     assert [row["frame"] for row in globbed(out)["faces"]] == list(range(300))

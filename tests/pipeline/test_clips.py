@@ -17,9 +17,9 @@ import faceshard
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.colour import PictureMaker
+from faceshard.workers.decode.source import Source
 from faceshard.workers.extract import source_features
-from faceshard.workers.meter import Meter
-from faceshard.workers.source import Source
+from faceshard.workers.tasks.meter import Meter
 from tests import assets, media
 from tests.helpers import ROOT, build, cli, code_blocks, rows
 
@@ -45,7 +45,7 @@ def numbers(clip):
 
 @pytest.fixture
 def always_seek(monkeypatch):
-    monkeypatch.setattr("faceshard.workers.media._WORTH_SKIPPING_PIXELS", 0)
+    monkeypatch.setattr("faceshard.workers.decode.media._WORTH_SKIPPING_PIXELS", 0)
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def test_features_show_the_same_moments_at_any_rate(tmp_path, always_seek, name,
 
 
 def test_one_decode_serves_faces_a_clip_and_features(tmp_path, out, monkeypatch, decodes):
-    monkeypatch.setattr("faceshard.workers.models.Embedder", Reader)
+    monkeypatch.setattr("faceshard.workers.inference.models.Embedder", Reader)
     monkeypatch.setattr(Reader, "view", lambda *_: 1)
     build(
         media.face_video(tmp_path / "a.mp4", 12),

@@ -14,8 +14,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from torch.nn import functional as F
 
 from benchmarks.references import params_bytes, session
-from faceshard.pipeline.convert.params import CheckpointError, read_params
-from faceshard.pipeline.convert.symbol import to_onnx
+from faceshard.pipeline.models.convert.params import CheckpointError, read_params
+from faceshard.pipeline.models.convert.symbol import to_onnx
 from tests.checkpoints import Symbol, tiny_ssh
 from tests.helpers import cli
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 import onnxruntime as ort
 import pytest
 
-from faceshard.workers import card, device
-from faceshard.workers.card import Card, read_card
-from faceshard.workers.detect import runtime
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.runtime import CPU, CUDA, DeviceError
-from faceshard.workers.models import ModelFiles
+from faceshard.workers.inference import card, device, runtime
+from faceshard.workers.inference.card import Card, read_card
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import CPU, CUDA, DeviceError
 from tests.helpers import build, report
 
 GIB = 2**30

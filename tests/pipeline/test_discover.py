@@ -3,7 +3,7 @@ import os
 import pytest
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.discover import discover
+from faceshard.pipeline.sources.discover import discover
 
 
 def make(root, *names):

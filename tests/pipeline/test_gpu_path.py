@@ -13,10 +13,9 @@ import pytest
 
 from faceshard.pipeline.doctor import machine
 from faceshard.pipeline.doctor.agreement import Agreement
-from faceshard.workers import device
-from faceshard.workers.card import Card
 from faceshard.workers.decode.damage import IntactFrames
-from faceshard.workers.detect import runtime
+from faceshard.workers.inference import device, runtime
+from faceshard.workers.inference.card import Card
 from tests import media
 from tests.assets import MODELS
 from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, report, rows, statuses

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import faceshard
-from faceshard.workers.store.local import LocalStore
+from faceshard.workers.storage.local import LocalStore
 from tests import media
 from tests.helpers import build, cli, command, globbed, rows
 

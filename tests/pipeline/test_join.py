@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import faceshard
-from faceshard.pipeline.label_counts import label_counts
+from faceshard.pipeline.labels.counts import label_counts
 from tests import media
 from tests.helpers import build, cli, globbed, report, rows
 

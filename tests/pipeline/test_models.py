@@ -18,12 +18,12 @@ import faceshard
 from benchmarks import detectors, fast_path
 from benchmarks.references import as_in_packs, without_landmarks
 from faceshard.errors import UsageError
-from faceshard.pipeline.weights import Weights, WeightsUnavailableError, archive, stock
-from faceshard.pipeline.weights.catalogue import MODELS, SSH_CHECKPOINT
+from faceshard.pipeline.models import Weights, WeightsUnavailableError, archive, stock
+from faceshard.pipeline.models.catalogue import MODELS, SSH_CHECKPOINT
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe
-from faceshard.workers.files import cache_folder
+from faceshard.workers.storage.cache import cache_folder
 from tests import assets, families, media
 from tests.checkpoints import tiny_ssh
 from tests.helpers import ROOT, build, cli, code_blocks, rows

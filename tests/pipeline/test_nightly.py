@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 import faceshard
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 from tests import assets, media
 from tests.helpers import build, cli, command, flip_a_bit, globbed, report, rows, statuses
 

@@ -1,7 +1,7 @@
 from faceshard.pipeline.execute.packing import extract_tasks, longest_first, measure_tasks
-from faceshard.workers.models import Models
-from faceshard.workers.source import Source
-from faceshard.workers.worker import Worker
+from faceshard.workers.decode.source import Source
+from faceshard.workers.inference.models import Models
+from faceshard.workers.tasks.worker import Worker
 from tests import media
 
 

@@ -5,10 +5,10 @@ import termios
 
 import pytest
 
-from faceshard.pipeline import progress
+from faceshard.pipeline.execute import progress
 from faceshard.pipeline.execute.backlog import Backlog
-from faceshard.workers.source import Source
-from faceshard.workers.tasks import Extract, Pulse
+from faceshard.workers.decode.source import Source
+from faceshard.workers.tasks.messages import Extract, Pulse
 
 
 @pytest.fixture

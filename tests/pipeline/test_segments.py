@@ -5,8 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from faceshard.workers.tasks import Extract, Join, Segment
-from faceshard.workers.worker import Worker
+from faceshard.workers.tasks.messages import Extract, Join, Segment
+from faceshard.workers.tasks.worker import Worker
 from tests import media
 from tests.helpers import build, report, rows
 from tests.media import H264, HEVC, VP9
@@ -75,7 +75,7 @@ def test_damage_in_one_segment_ends_the_video_there(tmp_path, pictures, tasks):
 
 
 def test_a_seek_that_lands_late_is_noticed(tmp_path, pictures, tasks, monkeypatch):
-    monkeypatch.setattr("faceshard.workers.segments._SEEK_EARLY_SECONDS", -4)
+    monkeypatch.setattr("faceshard.workers.tasks.segments._SEEK_EARLY_SECONDS", -4)
     build(media.write_video(tmp_path / "a.mp4", pictures, fps=FPS), tmp_path / "out", *SPLIT)
     assert Segment in tasks
     assert Join not in tasks

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faceshard.pipeline.marks.digest import row_hashes
-from faceshard.pipeline.marks.identities import identities
+from faceshard.pipeline.annotate.digest import row_hashes
+from faceshard.pipeline.annotate.identities import identities
 from faceshard.schemas.sections.join import SplitRecipe
-from faceshard.workers.labels.splits import SPLITS, final_codes
+from faceshard.workers.annotate.splits import SPLITS, final_codes
 from tests import media
 from tests.helpers import cli, rows
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import faceshard
-from faceshard.workers.store.locate import open_store
+from faceshard.workers.storage.locate import open_store
 from tests import media
 from tests.helpers import build, cli, globbed, report, rows, statuses
 from tests.pipeline.test_history import dying_at

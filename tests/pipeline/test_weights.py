@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from faceshard.pipeline.weights import Weights, WeightsUnavailableError
-from faceshard.pipeline.weights import fetch as hub
-from faceshard.pipeline.weights.catalogue import MODELS
+from faceshard.pipeline.models import Weights, WeightsUnavailableError
+from faceshard.pipeline.models import fetch as hub
+from faceshard.pipeline.models.catalogue import MODELS
 from faceshard.schemas.sections.detector import DetectorRecipe
-from faceshard.workers.files import cache_folder
+from faceshard.workers.storage.cache import cache_folder
 from tests import assets
 from tests.helpers import cli
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.fingerprint import made_with
+from faceshard.pipeline.plan.fingerprint import made_with
 from faceshard.schemas.load import built_in_recipes, load_recipe
 from faceshard.schemas.recipe import Recipe, settings
 from faceshard.schemas.sections.join import SplitRecipe

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.schemas.sections.faces import ARCFACE_112, FaceRecipe
-from faceshard.workers.align import crop_faces
 from faceshard.workers.decode.picture import Frame, Orientation, Picture, StoredArray
-from faceshard.workers.similarity import Similarity, as_complex
+from faceshard.workers.faces.align import crop_faces
+from faceshard.workers.faces.similarity import Similarity, as_complex
 from faceshard.workers.track.find import Sighting
 from tests import assets, media
 

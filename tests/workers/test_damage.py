@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.video import Video
-from faceshard.workers.limits import BadSource
 from tests import media
 from tests.media import AV1, H264, HEVC, MPEG2, MPEG4, VP8, VP9, write_video
 

@@ -18,7 +18,7 @@ import pytest
 from faceshard.errors import UsageError
 from faceshard.workers.decode import decord as module
 from faceshard.workers.decode.decord import DecordVideo
-from faceshard.workers.limits import BadSource
+from faceshard.workers.decode.limits import BadSource
 from tests import media
 
 # PyAV decodes before and after, which shows that the two FFmpegs can share a process.

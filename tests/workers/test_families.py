@@ -17,9 +17,9 @@ from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE
 from faceshard.workers.detect.load import load_detector
 from faceshard.workers.detect.model import DetectorModel
-from faceshard.workers.detect.runtime import CPU, CUDA
 from faceshard.workers.detect.scrfd import SCRFD
 from faceshard.workers.detect.search import _tiling
+from faceshard.workers.inference.runtime import CPU, CUDA
 from faceshard.workers.track.find import find_faces
 from tests import assets, families
 from tests.media import scene

@@ -8,15 +8,15 @@ import onnxruntime as ort
 import pytest
 
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers import limits
+from faceshard.workers.decode import limits
 from faceshard.workers.decode.photo import Photo
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.faces import LANDMARKS, SCORE, overlap, side
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.runtime import CPU, CUDA
 from faceshard.workers.extract import cropped_frames
-from faceshard.workers.meter import Meter
+from faceshard.workers.inference.runtime import CPU, CUDA
+from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.link import link_tracks, number_faces
 from tests import assets
 from tests.media import scene

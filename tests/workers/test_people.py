@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faceshard.workers.labels.faces import Placed, pair_faces
-from faceshard.workers.labels.pairs import WHOLE, by_frame
+from faceshard.workers.annotate.faces import Placed, pair_faces
+from faceshard.workers.annotate.pairs import WHOLE, by_frame
 
 LEFT, MIDDLE, RIGHT = 100, 320, 540
 RED, BLUE, GREEN = (

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.photo import read_photo
-from faceshard.workers.limits import BadSource
 from tests import media
 
 UPRIGHT = Image.fromarray(media.numbered(5)[..., ::-1])

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.schemas.sections.faces import ARCFACE_112, FaceRecipe
-from faceshard.workers.align import Aligner
 from faceshard.workers.decode.picture import Picture
+from faceshard.workers.faces.align import Aligner
 
 TEMPLATE = np.array(ARCFACE_112)
 WHITE = np.full((200, 300, 3), 255, np.uint8)

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceshard.workers.ahead import read_ahead
+from faceshard.workers.decode.ahead import read_ahead
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
-from faceshard.workers.detect import runtime
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.runtime import CPU, CUDA, DeviceError, Network
+from faceshard.workers.inference import runtime
+from faceshard.workers.inference.runtime import CPU, CUDA, DeviceError, Network
 from tests.media import scene, write_video
 
 AS_A_GPU = replace(CUDA, name=CPU.name, options={}, memory_bytes=2**30)

@@ -8,9 +8,10 @@ import pytest
 
 from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.picture import Frame, Picture
-from faceshard.workers.detect import graph, runtime
+from faceshard.workers.detect import graph
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.runtime import CPU, Network
+from faceshard.workers.inference import runtime
+from faceshard.workers.inference.runtime import CPU, Network
 from faceshard.workers.track.find import find_faces
 from tests.media import scene
 

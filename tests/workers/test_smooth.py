@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from faceshard.schemas.sections.faces import ARCFACE_112
-from faceshard.workers.align import TrackedFrame
 from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.faces.align import TrackedFrame
 from faceshard.workers.track.smooth import smooth_tracks
 from tests import media
 

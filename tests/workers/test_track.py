@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.schemas.sections.faces import TrackRecipe
-from faceshard.workers.align import Crop, CroppedFrame
 from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.faces.align import Crop, CroppedFrame
 from faceshard.workers.track.cuts import mark_cuts
 from faceshard.workers.track.link import link_tracks
 

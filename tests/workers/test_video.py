@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 import pytest
 
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.video import Video
-from faceshard.workers.limits import BadSource
 from tests import media
 from tests.media import AV1, FPS, H264, HEVC, MPEG2, MPEG4, VP8, VP9, numbered, write_video
 

@@ -13,7 +13,7 @@ from faceshard.workers.clips.cut import cut_windows
 from faceshard.workers.clips.picks import RandomClip, place_clip
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.timeline import Timeline
-from faceshard.workers.meter import Meter
+from faceshard.workers.tasks.meter import Meter
 
 PICTURE = Picture.of(np.zeros((16, 16, 3), np.uint8))
 milliseconds = st.lists(st.sampled_from([17, 33, 34, 40, 100, 900]), max_size=40)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.align import Aligner, TrackedFrame
 from faceshard.workers.clips.windows import Clip, Run
 from faceshard.workers.decode.picture import Frame
-from faceshard.workers.meter import Meter
+from faceshard.workers.faces.align import Aligner, TrackedFrame
+from faceshard.workers.tasks.meter import Meter
 
 Write = Callable[[Clip, int | None], None]
 """Takes a clip and its track."""

@@ -13,8 +13,8 @@ from faceshard.schemas.sections.clips import ClipRecipe
 from faceshard.workers.clips.windows import SLACK_SECONDS, Clip, Run
 from faceshard.workers.decode.picture import Frame, Pixels
 from faceshard.workers.decode.timeline import Timeline
-from faceshard.workers.dedup.embedder import Embedder
-from faceshard.workers.meter import Meter
+from faceshard.workers.inference.embedder import Embedder
+from faceshard.workers.tasks.meter import Meter
 
 
 class Pick(ABC):

@@ -2,10 +2,10 @@
 
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.clips.windows import SLACK_SECONDS, Clip
-from faceshard.workers.media import Reading
-from faceshard.workers.meter import Meter
-from faceshard.workers.store.shards import PartWriter
-from faceshard.workers.store.status import SourceStatus
+from faceshard.workers.decode.media import Reading
+from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.tasks.meter import Meter
 
 
 class ClipWriter:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import cv2
 
 from faceshard.schemas.recipe import Recipe
-from faceshard.workers.align import encode
 from faceshard.workers.decode.picture import Frame, Pixels
+from faceshard.workers.faces.align import encode
 from faceshard.workers.flow.farneback import FlowStream
-from faceshard.workers.meter import Meter
+from faceshard.workers.tasks.meter import Meter
 
 # Matroska rounds timestamps to milliseconds. With a prime, no timestamp falls on the very edge.
 SLACK_SECONDS = 1 / 701

@@ -21,8 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.workers.decode.audio_clock import Recording, Recordings
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream, frame_rate, may_jump
-from faceshard.workers.limits import BadSource
 
 RATE = 16_000
 PIECE_SECONDS = 60

@@ -24,9 +24,9 @@ import cv2
 import numpy as np
 
 from faceshard.errors import UsageError
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
-from faceshard.workers.limits import BadSource
 
 _SCRIPT = Path(__file__).with_name("decord_process.py")
 # The time of day, the line of decord's source and its assertion, and our name for the file.

@@ -10,8 +10,8 @@ import numpy as np
 import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from faceshard.workers.decode.limits import MAX_PHOTO_PIXELS, BadSource, check_pixels
 from faceshard.workers.decode.picture import Frame, Picture, Pixels
-from faceshard.workers.limits import MAX_PHOTO_PIXELS, BadSource, check_pixels
 
 pi_heif.register_heif_opener(decode_threads=1)
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` does this, with a message that names the limit

@@ -11,10 +11,10 @@ from av.container import InputContainer
 from faceshard.workers.decode.colour import PictureMaker
 from faceshard.workers.decode.damage import IntactFrames
 from faceshard.workers.decode.deinterlace import deinterlace
+from faceshard.workers.decode.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
 from faceshard.workers.decode.log import Capture, Log, errors
 from faceshard.workers.decode.packets import Packets
 from faceshard.workers.decode.picture import Frame, Picture
-from faceshard.workers.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
 
 # Formats that hold their own pictures. Playlists (hls, dash, concat and others) are left out,
 # because FFmpeg would open whatever file or address they name.

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from faceshard.workers.detect import contract
-from faceshard.workers.detect.runtime import DIMENSIONS, INPUT
+from faceshard.workers.inference.runtime import DIMENSIONS, INPUT
 
 
 def take_bytes(model: onnx.ModelProto, mean: Sequence[float], *, rgb: bool = False, scale: float = 1) -> None:

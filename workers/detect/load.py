@@ -11,9 +11,9 @@ from faceshard.workers.detect import contract, graph, windows
 from faceshard.workers.detect.detector import Detector, WrongModelError
 from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
-from faceshard.workers.detect.runtime import CPU, DeviceError, Network, Provider
 from faceshard.workers.detect.scrfd import SCRFD
 from faceshard.workers.detect.ssh import SSH
+from faceshard.workers.inference.runtime import CPU, DeviceError, Network, Provider
 
 _FAMILIES: dict[str, type[RetinaFace | SCRFD | SSH]] = {"retinaface": RetinaFace, "scrfd": SCRFD, "ssh": SSH}
 

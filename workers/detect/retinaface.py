@@ -19,7 +19,7 @@ from faceshard.workers.detect.detector import (
     check_probabilities,
 )
 from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
-from faceshard.workers.detect.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Provider
 
 _MEAN = (123, 117, 104)
 _Levels = tuple[tuple[int, tuple[int, int]], ...]

@@ -10,7 +10,7 @@ from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import contract, graph
 from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError
 from faceshard.workers.detect.faces import Faces, assemble
-from faceshard.workers.detect.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Provider
 
 _MEAN, _SCALE = (127.5, 127.5, 127.5), 1 / 128
 _WIDTHS = (1, 4, 10)  # scores, boxes and landmarks; each kind has an output for every stride

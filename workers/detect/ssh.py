@@ -16,7 +16,7 @@ from faceshard.workers.detect.detector import (
     check_probabilities,
 )
 from faceshard.workers.detect.faces import Faces, assemble
-from faceshard.workers.detect.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Provider
 
 _VGG_MEAN = (123.68, 116.779, 103.939)
 _LEVELS = ((32, (512, 256)), (16, (128, 64)), (8, (32, 16)))  # stride, anchor sides in channel order

@@ -13,7 +13,7 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
-from faceshard.workers.files import cache_folder, save
+from faceshard.workers.storage.cache import cache_folder, save
 
 _HERE = Path(__file__).parent
 _SIGNATURES = {"expand": "ppppiiii", "refine": "pppppppfiiiiiiii", "pack": "ppppiii"}

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.limits import check_face_count
 from faceshard.workers.decode.picture import Frame
 from faceshard.workers.detect.borrow import borrow_landmarks
 from faceshard.workers.detect.detector import RETINAFACE_SCORES, Detector
 from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Faces
 from faceshard.workers.detect.search import search
-from faceshard.workers.limits import check_face_count
 from faceshard.workers.track.cuts import mark_cuts, spares_faces
 from faceshard.workers.track.stretch import Stretch
 

@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from faceshard.schemas.sections.faces import TrackRecipe
-from faceshard.workers.align import CroppedFrame, TrackedFrame
 from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
+from faceshard.workers.faces.align import CroppedFrame, TrackedFrame
 from faceshard.workers.track.find import Sighting
 
 _LINK_IOU = 0.25

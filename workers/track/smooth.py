@@ -15,10 +15,10 @@ import cv2
 import numpy as np
 
 from faceshard.schemas.sections.faces import ARCFACE_112
-from faceshard.workers.align import Landmarks, TrackedFrame
 from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.detect.faces import LANDMARKS, Face
-from faceshard.workers.similarity import Similarity, as_complex
+from faceshard.workers.faces.align import Landmarks, TrackedFrame
+from faceshard.workers.faces.similarity import Similarity, as_complex
 
 _MOST_NEIGHBOURS = 16  # on each side; the later ones wait with their pixels
 _SIDE = 64  # of the aligned patch in which motion is measured

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.workers.decode.limits import check_face_count
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.detect.detector import Detector
 from faceshard.workers.detect.faces import (
@@ -25,7 +26,6 @@ from faceshard.workers.detect.faces import (
 )
 from faceshard.workers.detect.search import search
 from faceshard.workers.detect.windows import SURE, Guess, look
-from faceshard.workers.limits import check_face_count
 from faceshard.workers.track.cuts import changed_pixels, thumbnail_box
 
 _WORTH_A_LOOK = 0.3

@@ -9,11 +9,11 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import missing, split_of_file, split_of_folder, walk
 from faceshard.pipeline.labels.places import refuse_loose_pictures
-from faceshard.pipeline.labels.sheet import word
 from faceshard.pipeline.labels.sources import only, parts_of, stem_of
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, HELD_OUT
-from faceshard.pipeline.listing import kind_of
+from faceshard.pipeline.sources.listing import kind_of
+from faceshard.pipeline.tabular.sheet import word
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_EXPRESSIONS
 
 _NAMES = ABAW_EXPRESSIONS[:7]

@@ -8,9 +8,9 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find, missing, split_of_folder
 from faceshard.pipeline.labels.merge import Part
 from faceshard.pipeline.labels.places import add_track
-from faceshard.pipeline.labels.sheet import NUMBER, word
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import affect, laid_out, with_split
+from faceshard.pipeline.tabular.sheet import NUMBER, word
+from faceshard.pipeline.tabular.text import read_sheet
 
 _EXAMPLE = "train/valence/105.txt"
 

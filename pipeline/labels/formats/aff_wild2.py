@@ -10,8 +10,6 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find, split_of_folder
 from faceshard.pipeline.labels.merge import Part
 from faceshard.pipeline.labels.places import add_track
-from faceshard.pipeline.labels.sheet import NUMBER, Sheet, word
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
     UNIT_NAMES,
@@ -22,6 +20,8 @@ from faceshard.pipeline.labels.values import (
     unit_of,
     with_split,
 )
+from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, word
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 _EXAMPLE = "VA_Estimation_Challenge/Train_Set/video1.txt"

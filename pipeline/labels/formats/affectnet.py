@@ -11,8 +11,8 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import missing, split_of_file, walk
 from faceshard.pipeline.labels.formats import affectnet_npy
 from faceshard.pipeline.labels.places import refuse_sequences
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import affect, five_points, laid_out, with_split
+from faceshard.pipeline.tabular.text import read_sheet
 
 _NAMES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
 _BOX = ("face_x", "face_y", "face_width", "face_height")

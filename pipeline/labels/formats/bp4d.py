@@ -9,9 +9,9 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find
 from faceshard.pipeline.labels.merge import Part
 from faceshard.pipeline.labels.places import frame_keys, moving, refuse_loose_pictures
-from faceshard.pipeline.labels.sheet import NUMBER, Sheet, word
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import UNIT_NAMES, frame_numbers, laid_out, occurrence, unit_of
+from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, word
+from faceshard.pipeline.tabular.text import read_sheet
 
 _FILE = r"([FM]\d{3})_(T\d+)(?:_(AU\d\d?)\w*|_int\w*)?\.csv"
 _USUAL = {f"au{unit}" for unit in (1, 2, 4, 6, 7, 10, 12, 14, 15, 17, 23, 24)}

@@ -8,8 +8,8 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find
 from faceshard.pipeline.labels.places import PICTURE, add_track, listed_tracks
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import with_split
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_COMPOUND
 
 

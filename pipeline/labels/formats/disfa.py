@@ -9,11 +9,11 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find
 from faceshard.pipeline.labels.merge import Part
 from faceshard.pipeline.labels.places import frame_keys, frames_in, refuse_loose_pictures
-from faceshard.pipeline.labels.sheet import NUMBER
 from faceshard.pipeline.labels.sources import only, parts_of, stem_of
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import active, frame_numbers, laid_out
-from faceshard.workers.source import Source
+from faceshard.pipeline.tabular.sheet import NUMBER
+from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.workers.decode.source import Source
 
 _FILE = r"(SN\d+)_au0?([1-9]\d?)\.(txt|csv)"
 _COLUMNS = ("frame", "intensity")

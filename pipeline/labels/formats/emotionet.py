@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find
 from faceshard.pipeline.labels.places import refuse_sequences
-from faceshard.pipeline.labels.sheet import Sheet, matches
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, Values, occurrence, unit_of
+from faceshard.pipeline.tabular.sheet import Sheet, matches
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import EXPRESSIONS
 
 _KNOWN = dict.fromkeys(("url", "url_orig", *EXPRESSION_NAMES, *UNIT_NAMES)).keys()

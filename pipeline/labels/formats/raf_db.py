@@ -10,10 +10,10 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import find, small_file
 from faceshard.pipeline.labels.places import refuse_sequences
-from faceshard.pipeline.labels.sheet import Sheet, matches, word
 from faceshard.pipeline.labels.sources import only, parts_of
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import HELD_OUT, laid_out
+from faceshard.pipeline.tabular.sheet import Sheet, matches, word
+from faceshard.pipeline.tabular.text import read_sheet
 
 _NAMES = {
     "basic": "surprise fear disgust happiness sadness anger neutral",

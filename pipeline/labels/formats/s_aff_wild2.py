@@ -8,9 +8,9 @@ from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import SPLITS, find, split_of_file
 from faceshard.pipeline.labels.formats.aff_wild2 import TASK_FOLDER
 from faceshard.pipeline.labels.places import PICTURE, add_track, listed_tracks
-from faceshard.pipeline.labels.sheet import Sheet, word
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import Values, affect, laid_out, occurrence, with_split
+from faceshard.pipeline.tabular.sheet import Sheet, word
+from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 _UNITS = tuple(f"au{unit}" for unit in ABAW_ACTION_UNITS)

@@ -12,11 +12,11 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.formats.table_columns import KNOWN, Columns
 from faceshard.pipeline.labels.places import refuse_loose_pictures
-from faceshard.pipeline.labels.sheet import Sheet, word
 from faceshard.pipeline.labels.sources import only
-from faceshard.pipeline.labels.text import read_sheet
 from faceshard.pipeline.labels.values import Floats, Values
-from faceshard.workers.source import Source
+from faceshard.pipeline.tabular.sheet import Sheet, word
+from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.workers.decode.source import Source
 
 _RUN_FROM_ONE = 5
 _FOOTERS = ("", "total", "grand_total", "sum", "mean", "average")

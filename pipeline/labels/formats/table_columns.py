@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Labels
 from faceshard.pipeline.labels.files import SPLITS
-from faceshard.pipeline.labels.sheet import NUMBER, Sheet, matches, word
 from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
     HELD_OUT,
@@ -24,6 +23,7 @@ from faceshard.pipeline.labels.values import (
     tasks_of,
     unit_of,
 )
+from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches, word
 from faceshard.schemas.labels import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 

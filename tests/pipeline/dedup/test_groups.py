@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceshard.pipeline.dedup import search, turns
-from faceshard.pipeline.dedup.groups import Earlier, find_duplicates
-from faceshard.pipeline.dedup.references import References, reference_features
+from faceshard.pipeline.annotate.duplicates import search, turns
+from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
+from faceshard.pipeline.annotate.duplicates.references import References, reference_features
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.schemas.tables import FEATURES
-from faceshard.workers.store.locate import open_store
-from faceshard.workers.store.shards import PartWriter
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.storage.locate import open_store
 
 WITHIN_10_DEGREES = DedupRecipe(threshold=np.cos(np.radians(10.5)))
 

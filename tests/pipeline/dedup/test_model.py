@@ -12,12 +12,12 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from faceshard.pipeline.dedup import model
-from faceshard.pipeline.weights import WeightsUnavailableError
+from faceshard.pipeline.models import WeightsUnavailableError
+from faceshard.pipeline.models import embedder as model
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.workers.decode.picture import Picture
-from faceshard.workers.dedup.embedder import Embedder
-from faceshard.workers.detect.runtime import CPU, Provider
+from faceshard.workers.inference.embedder import Embedder
+from faceshard.workers.inference.runtime import CPU, Provider
 from tests.assets import MEDIA, MODELS
 from tests.helpers import ROOT
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.dedup import references
-from faceshard.pipeline.dedup.references import reference_digest, reference_features
+from faceshard.pipeline.annotate.duplicates import references
+from faceshard.pipeline.annotate.duplicates.references import reference_digest, reference_features
 from faceshard.schemas.sections.dedup import DedupRecipe
-from faceshard.workers.store.locate import open_store
+from faceshard.workers.storage.locate import open_store
 
 
 class Sets:

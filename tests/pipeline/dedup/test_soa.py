@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import faceshard
-from faceshard.pipeline.demo import read_portrait
+from faceshard.pipeline.demo.videos import read_portrait
 from faceshard.schemas.load import load_recipe
-from faceshard.workers.dedup.embedder import Embedder
+from faceshard.workers.inference.embedder import Embedder
 from tests import media
 from tests.assets import MEDIA, MODELS
 from tests.helpers import ROOT, cli, code_blocks, rows
@@ -84,9 +84,10 @@ def test_nights(videos, tmp_path, monkeypatch):
 )
 def test_damage_does_not_swap_the_kept_video(tmp_path, monkeypatch, lost):
     all_alike = np.eye(1, 2048, dtype=np.float32)[0]
-    monkeypatch.setattr("faceshard.pipeline.dedup.resnet.resnet50", lambda _: b"unused")
+    monkeypatch.setattr("faceshard.pipeline.models.resnet.resnet50", lambda _: b"unused")
     monkeypatch.setattr(
-        "faceshard.workers.dedup.embedder.Network", lambda *_: SimpleNamespace(run=lambda _: [[all_alike]])
+        "faceshard.workers.inference.embedder.Network",
+        lambda *_: SimpleNamespace(run=lambda _: [[all_alike]]),
     )
     monkeypatch.chdir(tmp_path)
     command, videos = blocks("duplicates.md", "sh")[0], tmp_path / "videos"

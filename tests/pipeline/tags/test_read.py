@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.tags.read import read_tags
-from faceshard.pipeline.tags.suggest import suggestions
+from faceshard.pipeline.labels.tags.read import read_tags
+from faceshard.pipeline.labels.tags.suggest import suggestions
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
-from faceshard.workers.source import Source
+from faceshard.workers.decode.source import Source
 
 SOURCES = {name: Source(name, f"/videos/{name}", "video", 1, "") for name in ("a.mp4", "b.mp4", "sub/c.mkv")}
 EXPECTED = {

@@ -1,0 +1,106 @@
+"""The description of one version of a dataset: `__store/versions/N.json`."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from faceshard.errors import DatasetError
+from faceshard.store.layout import TABLES
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One immutable Parquet file."""
+
+    table: str
+    key: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """The shards that hold every row of some sources. No source is in two parts of a version.
+
+    Attributes:
+        made_with: for each stage of the job, a digest of the settings that its columns came from.
+    """
+
+    id: str
+    made_with: dict[str, str]
+    shards: tuple[Shard, ...]
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Part":
+        return cls(fields["id"], fields["made_with"], tuple(Shard(**shard) for shard in fields["shards"]))
+
+    def of(self, table: str) -> list[Shard]:
+        return [shard for shard in self.shards if shard.table == table]
+
+    @property
+    def bytes(self) -> int:
+        return sum(shard.bytes for shard in self.shards)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Attributes:
+    created: the time of the commit, in ISO 8601.
+    built_by: faceshard's version, that of its algorithm, and the weights' SHA-256.
+    roots: digests of the source folders that held sources.
+    counts: sources by status.
+    changes: what differs from the version before, as counts of sources.
+    reasons: the settings that differ from the version before.
+    vocabularies: the names and counts of labels and tags.
+    label_notes: what reading the label files brought up.
+    """
+
+    version: int
+    created: str
+    recipe: dict[str, Any]
+    built_by: dict[str, str]
+    roots: list[str]
+    counts: dict[str, int]
+    changes: dict[str, int]
+    reasons: list[str]
+    parts: tuple[Part, ...]
+    vocabularies: dict[str, Any] = field(default_factory=dict)
+    label_notes: list[str] = field(default_factory=list)
+    format: int = FORMAT_VERSION
+
+    def shards(self, table: str) -> list[Shard]:
+        return [shard for part in self.parts for shard in part.of(table)]
+
+    @property
+    def tables(self) -> list[str]:
+        """Those that readers see."""
+        return [table for table in TABLES if self.shards(table)]
+
+    def rows(self, table: str) -> int:
+        return sum(shard.rows for shard in self.shards(table))
+
+    def to_json(self) -> bytes:
+        return json.dumps({"format": self.format, **asdict(self)}, indent=1).encode()
+
+    @classmethod
+    def from_json(cls, data: bytes, name: str) -> "Manifest":
+        try:
+            fields = json.loads(data)
+            if fields["format"] > FORMAT_VERSION:
+                raise NewerFormatError(
+                    f"{name} has format {fields['format']}, and this faceshard reads up to "
+                    f"{FORMAT_VERSION}. Upgrade faceshard."
+                )
+            fields["parts"] = tuple(Part.from_dict(part) for part in fields["parts"])
+            return cls(**{key: fields[key] for key in cls.__dataclass_fields__.keys() & fields.keys()})
+        except (ValueError, KeyError, TypeError) as error:
+            raise DatasetError(
+                f"{name} is damaged ({error!r}). Build again to repair the dataset."
+            ) from error
+
+
+class NewerFormatError(DatasetError):
+    """A later faceshard wrote this version."""

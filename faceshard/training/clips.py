@@ -1,0 +1,229 @@
+"""Windows of clips, sampled as the Scenes-Objects-Actions paper does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import DTypeLike
+
+from faceshard.errors import UsageError
+from faceshard.flow import decode_flow
+from faceshard.training.base import (
+    Batch,
+    Extras,
+    Place,
+    Samples,
+    Seed,
+    check_choice,
+    check_counts,
+    columns_in,
+)
+from faceshard.training.labels import SPLIT_COLUMNS, multi_hot, tag_vocabularies, within
+from faceshard.training.pictures import decoder_for, normalise, size_of
+from faceshard.training.shards import UNREADABLE, read_columns, schema_of
+from faceshard.training.spill import Indices, Records, Spill
+
+_Input = Literal["rgb", "flow"]
+_Area = tuple[slice, slice]
+
+
+class Clips(Samples):
+    """One sample for each clip. Only the frames of its windows are decoded.
+
+    Args:
+        datasets, split, where, expressions, action_units, columns: as for `Faces`.
+        inputs: `rgb`, `flow`, or both.
+        length: consecutive frames in a window. A shorter clip is padded, which `valid` marks.
+        windows: for testing, this many evenly spaced windows from the middle of the picture, along a new
+            first axis. Without it, one window at a random time and place.
+        crop: the side of the square that is cut out, or None for the whole picture.
+        flip: mirror half of the random windows.
+        tags: for each task, the tags behind its columns. By default all, sorted.
+    """
+
+    buffer, run = 1, 1  # each is a row group, so a stream can take them in any order
+
+    def __init__(
+        self,
+        datasets: Place | Sequence[Place],
+        split: str | Sequence[str] | None = None,
+        *,
+        inputs: _Input | Sequence[_Input] = "rgb",
+        length: int = 32,
+        windows: int | None = None,
+        crop: int | None = 112,
+        flip: bool = False,
+        where: pc.Expression | None = None,
+        tags: Mapping[str, Iterable[str]] | None = None,
+        expressions: Iterable[str] | None = None,
+        action_units: Iterable[int] | None = None,
+        columns: Sequence[str] = (),
+    ) -> None:
+        super().__init__(datasets, split, expressions, action_units)
+        self._inputs: list[str] = [inputs] if isinstance(inputs, str) else list(inputs)
+        for name in self._inputs or [""]:
+            check_choice("inputs", name, ("rgb", "flow"))
+        check_counts(length=length, windows=windows, crop=crop)
+        if flip and windows:
+            raise UsageError("`flip` is for random windows. Leave it out with `windows`.")
+        self._length, self._windows, self._crop, self._flip = length, windows, crop, flip
+        self.tags = tag_vocabularies(self.datasets, tags)
+        schemas = [schema_of(dataset, "clips") for dataset in self.datasets]
+        self._labels = [
+            [name for name in (*self._affect.columns, *SPLIT_COLUMNS) if name in each.names]
+            for each in schemas
+        ]
+        self._labelled = any("expression" in each.names for each in schemas)
+        self._extras = Extras(["source", *columns], schemas, self._texts)
+        own = [(name, np.int32) for name in ("dataset", "shard", "group", "track")]
+        # Eight tags to a byte, behind whether the task was labelled.
+        bits = [(task, np.uint8, (len(names) // 8 + 1,)) for task, names in self.tags.items()]
+        self._rows = Spill([*own, *bits, ("extras", self._extras.dtype)])
+        schema = pa.unify_schemas(schemas)
+        named = {"source", "track", *SPLIT_COLUMNS, *self.tags, *columns, *columns_in(where, schema)}
+        for number, dataset in enumerate(self.datasets):
+            if "flow" in self._inputs and not dataset.manifest.recipe["flow"]["enabled"]:
+                raise UsageError(f"{dataset.location} was built without flow.")
+            self._index(number, pa.schema(field for field in schema if field.name in named), where)
+        if not len(self):
+            raise UsageError("No clip is left after `where`.")
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def fetch(self, indices: Indices) -> dict[int, pa.Table]:
+        indices = np.unique(indices)
+        clips = self._shards.each(self._read, self._rows[indices][["dataset", "shard", "group"]].tolist())
+        return dict(zip(indices.tolist(), clips, strict=True))
+
+    def decode(self, indices: Indices, fetched: dict[int, pa.Table], seed: Seed) -> Batch:
+        random = np.random.default_rng(seed or np.random.randint(2**31, size=2))
+        rows, batch = self._rows[indices], Batch()
+        for place, index in enumerate(indices.tolist()):
+            try:
+                self._decode(fetched[index], random, batch, place, len(indices))
+            except UNREADABLE as error:
+                raise self._shards.blame(int(rows["shard"][place]), error) from error
+        if not self._windows:
+            batch = {name: values[:, 0] for name, values in batch.items()}
+        for task in self.tags:
+            bits = self._tag_bits(rows, task)
+            batch[task], batch[f"{task}_mask"] = bits[:, 1:].astype(np.float32), bits[:, 0].copy()
+        place_of = {"track": rows["track"].copy(), "dataset": rows["dataset"].copy(), "index": indices}
+        return batch | self._extras.unpack(rows["extras"]) | place_of
+
+    def classes(self, name: str, indices: Indices) -> Records:
+        check_choice("balance", name, (*self.tags, "dataset"))
+        rows = self._rows[indices]
+        if name == "dataset":
+            return rows["dataset"][:, None] == np.arange(len(self.datasets))
+        return self._tag_bits(rows, name)[:, 1:]
+
+    def _tag_bits(self, rows: Records, task: str) -> Records:
+        return np.unpackbits(rows[task], axis=1, count=len(self.tags[task]) + 1).astype(bool)
+
+    def _index(self, number: int, schema: pa.Schema, where: pc.Expression | None) -> None:
+        dataset, in_split = self.datasets[number], 0
+        for shard in dataset.shards("clips"):
+            table, _ = read_columns(dataset, shard, schema)
+            table = within(table.append_column("group", pa.array(np.arange(len(table)))), self._splits)
+            in_split += len(table)
+            table = table if where is None else table.filter(where)
+            rows = np.zeros(len(table), self._rows.dtype)
+            rows["dataset"], rows["shard"] = number, self._shards.add(dataset, shard)
+            rows["group"], rows["track"] = table["group"].to_numpy(), table["track"].fill_null(-1).to_numpy()
+            rows["extras"] = self._extras.pack(table)
+            for task in self.tags.keys() & table.column_names:
+                bits = [table[task].is_valid().to_numpy(), multi_hot(table[task], self.tags[task])]
+                rows[task] = np.packbits(np.column_stack(bits), axis=1)
+            self._rows.append(rows)
+        self._check_found(dataset, in_split, "clips")
+
+    def _read(self, row: tuple[int, int, int]) -> pa.Table:
+        dataset, shard, group = row
+        try:
+            columns = ["frames", "times", *self._inputs, *self._labels[dataset]]
+            clip = self._shards.read_group(shard, group, columns)
+            if len(clip) != 1:
+                raise ValueError(f"a row group holds {len(clip)} clips")
+            if "rgb" in columns or clip["flow"][0].values:
+                return clip
+            return self._shards.read_group(shard, group, [*columns, "rgb"])  # nothing else tells its size
+        except UNREADABLE as error:
+            raise self._shards.blame(shard, error) from error
+
+    def _decode(
+        self, clip: pa.Table, random: np.random.Generator, batch: Batch, place: int, count: int
+    ) -> None:
+        """Writes a clip's windows into their place in the batch."""
+
+        def out(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Records:
+            if name not in batch:
+                batch[name] = np.zeros((count, *shape), dtype)
+            if batch[name].shape[1:] != shape:
+                raise UsageError("The clips differ in size. Give a `crop` that fits all of them.")
+            return batch[name][place]
+
+        frames, times = (clip[name][0].values.to_numpy() for name in ("frames", "times"))
+        items = {name: clip[name][0].values or [] for name in self._inputs}
+        last_start = max(len(frames) - self._length - ("flow" in items), 0)  # the last frame has no flow
+        steps = self._starts(last_start, random)[:, None] + np.arange(self._length)
+        valid, held = steps < len(frames), np.minimum(steps, len(frames) - 1)
+        width, height = _size(clip)
+        area = self._area(width, height, random)
+        flipped = self._flip and bool(random.integers(2))
+        shape = (self._length, *np.empty((height, width))[area].shape)
+        mirror = slice(None, None, -1 if flipped else 1)
+        if "rgb" in items:
+            decoder, rgb = decoder_for(width, height), out("rgb", (len(steps), 3, *shape), np.float32)
+            for step in np.unique(held):
+                pixels = decoder.decode(items["rgb"][step].as_py())[:, *area][..., mirror]
+                for window, at in np.argwhere(held == step):
+                    normalise(pixels, rgb[window, :, at])
+        small = {"valid": valid, "frame": np.where(valid, frames[held], -1), "time": times[held]}
+        if "flow" in items:
+            flow = out("flow", (len(steps), 2, *shape), np.float32)
+            small["flow_valid"] = steps < len(items["flow"])
+            for step in np.unique(steps[small["flow_valid"]]):
+                field = decode_flow(items["flow"][step].as_py())[area][:, mirror].transpose(2, 0, 1)
+                for window, at in np.argwhere(steps == step):
+                    flow[window, :, at] = field
+            if flipped:
+                flow[:, 0] *= -1
+        if self._labelled:
+            labels = self._frame_labels(clip, len(frames))[held]
+            labels[~valid] = self._affect.unknown(1)
+            small |= self._affect.unpack(labels)
+        for name, values in small.items():
+            out(name, values.shape, values.dtype)[...] = values
+
+    def _starts(self, last: int, random: np.random.Generator) -> Indices:
+        if not self._windows:
+            return random.integers(last + 1, size=1)
+        starts = np.linspace(0, last, self._windows) if self._windows > 1 else np.array([last / 2])
+        return np.rint(starts).astype(np.int64)
+
+    def _area(self, width: int, height: int, random: np.random.Generator) -> _Area:
+        if self._crop is None:
+            return slice(None), slice(None)
+        if self._crop > min(width, height):
+            raise UsageError(f"crop={self._crop} does not fit clips of {width}x{height}.")
+        spare = np.array([height, width]) - self._crop
+        top, left = spare // 2 if self._windows else random.integers(spare + 1)
+        return slice(top, top + self._crop), slice(left, left + self._crop)
+
+    def _frame_labels(self, clip: pa.Table, count: int) -> Records:
+        clip = within(clip, self._splits)
+        lists = {name: clip[name][0].values for name in self._affect.columns if name in clip.column_names}
+        known = {name: values for name, values in lists.items() if values is not None}
+        return self._affect.pack(pa.table(known)) if known else self._affect.unknown(count)
+
+
+def _size(clip: pa.Table) -> tuple[int, int]:
+    """Width and height."""
+    if "rgb" in clip.column_names:
+        return size_of(clip["rgb"][0][0].as_py())
+    height, width, _ = decode_flow(clip["flow"][0][0].as_py()).shape
+    return width, height

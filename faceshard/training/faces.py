@@ -1,0 +1,239 @@
+"""Faces one by one, and in sequences."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.errors import UsageError
+from faceshard.training.base import (
+    Batch,
+    Extras,
+    Place,
+    Samples,
+    Seed,
+    check_choice,
+    check_counts,
+    columns_in,
+)
+from faceshard.training.pictures import Floats, decoder_for, normalise, size_of
+from faceshard.training.rows import NO_PICTURE, Selection, rows_of
+from faceshard.training.shards import UNREADABLE, schema_of
+from faceshard.training.slots import PictureStore
+from faceshard.training.spill import SPAN, Indices, Records, Spill, ranges
+
+Missing = Literal["skip", "black", "grey", "previous"]
+_PLACE = {"frame": np.int64, "time": np.float64, "track": np.int32, "face_found": np.bool_}
+
+
+class Faces(Samples):
+    """One sample for each face. In a labelled dataset, for each face that has a label.
+
+    Args:
+        datasets: a path, an `s3://` address, an opened `Dataset`, or a list of them.
+        split: one name or several. A task that belongs to another split is masked.
+        where: only rows for which this is true.
+        quality: a face for which this is not true counts as not found.
+        missing: what stands in a frame without a face. `face_found` marks these.
+        picture: the column.
+        size: resize to this side. By default, the size of the stored pictures.
+        expressions, action_units: the label space. A label outside it is masked.
+        columns: more columns to pass on.
+        unlabelled: in a labelled dataset, also the faces of other people, with everything masked.
+    """
+
+    buffer, run = 16384, 128
+    _by_person = False
+
+    def __init__(
+        self,
+        datasets: Place | Sequence[Place],
+        split: str | Sequence[str] | None = None,
+        *,
+        where: pc.Expression | None = None,
+        quality: pc.Expression | None = None,
+        missing: Missing = "skip",
+        picture: Literal["aligned", "cropped"] = "aligned",
+        size: int | None = None,
+        expressions: Iterable[str] | None = None,
+        action_units: Iterable[int] | None = None,
+        columns: Sequence[str] = (),
+        unlabelled: bool = False,
+    ) -> None:
+        super().__init__(datasets, split, expressions, action_units)
+        check_choice("missing", missing, ("skip", "black", "grey", "previous"))
+        check_choice("picture", picture, ("aligned", "cropped"))
+        check_counts(size=size)
+        schemas = [schema_of(dataset, "faces") for dataset in self.datasets]
+        self._blank = 0.0 if missing == "grey" else -1.0
+        self._store = PictureStore(self._shards, picture)
+        self._extras = Extras(["source", *columns], schemas, self._texts)
+        own = [("slot", np.int64), ("dataset", np.int32), ("key", SPAN), *_PLACE.items()]
+        self._rows = Spill([*own, ("labels", self._affect.dtype), ("extras", self._extras.dtype)])
+        # Each filter may name a column that only some of the datasets have. In the others it is null.
+        schema = pa.unify_schemas(schemas)
+        named = [*self._affect.columns, *columns, *columns_in(where, schema), *columns_in(quality, schema)]
+        wanted = Selection(self._splits, where, quality, missing, unlabelled, named, self._by_person)
+        samples = [self._index(number, schema, wanted) for number in range(len(self.datasets))]
+        if not len(self._rows):
+            raise UsageError("No face is left after `where` and `quality`.")
+        self._size = (size, size) if size else self._stored_size(samples)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def fetch(self, indices: Indices) -> dict[int, bytes]:
+        slots = self._rows[indices]["slot"]
+        return self._store.fetch(slots[slots != NO_PICTURE])
+
+    def decode(self, indices: Indices, fetched: dict[int, bytes], seed: Seed) -> Batch:
+        rows = self._rows[indices]
+        return self._batch(rows, fetched) | {"index": indices}
+
+    def classes(self, name: str, indices: Indices) -> Records:
+        check_choice("balance", name, ("expression", "au", "dataset"))
+        rows = self._rows[indices]
+        if name == "dataset":
+            return rows["dataset"][..., None] == np.arange(len(self.datasets))
+        return self._affect.classes(name, rows["labels"])
+
+    def _index(self, number: int, schema: pa.Schema, wanted: Selection) -> int:
+        """Adds a dataset, a part at a time. Returns the slot of one of its pictures."""
+        dataset, in_split, sample = self.datasets[number], 0, NO_PICTURE
+        for part in dataset.manifest.parts:
+            table, count = rows_of(dataset, part, schema, wanted, self._shards, self._store)
+            in_split += count
+            if len(table):
+                self._add(table, number)
+                sample = max(sample, pc.max(table["slot"]).as_py())
+            pa.default_memory_pool().release_unused()  # or it holds on to several parts' worth
+        self._check_found(dataset, in_split, "faces to train on")
+        return sample
+
+    def _add(self, table: pa.Table, dataset: int) -> None:
+        rows = np.zeros(len(table), self._rows.dtype)
+        for name in ("slot", "frame", "track"):
+            rows[name] = table[name].fill_null(-1).to_numpy()
+        rows["time"], rows["face_found"] = table["time"].to_numpy(), table["face_found"].to_numpy()
+        if "key" in table.column_names:
+            rows["key"] = self._texts.add(table["key"])
+        rows["dataset"], rows["labels"], rows["extras"] = (
+            dataset,
+            self._affect.pack(table),
+            self._extras.pack(table),
+        )
+        self._rows.append(rows)
+
+    def _stored_size(self, slots: list[int]) -> tuple[int, int]:
+        sizes = set()
+        for slot, data in self._store.fetch(
+            np.array([slot for slot in slots if slot != NO_PICTURE], np.int64)
+        ).items():
+            try:
+                sizes.add(size_of(data))
+            except UNREADABLE as error:
+                raise self._shards.blame(self._store.shard_of(slot), error) from error
+        if len(sizes) != 1:
+            raise UsageError(f"The pictures' sizes are {sorted(sizes)}. Choose one with `size`.")
+        return sizes.pop()
+
+    def _batch(self, rows: Records, fetched: dict[int, bytes]) -> Batch:
+        return {
+            "image": self._images(rows["slot"].tolist(), fetched),
+            **self._affect.unpack(rows["labels"]),
+            **self._extras.unpack(rows["extras"]),
+            **{name: rows[name].copy() for name in (*_PLACE, "dataset")},
+            "key": self._texts.read(rows["key"]),
+        }
+
+    def _images(self, slots: list[int], fetched: dict[int, bytes]) -> Floats:
+        decoder, images = decoder_for(*self._size), np.empty((len(slots), 3, *self._size[::-1]), np.float32)
+        for slot, image in zip(slots, images, strict=True):
+            if slot == NO_PICTURE:
+                image.fill(self._blank)
+                continue
+            try:
+                normalise(decoder.decode(fetched[slot]), image)
+            except UNREADABLE as error:
+                raise self._shards.blame(self._store.shard_of(slot), error) from error
+        return images
+
+
+class Sequences(Faces):
+    """Windows that cover every frame of each labelled person, or without labels of each track.
+
+    The last window of each is padded, which `valid` marks. It takes the options of `Faces`, and:
+
+    Args:
+        length: frames in a window.
+        hop: frames from one window's start to the next. By default `length`.
+        max_gap: start anew where more frame numbers than this are left out.
+    """
+
+    _by_person = True
+
+    def __init__(
+        self,
+        datasets: Place | Sequence[Place],
+        split: str | Sequence[str] | None = None,
+        *,
+        length: int = 32,
+        hop: int | None = None,
+        max_gap: int | None = None,
+        missing: Missing = "previous",
+        **options: Any,
+    ) -> None:
+        check_counts(length=length, hop=hop)
+        self._length, self._hop, self._max_gap = length, hop or length, max_gap
+        self._windows = Spill(SPAN)
+        self.buffer, self.run = max(Faces.buffer // length, 1), max(Faces.run // self._hop, 1)
+        super().__init__(datasets, split, missing=missing, **options)
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def fetch(self, indices: Indices) -> dict[int, bytes]:
+        return super().fetch(self._frames(indices)[0].ravel())
+
+    def decode(self, indices: Indices, fetched: dict[int, bytes], seed: Seed) -> Batch:
+        places, valid = self._frames(indices)
+        rows, padding = self._rows[places.ravel()], ~valid.ravel()
+        rows["labels"][padding] = self._affect.unknown(1)
+        for name, value in {"slot": NO_PICTURE, "face_found": False, "frame": -1, "key": (0, 0)}.items():
+            rows[name][padding] = value
+        batch, length = self._batch(rows, fetched), self._length
+        for name, values in batch.items():
+            if name in ("source", "dataset"):
+                batch[name] = values[::length]
+            elif isinstance(values, list):
+                batch[name] = [values[start : start + length] for start in range(0, len(values), length)]
+            else:
+                batch[name] = values.reshape(*valid.shape, *values.shape[1:])
+        return batch | {"valid": valid, "index": indices}
+
+    def classes(self, name: str, indices: Indices) -> Records:
+        places = self._frames(indices)[0]
+        return np.any([Faces.classes(self, name, step) for step in places.T], axis=0)
+
+    def _add(self, table: pa.Table, dataset: int) -> None:
+        breaks = np.diff(table["who"].to_numpy(), prepend=-1) != 0
+        if self._max_gap is not None:
+            breaks[1:] |= np.diff(table["frame"].fill_null(-1).to_numpy()) > self._max_gap + 1
+        firsts = np.flatnonzero(breaks)
+        sizes = np.diff(firsts, append=len(table))
+        counts = 1 + np.minimum(
+            -(-np.maximum(sizes - self._length, 0) // self._hop), (sizes - 1) // self._hop
+        )
+        offsets = ranges(np.zeros_like(counts), counts) * self._hop
+        windows = np.empty(len(offsets), SPAN)
+        windows["start"] = len(self._rows) + np.repeat(firsts, counts) + offsets
+        windows["size"] = np.minimum(np.repeat(sizes, counts) - offsets, self._length)
+        self._windows.append(windows)
+        super()._add(table, dataset)
+
+    def _frames(self, indices: Indices) -> tuple[Indices, Records]:
+        """[windows, length]: each frame's row, the last being repeated as padding, and whether it is not."""
+        windows, steps = self._windows[indices][:, None], np.arange(self._length)
+        return windows["start"] + np.minimum(steps, windows["size"] - 1), steps < windows["size"]

@@ -1,0 +1,137 @@
+"""Label columns as arrays with masks, in one label space for all the datasets that are read together."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.dataset import Dataset
+from faceshard.errors import UsageError
+from faceshard.training.spill import Records
+from faceshard.vocabulary import EXPRESSIONS, TAG_TASKS
+
+NO_CLASS = -1
+_TASK_OF = {
+    "split_va": "valence|arousal",
+    "split_expression": "expression(_id)?",
+    "split_au": r"au\d+(_intensity)?",
+}
+SPLIT_COLUMNS = ("split", *_TASK_OF)
+
+
+@dataclass(frozen=True)
+class Affect:
+    """The classes behind `expression`, and the action units behind the columns of `au`."""
+
+    expressions: tuple[str, ...]
+    action_units: tuple[int, ...]
+
+    @classmethod
+    def of(
+        cls,
+        datasets: Sequence[Dataset],
+        expressions: Iterable[str] | None,
+        action_units: Iterable[int] | None,
+    ) -> "Affect":
+        """What is not given is what any of the datasets has, in an order that does not depend on them."""
+        vocabularies = [dataset.vocabularies for dataset in datasets]
+        used = {name for each in vocabularies for name in each.get("expressions", {}).values()}
+        known = (*EXPRESSIONS, *sorted(used - set(EXPRESSIONS)))
+        coded = sorted({unit for each in vocabularies for unit in each.get("action_units", ())})
+        names = tuple([name for name in known if name in used] if expressions is None else expressions)
+        units = tuple(coded if action_units is None else action_units)
+        if not set(names) <= set(known) or len(set(names)) < len(names):
+            raise UsageError(f"expressions={names} should be different names out of {', '.join(known)}.")
+        if not all(isinstance(unit, int | np.integer) for unit in units):
+            raise UsageError(f"action_units={units} should be numbers, such as (1, 2, 4).")
+        return cls(names, units)
+
+    @property
+    def columns(self) -> list[str]:
+        return ["valence", "arousal", "expression", *(f"au{unit}" for unit in self.action_units)]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(
+            [("va", np.float32, 2), ("expression", np.int16), ("au", np.int8, (len(self.action_units),))]
+        )
+
+    def unknown(self, count: int) -> Records:
+        packed = np.empty(count, self.dtype)
+        packed["va"], packed["expression"], packed["au"] = np.nan, NO_CLASS, -1
+        return packed
+
+    def pack(self, table: pa.Table) -> Records:
+        packed, has = self.unknown(len(table)), set(table.column_names)
+        for place, name in enumerate(("valence", "arousal")):
+            if name in has:
+                packed["va"][:, place] = table[name].to_numpy()
+        if "expression" in has:
+            found = pc.index_in(table["expression"], pa.array(self.expressions, pa.string()))
+            packed["expression"] = found.fill_null(NO_CLASS).to_numpy()
+        for place, unit in enumerate(self.action_units):
+            if f"au{unit}" in has:
+                packed["au"][:, place] = table[f"au{unit}"].fill_null(-1).to_numpy()
+        return packed
+
+    @staticmethod
+    def unpack(packed: Records) -> dict[str, Records]:
+        """A masked value is 0 and not NaN, which would survive being multiplied by its mask."""
+        va_mask, expression = ~np.isnan(packed["va"]), packed["expression"].astype(np.int64)
+        return {
+            "va": np.where(va_mask, packed["va"], np.float32(0)),
+            "va_mask": va_mask,
+            "expression": expression,
+            "expression_mask": expression != NO_CLASS,
+            "au": (packed["au"] == 1).astype(np.float32),
+            "au_mask": packed["au"] >= 0,
+        }
+
+    def classes(self, name: str, packed: Records) -> Records:
+        """bool [..., classes]: what each has of `expression` or `au`."""
+        if name == "au":
+            return packed["au"] == 1
+        return packed["expression"][..., None] == np.arange(len(self.expressions))
+
+
+def tag_vocabularies(
+    datasets: Sequence[Dataset], given: Mapping[str, Iterable[str]] | None
+) -> dict[str, tuple[str, ...]]:
+    if given is not None:
+        if strange := set(given) - set(TAG_TASKS):
+            raise UsageError(
+                f"tags has {', '.join(sorted(strange))}, but the tasks are {', '.join(TAG_TASKS)}."
+            )
+        return {task: tuple(tags) for task, tags in given.items()}
+    found = {
+        task: {tag for each in datasets for tag in each.vocabularies.get(task, ())} for task in TAG_TASKS
+    }
+    return {task: tuple(sorted(tags)) for task, tags in found.items() if tags}
+
+
+def multi_hot(column: pa.ChunkedArray, tags: Sequence[str]) -> Records:
+    lists = column.combine_chunks()
+    places = pc.index_in(lists.flatten(), pa.array(tags, pa.string())).fill_null(len(tags))
+    hot = np.zeros((len(lists), len(tags) + 1), bool)
+    hot[pc.list_parent_indices(lists).to_numpy(), places.to_numpy()] = True
+    return hot[:, :-1]
+
+
+def within(table: pa.Table, splits: Sequence[str] | None) -> pa.Table:
+    """The rows that have a task in these splits, without the labels of their other tasks."""
+    if splits is None:
+        return table
+    wanted = pa.array(splits, pa.string())
+    tasks = [task for task in _TASK_OF if task in table.column_names]
+    inside = {task: pc.is_in(pc.coalesce(table[task], table["split"]), wanted) for task in tasks}
+    for place, name in enumerate(table.column_names):
+        for task in tasks:
+            if re.fullmatch(_TASK_OF[task], name) and not pc.all(inside[task]).as_py():
+                rows = pc.if_else(inside[task], np.arange(len(table)), None)
+                table = table.set_column(place, name, table[name].take(rows))
+    keep = np.any([each.to_numpy() for each in inside.values() or [pc.is_in(table["split"], wanted)]], axis=0)
+    return table.filter(keep)

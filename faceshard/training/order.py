@@ -1,0 +1,139 @@
+"""Which samples make up each batch of an epoch.
+
+It is all arithmetic on the seed, so any process can work out any batch, and none holds a list of all rows.
+An epoch's order is cut into equal stretches, one for each rank. A rank's stretch is cut into *lanes*, one
+for each loader worker, whose batches take turns. A lane is cut into *blocks*, each read and mixed as a whole.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceshard.errors import UsageError
+from faceshard.training.spill import Indices, Records, Spill
+
+_ROUNDS = 6
+_CHUNK = 2**14
+
+
+@dataclass(frozen=True)
+class Block:
+    """The batches `first` up to `end` of a lane."""
+
+    epoch: int
+    lanes: int
+    lane: int
+    first: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Order:
+    """Attributes:
+    size: the count of samples.
+    run: how many neighbours stay together until their block is mixed. 0 keeps the stored order.
+    block: the most batches in a block.
+    """
+
+    size: int
+    batch_size: int
+    run: int
+    block: int
+    seed: int
+    rank: int
+    world_size: int
+    drop_last: bool
+
+    @property
+    def share(self) -> int:
+        """Each rank's count of samples."""
+        if self.drop_last:
+            return self.size // (self.world_size * self.batch_size) * self.batch_size
+        return -(-self.size // self.world_size)
+
+    @property
+    def batches(self) -> int:
+        return -(-self.share // self.batch_size)
+
+    def locate(self, epoch: int, lanes: int, batch: int) -> tuple[Block, slice]:
+        """A batch's block, and its place among that block's samples."""
+        turn, lane = divmod(batch, lanes)
+        turns = len(range(lane, self.batches, lanes))
+        # Blocks of even size, since a small last one would be poorly mixed.
+        blocks = -(-turns // self.block)
+        number = ((turn + 1) * blocks - 1) // turns
+        block = Block(epoch, lanes, lane, number * turns // blocks, (number + 1) * turns // blocks)
+        start = (turn - block.first) * self.batch_size
+        return block, slice(start, start + self.batch_size)
+
+    def samples(self, block: Block) -> tuple[Indices, Records]:
+        """Their indices, and which of them are padding."""
+        start = self.rank * self.share + sum(self._lane_size(lane, block.lanes) for lane in range(block.lane))
+        end = min(block.end * self.batch_size, self._lane_size(block.lane, block.lanes))
+        places = start + np.arange(block.first * self.batch_size, end)
+        if not self.run:
+            return places % self.size, places >= self.size
+        np.random.default_rng([self.seed, block.epoch, start, block.first]).shuffle(places)
+        random = np.random.default_rng([self.seed, block.epoch])
+        runs, offsets = np.divmod(places % self.size, self.run)
+        whole = runs < self.size // self.run
+        runs[whole] = permuted(runs[whole], self.size // self.run, random.integers(2**63, size=_ROUNDS))
+        # Turned, so that the short last run, which `drop_last` would hit, holds other rows in each epoch.
+        return (runs * self.run + offsets + random.integers(self.size)) % self.size, places >= self.size
+
+    def _lane_size(self, lane: int, lanes: int) -> int:
+        batches = range(lane, self.batches, lanes)
+        short = -self.share % self.batch_size if self.batches - 1 in batches else 0
+        return len(batches) * self.batch_size - short
+
+
+def permuted(places: Indices, size: int, keys: Indices) -> Indices:
+    """Where a shuffle of `range(size)` sends these: a Feistel network, applied until it lands in range."""
+    half = max(((size - 1).bit_length() + 1) // 2, 3)
+    values, todo = places.astype(np.uint64), np.arange(len(places))
+    while len(todo):
+        left, right = np.divmod(values[todo], 2**half)
+        for key in keys.astype(np.uint64):
+            mixed = (right + key) * 0x9E3779B97F4A7C15
+            left, right = right, left ^ ((mixed ^ mixed >> 32) * 0xBF58476D1CE4E5B9 >> 64 - half)
+        values[todo] = left << half | right
+        todo = todo[values[todo] >= size]
+    return values.astype(np.int64)
+
+
+class Balance:
+    """Turns an epoch of all samples into one of the same length in which every class has an equal share.
+
+    Samples without a class keep their one place, for the sake of their other labels. Within a class, no
+    sample is drawn twice more often than another, and which are drawn more changes with each epoch.
+    """
+
+    def __init__(self, size: int, classes: Callable[[Indices], Records]) -> None:
+        def chunks() -> Iterator[tuple[int, Records]]:
+            starts = range(0, size, _CHUNK)
+            members = (classes(np.arange(start, min(start + _CHUNK, size))) for start in starts)
+            return zip(starts, (np.column_stack([~each.any(1), each]) for each in members), strict=True)
+
+        counts = np.sum([has.sum(0) for _, has in chunks()], axis=0)
+        present = np.flatnonzero(counts[1:]) + 1
+        if not len(present):
+            raise UsageError("No sample has the label to balance by.")
+        self._members, self._counts, self._firsts = Spill(np.int64), counts, np.cumsum(counts) - counts
+        filled = self._firsts.copy()
+        for start, has in chunks():
+            for kind in np.flatnonzero(has.any(0)):
+                found = start + np.flatnonzero(has[:, kind])
+                self._members.write(int(filled[kind]), found)
+                filled[kind] += len(found)
+        self._present = present
+
+    def samples(self, places: Indices, seed: int, epoch: int) -> Indices:
+        random = np.random.default_rng([seed, epoch, 1])
+        draws, turns = np.divmod(places - self._counts[0], len(self._present))
+        kinds = np.where(draws < 0, 0, random.permutation(self._present)[turns])
+        draws, keys = np.where(draws < 0, places, draws), random.integers(2**63, size=_ROUNDS)
+        for kind in np.unique(kinds):
+            mine, count = kinds == kind, int(self._counts[kind])
+            draws[mine] = permuted(draws[mine] % count, count, keys)
+        return self._members[self._firsts[kinds] + draws]

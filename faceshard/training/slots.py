@@ -1,0 +1,93 @@
+"""The encoded pictures of faces, fetched with as few and as small reads as will do."""
+
+from itertools import groupby
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from faceshard.errors import UsageError
+from faceshard.training.pages import PREFIX, has_value_at, value_spans
+from faceshard.training.shards import UNREADABLE, Shards
+from faceshard.training.spill import Indices, Spill
+
+# A picture is known by its slot. A slot's `size` is 0 until some process has looked into its chunk.
+_SLOT = np.dtype([("chunk", np.uint32), ("start", np.uint32), ("size", np.uint32)])
+_CHUNK = np.dtype([(name, np.int64) for name in ("shard", "start", "size", "first_slot", "slots")])
+_LARGEST_GAP = 2**16  # reading over less is cheaper than another request
+
+
+class PictureStore:
+    """Parquet says where a row group's pictures are, but not where each one is. The first read from a
+    group takes all of it and notes the places for every process. Later ones take only their own bytes.
+    """
+
+    def __init__(self, shards: Shards, column: str) -> None:
+        self._shards, self._column = shards, column
+        self._slots, self._chunks = Spill(_SLOT), Spill(_CHUNK)
+
+    def add(self, shard: int, footer: pq.FileMetaData) -> Indices:
+        """The slots of a shard's rows."""
+        chunks, first, column = np.empty(footer.num_row_groups, _CHUNK), len(self._slots), None
+        for number in range(len(chunks)):
+            group = footer.row_group(number)
+            if column is None:  # not by `footer.schema`, whose reference cycle would keep the footer alive
+                paths = [group.column(place).path_in_schema for place in range(group.num_columns)]
+                column = paths.index(f"{self._column}.bytes")
+            chunk = group.column(column)
+            chunks[number] = shard, chunk.data_page_offset, chunk.total_compressed_size, 0, group.num_rows
+        chunks["first_slot"] = first + np.cumsum(chunks["slots"]) - chunks["slots"]
+        slots = np.zeros(footer.num_rows, _SLOT)
+        slots["chunk"] = self._chunks.append(chunks) + np.repeat(np.arange(len(chunks)), chunks["slots"])
+        return self._slots.append(slots) + np.arange(len(slots))
+
+    def fetch(self, wanted: Indices) -> dict[int, bytes]:
+        """By slot."""
+        wanted = np.unique(wanted) if len(wanted) > 1 else wanted
+        slots = self._slots[wanted]
+        chunks = self._chunks[slots["chunk"]].tolist()
+        places = zip(chunks, wanted.tolist(), slots["start"].tolist(), slots["size"].tolist(), strict=True)
+        jobs = [(chunk, [place[1:] for place in same]) for chunk, same in groupby(places, lambda at: at[0])]
+        return dict(pair for found in self._shards.each(self._read, jobs) for pair in found)
+
+    def shard_of(self, slot: int) -> int:
+        return int(self._chunks[self._slots[np.array([slot])]["chunk"]]["shard"][0])
+
+    def _read(self, job: tuple[tuple[int, ...], list[tuple[int, int, int]]]) -> list[tuple[int, bytes]]:
+        (shard, chunk_start, chunk_size, first_slot, count), places = job
+        try:
+            if found := self._read_known(shard, chunk_start, places):
+                return found
+            data = self._shards.read_bytes(shard, chunk_start, chunk_size)
+            spans = value_spans(data)
+            if not spans:
+                raise UsageError(
+                    f"This dataset has no `{self._column}` pictures. Ready-made crops are in `aligned`."
+                )
+            if len(spans) != count:
+                raise ValueError(f"a group of {count} rows has {len(spans)} pictures")
+        except UNREADABLE as error:
+            raise self._shards.blame(shard, error) from error
+        slots = self._slots[first_slot + np.arange(count)]
+        slots["start"], slots["size"] = np.transpose(spans)
+        self._slots.write(first_slot, slots)
+        mine = ((slot, *spans[slot - first_slot]) for slot, _, _ in places)
+        return [(slot, data[start : start + size]) for slot, start, size in mine]
+
+    def _read_known(
+        self, shard: int, chunk_start: int, places: list[tuple[int, int, int]]
+    ) -> list[tuple[int, bytes]] | None:
+        """None if a place is not known, or was caught while another process was noting it."""
+        if not all(start and size for _, start, size in places):
+            return None
+        found, first = [], 0
+        for last, (_, last_start, last_size) in enumerate(places):
+            if last + 1 < len(places) and places[last + 1][1] - last_start - last_size < _LARGEST_GAP:
+                continue
+            base = places[first][1] - PREFIX
+            data = self._shards.read_bytes(shard, chunk_start + base, max(last_start + last_size - base, 0))
+            for slot, start, size in places[first : last + 1]:
+                if not has_value_at(data, start - base, size):
+                    return None
+                found.append((slot, data[start - base : start - base + size]))
+            first = last + 1
+        return found

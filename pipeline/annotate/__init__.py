@@ -1,0 +1,1 @@
+"""Decisions that need the whole dataset: each source's labels, tags, split and duplicates."""

@@ -1,0 +1,1 @@
+"""Finding the videos that are near-duplicates of each other, or of reference videos."""

@@ -1,0 +1,147 @@
+"""The reference set: videos whose duplicates stay out of the dataset, such as a benchmark's test videos."""
+
+import hashlib
+import io
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faceshard.errors import UsageError
+from faceshard.pipeline.models.embedder import SHA256
+from faceshard.pipeline.sources.discover import discover
+from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.store import layout
+from faceshard.store.location import normalised
+from faceshard.workers.decode.source import Source
+from faceshard.workers.shards.writer import writing
+from faceshard.workers.storage.base import Store, StoreError
+
+Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
+"""Features by `Source.location`, without those that cannot be read."""
+
+_FOLDER = f"{layout.STORE}/references"
+_VIDEOS_A_FILE = 2048  # the most work that a crash loses
+_DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
+
+
+class _Listing(NamedTuple):
+    """Attributes:
+    videos: by a mark of all that their features depend on.
+    hollow: the locations of folders that are empty, or links that lead nowhere, each with a final slash.
+    """
+
+    videos: dict[str, Source]
+    hollow: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class References:
+    """Attributes:
+    names: of the videos that have features, by mark.
+    files: the keys under which the store holds those.
+    unreadable: the locations of the rest. Their duplicates are not found.
+    """
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[str] = ()
+    unreadable: Sequence[str] = ()
+
+    @property
+    def digest(self) -> str:
+        """Equal to `reference_digest` as long as every listed video has its features."""
+        return _digest(self.names)
+
+    def blocks(self, store: Store) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
+        """Names, and their features."""
+        for key in self.files:
+            try:
+                with np.load(io.BytesIO(store.read(key))) as stored:
+                    marks, features = stored["marks"].tolist(), stored["features"]
+            except _DAMAGE as error:
+                raise StoreError(f"{store.location}/{key} is damaged. Delete it and build again.") from error
+            wanted = [row for row, mark in enumerate(marks) if mark in self.names]
+            yield [self.names[marks[row]] for row in wanted], features[wanted]
+
+
+def reference_digest(paths: Sequence[str], recipe: DedupRecipe) -> str:
+    """From a listing alone."""
+    listings = (_listed(path, recipe).videos for path in paths)
+    return _digest({mark: video.name for videos in listings for mark, video in videos.items()})
+
+
+def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, embed: Embed) -> References:
+    """Embeds and stores what the store lacks. The caller holds the lock."""
+    if not paths:
+        return References()
+    listings = {path: _listed(path, recipe) for path in paths}
+    videos = {mark: video for listing in listings.values() for mark, video in listing.videos.items()}
+    held = {key: _locations_in(store, key) for key in store.list(_FOLDER)}
+    hollow = tuple(folder for listing in listings.values() for folder in listing.hollow)
+    for lost in (each for some in held.values() for each in some.values() if each.startswith(hollow)):
+        raise UsageError(
+            f"dedup.reference: {next(filter(lost.startswith, hollow))} held videos and is now empty. "
+            "Mount it again, or remove it if its duplicates may enter the dataset."
+        )
+
+    files = {key: locations.keys() & videos.keys() for key, locations in held.items()}
+    stored = set[str]().union(*files.values())
+    missing = sorted(videos.keys() - stored, key=lambda mark: videos[mark].location)
+    for start in range(0, len(missing), _VIDEOS_A_FILE):
+        marks = missing[start : start + _VIDEOS_A_FILE]
+        found = embed([videos[mark] for mark in marks])
+        if read := {mark: videos[mark].location for mark in marks if videos[mark].location in found}:
+            files[_write(store, read, found)] = set(read)
+
+    names = {mark: videos[mark].name for marks in files.values() for mark in marks}
+    for path, listing in listings.items():
+        if names.keys().isdisjoint(listing.videos):
+            raise UsageError(f"dedup.reference {path}: none of its videos can be read.")
+    store.delete([key for key, marks in files.items() if not marks])
+    unreadable = sorted(video.location for mark, video in videos.items() if mark not in names)
+    return References(names, [key for key, marks in files.items() if marks], unreadable)
+
+
+def _listed(path: str, recipe: DedupRecipe) -> _Listing:
+    """Each folder apart, as they may share names."""
+    try:
+        found = discover([path], sequences=True)
+    except UsageError as error:
+        raise UsageError(f"dedup.reference {error}") from None
+    for folder, cause in found.blind_spots.items():
+        if cause:
+            raise UsageError(f"dedup.reference {path}: {folder} cannot be listed: {cause}.")
+    videos = [source for source in found.sources.values() if source.kind != "photo"]
+    if not videos:
+        raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
+    marked = {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
+    return _Listing(marked, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
+
+
+def _locations_in(store: Store, key: str) -> dict[str, str]:
+    try:
+        with store.open(key) as file, np.load(file) as stored:
+            return dict(zip(stored["marks"].tolist(), stored["locations"].tolist(), strict=True))
+    except _DAMAGE:
+        return {}  # so its videos are embedded again
+
+
+def _write(store: Store, locations: dict[str, str], found: Mapping[str, NDArray[np.float32]]) -> str:
+    key, data = f"{_FOLDER}/{secrets.token_hex(12)}.npz", io.BytesIO()
+    features = np.array([found[location] for location in locations.values()], np.float32)
+    np.savez(data, marks=[*locations], locations=[*locations.values()], features=features)
+    with writing(store):
+        store.write(key, data.getvalue())
+    return key
+
+
+def _digest(names: Mapping[str, str]) -> str:
+    return _hash(sorted(names.items()))
+
+
+def _hash(values: Iterable[object]) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]

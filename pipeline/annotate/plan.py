@@ -1,0 +1,109 @@
+"""Deciding each source's marks, and which parts do not have them yet."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from faceshard.pipeline.annotate.given import Given
+from faceshard.pipeline.annotate.identities import identities
+from faceshard.pipeline.plan.fingerprint import digest_of
+from faceshard.pipeline.plan.state import Known
+from faceshard.store.manifest import Part
+from faceshard.workers.tasks.messages import Job, Mark, Marks
+
+Listed = Sequence[tuple[Part, Sequence[Known]]]
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    """Attributes:
+    of: `duplicate_of`, by source.
+    inherited: by SHA-256, what earlier duplicates drew their split from. They keep it if that video goes.
+    digest: of all that the verdicts depend on, besides the sources. Empty without de-duplication.
+    """
+
+    of: dict[str, str] = field(default_factory=dict)
+    inherited: dict[str, str] = field(default_factory=dict)
+    unreadable_references: Sequence[str] = ()
+    digest: str = ""
+
+
+@dataclass
+class MarkPlan:
+    """Attributes:
+    changed: the sources whose marks do.
+    digests: of what shapes the version apart from its sources' marks, for its `built_by`.
+    """
+
+    staying: list[Part] = field(default_factory=list)
+    tasks: list[Mark] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    vocabularies: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> MarkPlan:
+    duplicates = found.of
+    plan, labels, recipe = MarkPlan(notes=list(given.notes)), given.labels, job.recipe
+    plain = not (given or duplicates or found.inherited or recipe.splits.folds)
+    hashes = (
+        {}
+        if plain
+        else {
+            row.source: found.inherited.get(row.sha256 or "", row.sha256) for _, rows in parts for row in rows
+        }
+    )
+    drawn_from = identities(hashes, labels.subjects if labels else {}, duplicates)
+    sides = labels.sides(drawn_from, recipe.splits) if labels else {}
+    tags: Mapping[str, Mapping[str, list[str] | None]] = {}
+    if given.tags:
+        counted = {
+            row.source
+            for _, rows in parts
+            for row in rows
+            if row.status != "failed"
+            and row.source not in duplicates
+            and (row.kind != "photo" or recipe.clips.mode == "none")  # a photo gives no clip
+        }
+        final = given.tags.among(counted)
+        tags, plan.vocabularies, plan.notes = final.by_source, final.taxonomy, final.notes
+    if labels is not None:
+        plan.vocabularies = labels.vocabularies()
+    settings = digest_of(recipe.splits.model_dump(), recipe.join.max_surplus, job.made_with["columns"])
+    plan.digests = {"labels": "", "duplicates": found.digest}
+    if given:
+        plan.digests["labels"] = digest_of(
+            settings, labels and labels.digest(None), plan.vocabularies, plan.notes
+        )
+
+    def marks_of(row: Known) -> Marks:
+        name = row.source
+        marks = Marks(
+            drawn_from.get(name, row.sha256),
+            duplicates.get(name),
+            tuple(tags.get(name, {}).items()),
+            labels.lines.get(name) if labels else None,
+            tuple(given.people.get(name, {}).items()),
+            sides.get(drawn_from.get(name)),
+        )
+        if not (given or recipe.splits.folds) and marks == Marks(row.sha256):
+            return marks  # as an actor first writes it
+        return marks._replace(digest=digest_of(settings, marks, labels and labels.digest(name)))
+
+    for part, rows in parts:
+        marks = (
+            {}
+            if plain and not any(row.marks for row in rows)
+            else {row.source: marks_of(row) for row in rows}
+        )
+        changed = [row.source for row in rows if marks and row.marks != marks[row.source].digest]
+        if changed or any(
+            part.made_with.get(stage) != job.made_with[stage] for stage in ("columns", "split")
+        ):
+            marks = marks or {row.source: Marks(row.sha256) for row in rows}
+            plan.tasks.append(Mark(part, marks, None if labels is None else labels.of(marks)))
+            plan.changed += changed
+        else:
+            plan.staying.append(part)
+    return plan

@@ -1,0 +1,121 @@
+"""`faceshard build`, and the recipes that it takes."""
+
+import json
+import re
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from faceshard.errors import FaceshardError, UsageError
+from faceshard.pipeline import build as building
+from faceshard.pipeline.cli.options import (
+    DeviceOption,
+    DryRunOption,
+    LabelsOption,
+    ModelsOption,
+    RecipeOption,
+    SettingsOption,
+    print_lines,
+)
+from faceshard.pipeline.cli.summary import build_summary, plan_summary
+from faceshard.pipeline.execute.executor import RunOptions
+from faceshard.pipeline.plan.fingerprint import flat
+from faceshard.schemas.load import built_in_recipes, load_recipe
+from faceshard.schemas.recipe import settings as every_setting
+
+app = typer.Typer()
+_DEFAULTS = RunOptions()
+
+
+@app.command()
+def build(
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[SOURCE]...", help="Files, folders or s3:// prefixes, searched at any depth."),
+    ] = None,
+    out: Annotated[str | None, Option(metavar="DATASET", help="The dataset to create or update.")] = None,
+    recipe: RecipeOption = "faces",
+    settings: SettingsOption = None,
+    labels: LabelsOption = None,
+    models: ModelsOption = None,
+    workers: Annotated[
+        int | None,
+        Option(min=0, max=4096, metavar="N", help="Actors. Default: one per core. 0 works without Ray."),
+    ] = None,
+    device: DeviceOption = "auto",
+    address: Annotated[
+        str | None, Option(metavar="RAY", help="A cluster to attach to: auto or HOST:PORT.")
+    ] = None,
+    dry_run: DryRunOption = False,
+    strict: Annotated[
+        bool,
+        Option("--strict", help="Exit with 1 if any source is partial, failed or mismatches its labels."),
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Commit even if most sources are gone or fail.")] = False,
+    retry_failed: Annotated[
+        bool, Option("--retry-failed", help="Also retry undecodable and partial files.")
+    ] = False,
+    rehash: Annotated[
+        bool, Option("--rehash", help="Tell changed files by content, not size and time.")
+    ] = False,
+    stall_timeout: Annotated[
+        float, Option(min=1, metavar="SECONDS", help="Replace an actor that makes no progress for this long.")
+    ] = _DEFAULTS.stall_seconds,
+    actor_memory: Annotated[
+        float, Option(min=0.25, metavar="GIB", help="Replace an actor that takes more memory than this.")
+    ] = _DEFAULTS.actor_memory_gib,
+) -> None:
+    """Create a dataset, or bring one up to date with its sources."""
+    loaded = load_recipe(recipe, settings or ())
+    if labels is not None:
+        loaded = loaded.with_labels(labels)
+    sources, out = sources or list(loaded.sources), out or loaded.out
+    if not sources or not out:
+        raise UsageError(
+            f"No {'--out' if sources else 'source'} given. Run `faceshard build SOURCE... --out DATASET`, "
+            "or put `sources` and `out` in a recipe and name it with --recipe or FACESHARD_RECIPE."
+        )
+    if workers == 0 and address:
+        raise UsageError("--workers 0 works without Ray, so it cannot be combined with --address.")
+    run = RunOptions(workers, device, address, stall_timeout, actor_memory)
+    request = building.Request(sources, out, loaded, models, run, force, retry_failed, rehash)
+    if dry_run:
+        report, plan = building.dry_run(request)
+        print_lines(plan_summary(report, plan))
+        if report.error:
+            raise FaceshardError(report.error)
+        return
+    report = building.build(request)
+    print_lines(build_summary(report))
+    if report.problems and not (report.sources["ok"] or report.sources["partial"]):
+        raise FaceshardError("No source could be read.")
+    if report.tables.get("clips") == 0 and not report.faces:
+        raise FaceshardError("No source gave a clip. Photos and duplicates give none.")
+    if strict and (
+        bad := len(report.problems) + len(report.unlisted_folders) + len(report.unreadable_references)
+    ):
+        raise FaceshardError(f"--strict: {bad:,} of the sources could not be read whole.")
+    if strict and (bad := sum(each.status == "mismatch" for each in report.findings)):
+        raise FaceshardError(f"--strict: the labels of {bad:,} of the sources do not match their frames.")
+
+
+@app.command()
+def recipes(
+    name: Annotated[
+        str | None, Argument(metavar="[NAME|FILE]", help="Print every setting of this one.")
+    ] = None,
+    settings: SettingsOption = None,
+) -> None:
+    """List the built-in recipes, or print one in full."""
+    if name is None:
+        for each, path in built_in_recipes().items():
+            print(f"{each:16} {path.read_text().splitlines()[0].removeprefix('# ')}")
+        return
+    values = flat(load_recipe(name, settings or ()).stored())
+    for setting in every_setting():
+        if setting.key in values:
+            meaning = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", setting.meaning)
+            print_lines(
+                [f"{setting.key}: {json.dumps(values[setting.key], ensure_ascii=False)}  # {meaning}"]
+            )

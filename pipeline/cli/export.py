@@ -1,0 +1,56 @@
+"""`faceshard export`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from faceshard.errors import UsageError
+from faceshard.pipeline.cli.options import DatasetArgument, VersionOption, print_lines
+
+app = typer.Typer()
+
+
+@app.command()
+def export(
+    dataset: DatasetArgument,
+    layout: Annotated[Literal["abaw", "webdataset"], Option("--format", help="The layout to write.")],
+    out: Annotated[str, Option(metavar="DIR", help="A new or empty folder.")],
+    template: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="abaw: a test list, whose _left and _right people get their folders."),
+    ] = None,
+    shard_size: Annotated[
+        float,
+        Option(min=0.001, max=100_000, metavar="MB", help="webdataset: start a new shard at this size."),
+    ] = 256,
+    version: VersionOption = None,
+) -> None:
+    """Write a dataset as ABAW's folders, or as WebDataset shards."""
+    from faceshard.pipeline.cli.summary import counted
+    from faceshard.pipeline.export.abaw import write_abaw
+    from faceshard.pipeline.export.folder import write_folder
+    from faceshard.pipeline.export.stored import Stored
+    from faceshard.pipeline.export.tars import write_webdataset
+    from faceshard.pipeline.scoring.template import read_template
+
+    if template and layout != "abaw":
+        raise UsageError("--template goes with --format abaw.")
+    stored = Stored.open(dataset, version)
+    listed = read_template(template).folders.unique().to_pylist() if template else []
+
+    def write(folder: Path) -> dict[str, Any]:
+        if layout == "abaw":
+            written = write_abaw(stored, listed, folder)
+        else:
+            written = write_webdataset(stored, round(shard_size * 1e6), folder)
+        vocabularies = stored.manifest.vocabularies
+        return {"format": layout, **stored.origin, **written, "vocabularies": vocabularies}
+
+    summary = write_folder(out, write)
+    counts = {name.removesuffix("s" * (count == 1)): count for name, count in summary["counts"].items()}
+    lines = [f"Exported version {summary['version']} to {out}: {counted(counts)}."]
+    if listed_rows := counted(summary.get("listed", {})):
+        lines.append(f"  Rows in the lists: {listed_rows}.")
+    print_lines([*lines, *(f"  {note}" for note in summary.get("notes", ()))])

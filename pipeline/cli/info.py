@@ -1,0 +1,116 @@
+"""`faceshard info`: a dataset's contents and history."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from faceshard.errors import DatasetError
+from faceshard.pipeline.annotate.findings import read_findings
+from faceshard.pipeline.cli.summary import counted, finding_lines, problem_lines, size
+from faceshard.pipeline.labels.counts import COUNTED_COLUMNS, in_order, label_counts
+from faceshard.pipeline.plan.fingerprint import flat
+from faceshard.pipeline.plan.state import existing_versions, read_manifest
+from faceshard.pipeline.versions.record import Problem, read_problems
+from faceshard.store.manifest import Manifest
+from faceshard.store.shards import read_schema, read_table
+from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.storage.base import Store
+
+_TAGS_SHOWN = 10
+
+
+def describe(store: Store, version: int | None = None) -> dict[str, Any]:
+    numbers = existing_versions(store, version)
+    manifest = read_manifest(store, version or numbers[-1])
+    return {
+        "dataset": store.location,
+        "version": manifest.version,
+        "format": manifest.format,
+        "created": manifest.created,
+        "built_by": manifest.built_by,
+        "recipe": manifest.recipe,
+        "sources": manifest.counts,
+        "tables": {
+            table: {
+                "rows": manifest.rows(table),
+                "shards": len(manifest.shards(table)),
+                "bytes": sum(shard.bytes for shard in manifest.shards(table)),
+            }
+            for table in manifest.tables
+        },
+        "problems": [asdict(problem) for problem in read_problems(store, manifest.parts)],
+        "findings": [asdict(finding) for finding in read_findings(store, manifest)],
+        "vocabularies": manifest.vocabularies,
+        "label_notes": manifest.label_notes,
+        "label_counts": _label_counts(store, manifest),
+        "versions": [_history(store, number) for number in numbers],
+    }
+
+
+def _label_counts(store: Store, manifest: Manifest) -> dict[str, dict[str, Any]]:
+    if not (shards := manifest.shards("labels")):
+        return {}
+    schema = read_schema(store, shards[0])
+    return label_counts(
+        read_table(store, shards, schema, list(filter(COUNTED_COLUMNS.fullmatch, schema.names)))
+    )
+
+
+def _history(store: Store, version: int) -> dict[str, Any]:
+    try:
+        manifest = read_manifest(store, version)
+    except DatasetError:
+        return {"version": version, "created": "", "changes": {}, "reasons": ["its manifest is damaged"]}
+    return {name: getattr(manifest, name) for name in ("version", "created", "changes", "reasons")}
+
+
+def _count_lines(counts: dict[str, dict[str, Any]]) -> Iterator[str]:
+    splits = counts.values()
+
+    def line(name: str, numbers: list[int]) -> str:
+        return f"  {name:24}" + "".join(f"{number:>12,}" for number in (*numbers, sum(numbers)))
+
+    def heading(title: str) -> str:
+        return f"{title:26}" + "".join(f"{split:>12}" for split in (*counts, "total"))
+
+    if any(split["valence_arousal"] for split in splits):
+        yield heading("Valence and arousal")
+        yield line("labelled", [split["valence_arousal"] for split in splits])
+    if names := in_order({name for split in splits for name in split["expressions"]}):
+        yield heading("Expressions")
+        yield from (line(name, [split["expressions"].get(name, 0) for split in splits]) for name in names)
+        yield line("total", [sum(split["expressions"].values()) for split in splits])
+    if units := sorted(
+        {unit for split in splits for unit in split["action_units"]}, key=lambda au: int(au[2:])
+    ):
+        yield heading("Action units, active") + f"{'of known':>12}"
+        for unit in units:
+            found = [split["action_units"].get(unit, {"active": 0, "known": 0}) for split in splits]
+            yield (
+                line(unit, [each["active"] for each in found])
+                + f"{sum(each['known'] for each in found):>12,}"
+            )
+
+
+def info_lines(info: dict[str, Any]) -> Iterator[str]:
+    yield f"{info['dataset']}, version {info['version']}"
+    yield "Tables"
+    for name, table in info["tables"].items():
+        shards = f"{table['shards']:,} shard{'s' * (table['shards'] > 1)}"
+        yield f"  {name:8} {table['rows']:>12,} rows  {size(table['bytes']):>10}  {shards}"
+    yield f"Sources: {counted(info['sources']) or 'none'}"
+    yield from problem_lines([Problem(**problem) for problem in info["problems"]])
+    yield from finding_lines([Problem(**finding) for finding in info["findings"]])
+    yield from (f"  note     {note}" for note in info["label_notes"])
+    yield from _count_lines(info["label_counts"])
+    for task in TAG_TASKS:
+        if counts := info["vocabularies"].get(task):
+            common = dict(Counter(counts).most_common(_TAGS_SHOWN))
+            yield f"{task.capitalize()}: {len(counts):,} tags, most often {counted(common)}"
+    yield "Recipe"
+    yield from (f"  {key}: {value}" for key, value in flat(info["recipe"]).items())
+    yield "Versions"
+    for each in info["versions"]:
+        what = "; ".join(filter(None, [counted(each["changes"]), *each["reasons"]])) or "no source changed"
+        yield f"  {each['version']:>4}  {each['created'][:19].replace('T', ' ')} UTC  {what}"

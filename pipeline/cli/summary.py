@@ -1,0 +1,114 @@
+"""What the commands print. Plain text, so that a log reads the same as a terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, islice
+
+from faceshard.pipeline.plan.planner import Plan
+from faceshard.pipeline.versions.record import Problem, Report
+
+_LINES_SHOWN = 20
+_STAGES = (
+    "scan",
+    "decode",
+    "detect",
+    "track",
+    "crop",
+    "resize",
+    "encode",
+    "flow",
+    "audio",
+    "embed",
+    "write",
+    "hash",
+)
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def size(count: float) -> str:
+    unit, name = (1e9, "GB") if count >= 1e9 else (1e6, "MB") if count >= 1e6 else (1e3, "kB")
+    return f"{count / unit:,.1f} {name}"
+
+
+def describe_changes(report: Report) -> str:
+    resumed = f" ({report.resumed:,} already done by an earlier run)" if report.resumed else ""
+    return (counted(report.changes) or "no source changed") + resumed
+
+
+def build_summary(report: Report) -> Iterator[str]:
+    state = "is up to date at" if report.outcome == "unchanged" else "now has"
+    yield f"{report.dataset} {state} version {report.version}"
+    yield f"  sources  {sum(report.sources.values()):,} ({counted(report.sources) or 'none'})"
+    yield from (f"  {table:8} {rows:,}" for table, rows in report.tables.items() if table != "sources")
+    if skipped := counted({"not media": report.skipped_files, "forgotten": report.forgotten_files}):
+        yield f"  skipped  {skipped}"
+    actors = f", {report.actors} actor{'s' * (report.actors > 1)}" if report.actors else ""
+    yield f"  device   {report.device or 'none was needed'}{actors}"
+    seconds = report.seconds
+    details = [f"{seconds['startup']:.1f} s of start-up"] if report.actors else []
+    if report.frames_processed:
+        details.append(
+            f"{report.frames_processed:,} frames at {report.frames_processed / seconds['work']:,.0f} frames/s"
+        )
+    yield f"  time     {seconds['total']:.1f} s" + (f" ({'; '.join(details)})" if details else "")
+    if report.frames_processed:
+        shown = [name for name in _STAGES if name in report.stage_seconds]
+        stages = (f"{name} {report.stage_seconds[name]:.1f} s" for name in shown)
+        yield f"  stages   {', '.join(stages)}" + (" (summed over actors)" if report.actors > 1 else "")
+    yield from problem_lines(report.problems)
+    if unreadable := report.unreadable_references:
+        yield f"  Unreadable references, whose copies stay in: {len(unreadable):,}, such as {unreadable[0]}"
+    yield from finding_lines(report.findings)
+    yield from _label_lines(report, examples=3)
+    for folder, cause in report.unlisted_folders.items():
+        yield f"  unlisted {folder}: {cause}"
+
+
+def problem_lines(problems: Sequence[Problem]) -> Iterator[str]:
+    for problem in problems[:_LINES_SHOWN]:
+        yield f"  {problem.status:8} {problem.source}: {problem.error}"
+    if len(problems) > _LINES_SHOWN:
+        yield f"  and {len(problems) - _LINES_SHOWN:,} more: `faceshard info --json` lists all"
+
+
+def finding_lines(findings: Sequence[Problem]) -> Iterator[str]:
+    for status, group in groupby(findings, lambda each: each.status):
+        found = list(group)
+        shown = _LINES_SHOWN if status in ("mismatch", "doubtful") else 3
+        yield from (f"  {status:8} {each.source}: {each.error}" for each in found[:shown])
+        if len(found) > shown:
+            yield f"  {status:8} and {len(found) - shown:,} more: `faceshard info --json` lists all"
+
+
+def _label_lines(report: Report, examples: int) -> Iterator[str]:
+    for count, what, kind in (
+        (report.labels_without_source, "Labels without a source", "no source"),
+        (report.sources_without_labels, "Sources without labels", "no labels"),
+    ):
+        if count:
+            yield f"  {what}: {count:,}, such as {', '.join(report.examples[kind][:examples])}"
+    yield from (f"  note     {note}" for note in report.label_notes[:_LINES_SHOWN])
+    if len(report.label_notes) > _LINES_SHOWN:
+        yield f"  note     and {len(report.label_notes) - _LINES_SHOWN:,} more: `faceshard info` lists all"
+
+
+def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
+    yield f"Dry run for {report.dataset}: {describe_changes(report)}"
+    yield from (f"  because {reason}" for reason in report.reasons)
+    fates = plan.fates | {row.source: "removed" for row in plan.removed}
+    for fate, count in plan.changes.items():
+        names = (name for name, each in fates.items() if each == fate)
+        yield from (f"  {fate:10} {name}" for name in islice(names, _LINES_SHOWN))
+        if count > _LINES_SHOWN:
+            yield f"  {fate:10} and {count - _LINES_SHOWN:,} more"
+    recropped = sum(len(keep.sources or ()) for keep in plan.recrops)
+    read, copied = sum(each.size for each in plan.extract), sum(keep.part.bytes for keep in plan.copies)
+    yield (
+        f"Would process {len(plan.extract):,} sources ({size(read)}), "
+        f"crop {recropped:,} again, and copy from {size(copied + plan.marked_bytes)} of shards."
+    )
+    yield from _label_lines(report, examples=_LINES_SHOWN)
+    if report.skipped_files:
+        yield f"{report.skipped_files:,} files are not media."

@@ -1,0 +1,83 @@
+"""The commands that look into a dataset, or look after it."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from faceshard.errors import FaceshardError
+from faceshard.pipeline.cli.info import describe, info_lines
+from faceshard.pipeline.cli.options import DatasetArgument, DryRunOption, VersionOption, print_lines
+from faceshard.pipeline.cli.summary import size
+from faceshard.pipeline.plan.state import existing_versions, read_manifest
+from faceshard.pipeline.versions.forget import forget as forget_sources
+from faceshard.pipeline.versions.vacuum import vacuum as vacuum_dataset
+from faceshard.pipeline.versions.verify import verify as verify_dataset
+from faceshard.workers.storage.locate import open_store
+
+app = typer.Typer()
+
+
+@app.command()
+def info(
+    dataset: DatasetArgument,
+    version: VersionOption = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show a dataset's tables, bad sources, recipe and versions."""
+    described = describe(open_store(dataset), version)
+    print_lines([json.dumps(described, indent=1)] if as_json else info_lines(described))
+
+
+@app.command()
+def verify(dataset: DatasetArgument, version: VersionOption = None) -> None:
+    """Check every shard's checksum, row count and keys."""
+    checked, damage = verify_dataset(open_store(dataset), version)
+    print_lines(f"{key} {cause}" for key, cause in damage)
+    if damage:
+        raise FaceshardError(f"Version {checked} is damaged. The next build makes a sound version.")
+    print(f"Version {checked} is sound.")
+
+
+@app.command()
+def files(
+    dataset: DatasetArgument,
+    table: Annotated[
+        Literal["sources", "frames", "faces", "clips", "audio", "labels"], Option(help="The table to list.")
+    ] = "faces",
+    version: VersionOption = None,
+) -> None:
+    """Print one version's Parquet files, for any reader."""
+    store = open_store(dataset)
+    latest = existing_versions(store, version)[-1]
+    print_lines(
+        f"{store.location}/{shard.key}" for shard in read_manifest(store, version or latest).shards(table)
+    )
+
+
+@app.command()
+def vacuum(
+    dataset: DatasetArgument,
+    keep: Annotated[int, Option(min=1, metavar="N", help="Always keep the latest N versions.")] = 2,
+    older_than: Annotated[
+        float, Option(min=0, max=36500, metavar="DAYS", help="Keep versions replaced less long ago.")
+    ] = 14,
+    pin: Annotated[list[int] | None, Option(metavar="N", help="Keep this version too. Repeatable.")] = None,
+    dry_run: DryRunOption = False,
+) -> None:
+    """Delete old versions, and the shards that only they use."""
+    freed = vacuum_dataset(open_store(dataset), keep=keep, days=older_than, pinned=pin or (), dry_run=dry_run)
+    versions = ", ".join(map(str, freed.versions)) or "none"
+    print(f"{'Would free' if dry_run else 'Freed'} {size(freed.bytes)}. Versions deleted: {versions}.")
+
+
+@app.command()
+def forget(
+    dataset: DatasetArgument,
+    names: Annotated[list[str], Argument(metavar="SOURCE...", help="Names, as in the sources table.")],
+    dry_run: DryRunOption = False,
+) -> None:
+    """Erase sources from every version. Later builds leave them out."""
+    erased = forget_sources(open_store(dataset), names, dry_run=dry_run)
+    print_lines(f"{'Would erase' if dry_run else 'Erased'} {name} from every version." for name in erased)

@@ -1,0 +1,1 @@
+"""The demo, which builds a first dataset from videos that it makes."""

@@ -1,0 +1,65 @@
+"""The tags in one cell."""
+
+import ast
+import json
+import re
+import unicodedata
+from contextlib import suppress
+from functools import lru_cache
+
+from faceshard.pipeline.tabular.sheet import NOTHING
+from faceshard.vocabulary import TAG_TASKS
+
+TASKS = {name: task for task in TAG_TASKS for name in (task, task.removesuffix("s"))}
+"""By each way to write one."""
+
+MAX_CHARACTERS = 200
+_INVISIBLE = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}]")
+_REMEMBERED = 2**18
+
+
+class CellError(Exception):
+    """The cause alone. Whoever knows the file and the line adds them."""
+
+
+@lru_cache(_REMEMBERED)
+def normalised(tag: str) -> str:
+    tag = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", tag)).casefold().split())
+    if len(tag) > MAX_CHARACTERS:
+        raise CellError(f"the tag {tag[:40]!r}... has more than {MAX_CHARACTERS} characters, the limit.")
+    if re.search("[\0-\x1f\ud800-\udfff]", tag):
+        raise CellError(f"the tag {tag!a} has a character that is not text.")
+    return tag
+
+
+def tags_in(cell: object) -> tuple[str, ...] | None:
+    """None if it is not labelled. Only an empty list says that it was, and that no tag applies."""
+    if cell is None:
+        return None
+    if isinstance(cell, str):
+        return _in_text(cell)
+    items = cell if isinstance(cell, list) else [cell]
+    for item in items:
+        if type(item) not in (str, int):
+            raise CellError(f"a tag must be text, but one is {repr(item)[:80]}.")
+    return tuple(tag for item in items if (tag := normalised(str(item))))
+
+
+@lru_cache(_REMEMBERED)
+def _in_text(text: str) -> tuple[str, ...] | None:
+    text = text.strip()
+    if text.startswith("["):
+        return tags_in(_list_in(text))
+    return None if text.lower() in NOTHING else tags_in(re.split(r"[;|,\r\n]", text)) or None
+
+
+def _list_in(text: str) -> object:
+    """As JSON or pandas writes one, or as DuckDB does, without quotes."""
+    if re.fullmatch(r"""\[[^][{}'"]*]""", text):
+        return text[1:-1].split(",")
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    # NumPy writes no commas, and Python would read such neighbours as one word.
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(re.sub(r"""(?<=[^\s,[]['"])\s+(?=['"])""", ", ", text))
+    raise CellError(f'{text[:80]!r} is not a list such as ["dog", "ball"].')

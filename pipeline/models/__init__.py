@@ -1,0 +1,6 @@
+"""Getting the detector's weights. Only the driver does, since compute nodes are often offline."""
+
+from faceshard.pipeline.models.choose import Weights
+from faceshard.pipeline.models.fetch import WeightsUnavailableError
+
+__all__ = ["Weights", "WeightsUnavailableError"]

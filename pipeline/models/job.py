@@ -1,0 +1,34 @@
+"""Which networks a recipe needs. Nothing is fetched until there is work for them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from faceshard.pipeline.models import Weights
+from faceshard.pipeline.models.embedder import embedding_model
+from faceshard.schemas.recipe import Recipe
+
+if TYPE_CHECKING:
+    from faceshard.workers.inference.models import ModelFiles
+
+
+class JobModels:
+    """Attributes:
+    sha256: of the detector's weights, or empty without a detector.
+    """
+
+    def __init__(self, recipe: Recipe, folder: Path | None) -> None:
+        self._recipe, self._folder = recipe, folder
+        self._weights = Weights(recipe.detector, folder) if recipe.needs_detector else None
+        self.sha256 = self._weights.sha256 if self._weights else ""
+
+    def fetch(self) -> "ModelFiles":
+        from faceshard.workers.decode.decord import check_installed
+        from faceshard.workers.inference.models import ModelFiles
+        from faceshard.workers.inference.runtime import CPU
+
+        if self._recipe.decode.decoder == "decord":
+            check_installed()
+        detector = self._weights.load() if self._weights else None
+        if self._weights and not self._weights.is_pinned:
+            ModelFiles(detector).load(CPU)  # refuses a file that is not what the recipe says
+        return ModelFiles(detector, embedding_model(self._folder) if self._recipe.dedup.enabled else None)

@@ -1,0 +1,76 @@
+"""timm's ResNet-50 as an ONNX graph, built from its weights so that nothing needs PyTorch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from faceshard.schemas.tables import FEATURES
+from faceshard.workers.inference.runtime import DIMENSIONS, INPUT
+
+_BLOCKS = (3, 4, 6, 3)
+_MEAN_RGB, _DEVIATION_RGB = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_NORM_EPSILON = 1e-5
+_OPSET, _IR_VERSION = 17, 8
+
+
+class _Graph:
+    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        self._weights = weights
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        """Returns the name of the result."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        result = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def convolve(self, picture: str, convolution: str, norm: str, stride: int = 1) -> str:
+        """With the batch norm that follows it folded in."""
+        kernel = self._weights[f"{convolution}.weight"]
+        gain, bias, mean, variance = (
+            self._weights[f"{norm}.{name}"] for name in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain = gain / np.sqrt(variance + _NORM_EPSILON)
+        layout = {"strides": [stride] * 2, "pads": [kernel.shape[-1] // 2] * 4}
+        return self.add("Conv", picture, kernel * gain.reshape(-1, 1, 1, 1), bias - mean * gain, **layout)
+
+    def bottleneck(self, picture: str, name: str, stride: int) -> str:
+        inner = self.add("Relu", self.convolve(picture, f"{name}.conv1", f"{name}.bn1"))
+        inner = self.add("Relu", self.convolve(inner, f"{name}.conv2", f"{name}.bn2", stride))
+        inner = self.convolve(inner, f"{name}.conv3", f"{name}.bn3")
+        if f"{name}.downsample.0.weight" in self._weights:
+            picture = self.convolve(picture, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return self.add("Relu", self.add("Add", inner, picture))
+
+    def _constant(self, values: NDArray[Any]) -> str:
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(values.astype(np.float32), name))
+        return name
+
+
+def resnet50(weights: Mapping[str, NDArray[Any]]) -> bytes:
+    """From uint8 BGR [batch, height, width, 3] to the pooled features, [batch, 2048]."""
+    # Reordering the first kernel is cheaper than reordering every picture.
+    graph = _Graph({**weights, "conv1.weight": weights["conv1.weight"][:, ::-1]})
+    picture = graph.add("Transpose", graph.add("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+    picture = graph.add("Sub", picture, 255 * _MEAN_RGB[::-1].reshape(1, 3, 1, 1))
+    picture = graph.add("Div", picture, 255 * _DEVIATION_RGB[::-1].reshape(1, 3, 1, 1))
+    picture = graph.add("Relu", graph.convolve(picture, "conv1", "bn1", stride=2))
+    picture = graph.add("MaxPool", picture, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for layer, blocks in enumerate(_BLOCKS, 1):
+        for block in range(blocks):
+            picture = graph.bottleneck(picture, f"layer{layer}.{block}", 2 if layer > 1 and not block else 1)
+    features = graph.add("Flatten", graph.add("GlobalAveragePool", picture))
+
+    takes = helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [*DIMENSIONS, 3])
+    gives = helper.make_tensor_value_info(features, TensorProto.FLOAT, [DIMENSIONS[0], FEATURES])
+    return helper.make_model(
+        helper.make_graph(graph.nodes, "resnet50", [takes], [gives], graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+    ).SerializeToString()

@@ -1,0 +1,121 @@
+"""What a dataset holds before a run: its latest version, and what unfinished runs left."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from faceshard.errors import DatasetError, UsageError
+from faceshard.store import layout
+from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard
+from faceshard.store.shards import read_batches
+from faceshard.workers.decode.source import Kind
+from faceshard.workers.shards.integrity import has_checksum, marked_as_damaged
+from faceshard.workers.storage.base import Entry, Store
+
+
+class Known(NamedTuple):
+    """A ledger's row."""
+
+    source: str
+    kind: Kind
+    size: int
+    stamp: str
+    sha256: str | None
+    status: str
+    faces: int
+    may_pass: bool
+    given: bytes | None = None
+    marks: str | None = None
+    identity: str | None = None
+
+
+@dataclass
+class State:
+    """Attributes:
+    latest: the highest version number, or 0.
+    head: the latest version that can be read.
+    parts: the intact ones, those of unfinished runs first, each with its sources.
+    damaged: the head's other parts, with their sources as far as they can be told.
+    is_sound: the latest version is whole.
+    """
+
+    latest: int = 0
+    head: Manifest | None = None
+    parts: list[tuple[Part, list[Known]]] = field(default_factory=list)
+    damaged: list[tuple[Part, list[Known]]] = field(default_factory=list)
+    is_sound: bool = True
+
+    def committed(self) -> Iterator[tuple[Part, Known]]:
+        """Every source of the head, with its part."""
+        ids = {part.id for part in self.head.parts} if self.head else set()
+        return ((part, row) for part, rows in self.parts + self.damaged if part.id in ids for row in rows)
+
+
+def existing_versions(store: Store, wanted: int | None = None) -> list[int]:
+    """For commands that need a dataset, and perhaps one version of it."""
+    numbers = layout.versions_among(store.list(layout.VERSIONS))
+    if not numbers:
+        raise UsageError(f"{store.location} is not a faceshard dataset, or no build has finished there.")
+    if wanted and wanted not in numbers:
+        raise UsageError(f"{store.location} has no version {wanted}. It has {', '.join(map(str, numbers))}.")
+    return numbers
+
+
+def read_manifest(store: Store, version: int) -> Manifest:
+    key = layout.manifest_key(version)
+    return Manifest.from_json(store.read(key), f"{store.location}/{key}")
+
+
+def read_ledger(store: Store, part: Part) -> list[Known]:
+    return [
+        Known(*row)
+        for batch in read_batches(store, part.of("ledger"))
+        for row in zip(
+            *(batch[name].to_pylist() for name in Known._fields if name in batch.schema.names), strict=True
+        )
+    ]
+
+
+def read_state(store: Store) -> State:
+    manifests = store.list(layout.VERSIONS)
+    numbers = layout.versions_among(manifests)
+    state = State(latest=max(numbers, default=0))
+    for number in reversed(numbers):
+        try:
+            state.head = read_manifest(store, number)
+            break
+        except NewerFormatError:
+            raise
+        except DatasetError:
+            state.is_sound = False
+
+    files, marked = store.list(layout.SHARDS), marked_as_damaged(store)
+
+    def is_intact(shard: Shard, vouched: Entry) -> bool:
+        entry = files.get(shard.key)
+        if entry is None or entry.size != shard.bytes or shard.key in marked:
+            return False
+        # Hashing everything each night would be slow. A shard written to later is suspect.
+        return entry.modified <= vouched.modified or has_checksum(store, shard.key, shard.sha256)
+
+    # Part ids rise with time, and a later part may be a merge of earlier ones.
+    for key, receipt in sorted(store.list(f"{layout.RECEIPTS}/{state.latest + 1}").items(), reverse=True):
+        with suppress(ValueError, KeyError):  # a damaged receipt only costs its work again
+            if key.endswith(".part"):
+                part = Part.from_dict(json.loads(store.read(key)))
+                if all(is_intact(shard, receipt) for shard in part.shards):
+                    state.parts.append((part, read_ledger(store, part)))
+
+    if state.head:
+        commit = manifests[layout.manifest_key(state.head.version)]
+
+        def examine(part: Part) -> tuple[bool, list[Known]]:
+            broken = {shard.table for shard in part.shards if not is_intact(shard, commit)}
+            return bool(broken), [] if "ledger" in broken else read_ledger(store, part)
+
+        for part, (broken, rows) in zip(state.head.parts, store.each(examine, state.head.parts), strict=True):
+            (state.damaged if broken else state.parts).append((part, rows))
+        state.is_sound &= not state.damaged
+    return state

@@ -1,0 +1,183 @@
+"""Whether a dataset can be trained on, and what to fix. docs/report.md lists the rules."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow.compute as pc
+
+from faceshard.pipeline.report.crops import Faces
+from faceshard.pipeline.report.labels import Counts, Labels
+from faceshard.pipeline.report.sources import MISMATCHED, Change, Sources
+from faceshard.store.manifest import Manifest
+
+Level = Literal["fix", "check", "note"]
+_LEVELS = ("fix", "check", "note")
+_GRAVE = 0.25  # the share of sources or labels from which a loss spoils the dataset
+_NOTABLE = 0.05
+_SHRUNK = 0.9
+_IMBALANCE = 20
+_UNSURE, _TINY_PIXELS, _CUT_OFF = 0.6, 32, 0.25
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`fix` spoils training, `check` may, and `note` is worth knowing. `section` has the details."""
+
+    level: Level
+    fact: str
+    advice: str
+    section: str
+
+
+def find(
+    manifest: Manifest,
+    sources: Sources,
+    faces: Faces,
+    labels: Labels | None,
+    change: Change | None,
+    splits: Counts,
+    last_run: dict[str, Any],
+) -> list[Finding]:
+    """The gravest first."""
+    found = [
+        *_of_the_version(manifest, change, last_run),
+        *_of_splits(manifest, splits),
+        *_of_sources(sources),
+        *(_of_labels(labels, sources) if labels else ()),
+        *(_of_classes(labels) if labels else ()),
+        *_of_faces(faces),
+    ]
+    return sorted(found, key=lambda finding: _LEVELS.index(finding.level))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _level(count: int, total: int) -> Level:
+    return "fix" if count >= _GRAVE * total else "check"
+
+
+def _of_the_version(manifest: Manifest, change: Change | None, last_run: dict[str, Any]) -> Iterator[Finding]:
+    if not manifest.rows("faces") and not manifest.rows("clips"):
+        advice = "There is nothing to train on. `faceshard preview VIDEO` shows what the recipe sees."
+        yield Finding("fix", "No faces and no clips", advice, "sources")
+    if last_run.get("outcome") in ("failed", "refused", "stopped"):
+        fact = f"The latest build {'was ' * (last_run['outcome'] != 'failed')}{last_run['outcome']}"
+        yield Finding("check", fact, "This version may be out of date. Build again to see why.", "changes")
+    for table in ("faces", "clips", "labels") if change else ():
+        assert change
+        before, now = change.before.rows(table), manifest.rows(table)
+        if now < _SHRUNK * before:
+            fact = f"{1 - now / before:.0%} fewer {table} than in version {change.before.version}"
+            yield Finding("check", fact, "Make sure that this was meant.", "changes")
+    if manifest.label_notes:
+        fact = f"{counted(len(manifest.label_notes), 'remark')} on the label files"
+        yield Finding("note", fact, "They say what was skipped, merged or assumed.", "remarks")
+
+
+def _of_splits(manifest: Manifest, splits: Counts) -> Iterator[Finding]:
+    shares = manifest.recipe.get("splits", {})
+    data = [splits[table] for table in ("faces", "clips") if table in splits]
+    for split in ("train", "val", "test"):
+        if data and shares.get(split) and not any(counts.get(split) for counts in data):
+            advice = "The recipe gives it a share. Add sources, or try another `splits.seed`."
+            yield Finding("check", f"The {split} split is empty", advice, "recipe")
+
+
+def _of_sources(sources: Sources) -> Iterator[Finding]:
+    total = len(sources.table)
+    if sources.leaks:
+        fact = f"{counted(sources.leaks, 'file')} with identical copies in different splits"
+        yield Finding("fix", fact, "Scores would be too good. Remove the held-out copies.", "duplicates")
+    if sources.near_leaks:
+        fact = (
+            f"{counted(sources.near_leaks, 'near-duplicate')} with faces in another split than the one kept"
+        )
+        yield Finding("check", fact, "If they are the same video, scores would be too good.", "duplicates")
+    if failed := sources.count(pc.field("status") == "failed"):
+        advice = "They gave no rows. Replace or remove the files, and build again."
+        yield Finding(
+            _level(failed, total), f"{failed:,} of {counted(total, 'source')} failed", advice, "sources"
+        )
+    if partial := sources.problems.total - failed:
+        advice = "Their rows are right, but frames are missing. Fetch the files again."
+        yield Finding("check", f"{counted(partial, 'source')} read only in part", advice, "sources")
+    if barren := sources.barren.total:
+        advice = "Expected where nobody is in view. Otherwise try `faceshard preview` on one."
+        level: Level = "check" if barren >= _NOTABLE * total else "note"
+        yield Finding(level, f"Nothing was found in {counted(barren, 'source')}", advice, "sources")
+    if odd := sources.count((pc.field("status") == "ok") & (pc.field("header_frames") != pc.field("frames"))):
+        advice = "Frames are numbered as decoded. Tools that trust the header will count otherwise."
+        yield Finding(
+            "note", f"{counted(odd, 'video')} with another frame count in the header", advice, "sources"
+        )
+    if copies := sources.copies.total - sources.leaks:
+        fact = f"{counted(copies, 'file')} with identical copies"
+        yield Finding("note", fact, "Training sees them more than once.", "duplicates")
+    if dropped := sources.count(pc.field("duplicate_of").is_valid()):
+        advice = "If they are different videos, raise `dedup.threshold`."
+        yield Finding("note", f"{counted(dropped, 'near-duplicate')} got no clips", advice, "duplicates")
+
+
+def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
+    total = labels.total
+    if not total:
+        yield Finding("fix", "The label files gave no labels", "Check `labels.format`.", "labels")
+    if lost := labels.count("no source"):
+        advice = "Add the missing files, or correct their names in the label files."
+        yield Finding(_level(lost, total), f"{counted(lost, 'label')} without a source", advice, "labels")
+    if frameless := labels.count("no frame"):
+        videos = sources.count(MISMATCHED)
+        fact = f"{counted(frameless, 'label')} without a frame"
+        if videos:
+            fact += f": label and frame counts do not match in {counted(videos, 'video')}"
+            advice = "They were left off rather than risk a shift. Check that these are the labelled files."
+            yield Finding(_level(frameless, total), fact, advice, "sources")
+        else:
+            level = "note" if frameless < _NOTABLE * total else _level(frameless, total)
+            yield Finding(level, fact, "They lie past a video's end, or their source failed.", "sources")
+    if faceless := labels.count("no face found"):
+        advice = "Expected where the person is out of view. Check the worst with `faceshard preview`."
+        level = "note" if faceless < _NOTABLE * total else _level(faceless, total)
+        yield Finding(level, f"{counted(faceless, 'label')} on frames without the face", advice, "labels")
+    losses = lost, frameless, faceless
+    if max(losses) < _GRAVE * total <= sum(losses):
+        fact = f"{sum(losses) / total:.0%} of the labels have no picture"
+        yield Finding("fix", fact, "Each cause below is small, but they add up.", "labels")
+    if doubts := sources.count(pc.field("doubt").is_valid()):
+        fact = f"The labels may be on the wrong person in {counted(doubts, 'source')}"
+        yield Finding("check", fact, "Look at them, and correct any with `join.people`.", "videos")
+    if unlabelled := sources.unlabelled.total:
+        advice = "Expected for a test set. Otherwise compare their names with those in the label files."
+        yield Finding("note", f"{counted(unlabelled, 'source')} without labels", advice, "sources")
+    if shared := labels.shared_subjects.total:
+        advice = "A model can score by knowing the person. Split by subject."
+        yield Finding("check", f"{counted(shared, 'subject')} in more than one split", advice, "labels")
+
+
+def _of_classes(labels: Labels) -> Iterator[Finding]:
+    for counts in (labels.expressions, labels.action_units):
+        if any(row.get("train") for row in counts.values()) and (
+            unseen := [name for name, row in counts.items() if not row.get("train") and any(row.values())]
+        ):
+            advice = "A model cannot learn what only the other splits show."
+            yield Finding("check", f"No training label for {', '.join(unseen)}", advice, "labels")
+    totals = sorted((sum(row.values()), name) for name, row in labels.expressions.items())
+    if totals and (ratio := totals[-1][0] // totals[0][0]) >= _IMBALANCE:
+        fact = f"There is {ratio:,} times as much {totals[-1][1]} as {totals[0][1]}"
+        yield Finding("note", fact, "Weigh or resample the classes.", "labels")
+
+
+def _of_faces(faces: Faces) -> Iterator[Finding]:
+    table = faces.table.select(["score", "size", "outside"])
+    used = table.filter(faces.labelled) if faces.labelled.any() else table
+    for which, fact, column in (
+        (pc.field("score") < _UNSURE, f"score under {_UNSURE}, and may be no faces", "score"),
+        (pc.field("size") < _TINY_PIXELS, f"are under {_TINY_PIXELS} pixels in the source", "size"),
+        (pc.field("outside") > _CUT_OFF, "are over a quarter outside the picture", "outside"),
+    ):
+        share = len(used.filter(which)) / max(len(used), 1)
+        if share >= _NOTABLE:
+            yield Finding("check", f"{share:.0%} of the faces {fact}", f"Filter on `{column}`.", "faces")

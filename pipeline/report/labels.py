@@ -1,0 +1,146 @@
+"""The labels by split: how many found a face, valence against arousal, expressions, action units and tags."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.dataset import Dataset
+from faceshard.pipeline.labels.counts import label_counts
+from faceshard.pipeline.report.read import Listing, flags, read_columns
+from faceshard.pipeline.report.sources import READ
+from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.vocabulary import TAG_TASKS
+
+BINS = 20
+NO_SPLIT = "no split"
+_SPLITS = ("train", "val", "test", NO_SPLIT)
+_MOST_TAGS = 200
+
+BySplit = dict[str, int]
+Counts = dict[str, BySplit]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`cells` are column, row from the top, count, and a shade from 0 to 1 on a logarithmic scale."""
+
+    total: int
+    peak: int
+    cells: list[tuple[int, int, int, float]]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Attributes:
+    fates: what became of the labels.
+    action_units: where each is active, and `coded`, where it is labelled at all.
+    faceless: the sources with most labels that found no face.
+    lost: the keys of labels that have no source.
+    shared_subjects: people who appear in several splits.
+    """
+
+    total: int
+    fates: Counts
+    affect: dict[str, Histogram]
+    expressions: Counts
+    action_units: Counts
+    coded: Counts
+    faceless: Listing
+    lost: Listing
+    shared_subjects: Listing
+
+    def count(self, fate: str) -> int:
+        return sum(self.fates.get(fate, {}).values())
+
+
+def read_labels(dataset: Dataset) -> Labels | None:
+    if "labels" not in dataset.tables:
+        return None
+    units = [f"au{unit}" for unit in dataset.vocabularies.get("action_units", ())]
+    facts = ["key", "source", "joined", "face_found", "subject", "split", *TASK_SPLITS]
+    table = read_columns(dataset, "labels", [*facts, "valence", "arousal", "expression", *units])
+    cases = {
+        "on a face": table["face_found"],
+        "no face found" if "faces" in dataset.tables else "on a frame": table["joined"],
+        "no source": pc.is_null(table["source"]),
+    }
+    fate = pc.case_when(pc.make_struct(*cases.values()), *cases, "no frame")
+    faceless = table.select(["source"]).filter(pc.equal(fate, "no face found")).group_by("source")
+    worst = faceless.aggregate([([], "count_all")]).sort_by(
+        [("count_all", "descending"), ("source", "ascending")]
+    )
+    subjects = table.select(["subject", "split"]).drop_null().group_by("subject")
+    shared = subjects.aggregate([("split", "count_distinct")]).filter(pc.field("split_count_distinct") > 1)
+    expressions: Counts = {}
+    active: Counts = {}
+    coded: Counts = {}
+    for name, counts in label_counts(table).items():
+        split = NO_SPLIT if name == "none" else name
+        for expression, count in counts["expressions"].items():
+            expressions.setdefault(expression, {})[split] = count
+        for unit, each in counts["action_units"].items():
+            active.setdefault(unit.upper(), {})[split] = each["active"]
+            coded.setdefault(unit.upper(), {})[split] = each["known"]
+    return Labels(
+        len(table),
+        by_split(fate, table["split"]),
+        dict(_histograms(table)),
+        expressions,
+        active,
+        coded,
+        Listing.of(worst, 50),
+        Listing.of(table.select(["key", "source"]).filter(pc.field("source").is_null()).sort_by("key"), 20),
+        Listing.of(shared.sort_by("subject"), 20),
+    )
+
+
+def read_tags(sources: pa.Table) -> dict[str, Listing]:
+    """For each task, pairs of a tag and its videos by split. Duplicates and failures do not count."""
+    kept = sources.filter(READ & pc.field("duplicate_of").is_null())
+    tags = {}
+    for task in TAG_TASKS:
+        lists = kept[task].combine_chunks()
+        if counts := by_split(lists.flatten(), kept["split"].take(pc.list_parent_indices(lists))):
+            tags[task] = Listing(list(counts.items())[:_MOST_TAGS], len(counts))
+    return tags
+
+
+def split_totals(sources: pa.Table, faces: pa.Table, clips: pa.Table) -> Counts:
+    """Empty if nothing has a split."""
+    totals = {
+        name: {row["values"]: row["counts"] for row in pc.value_counts(splits).to_pylist()}
+        for name, table in {"sources": sources, "faces": faces, "clips": clips}.items()
+        if len(splits := pc.fill_null(table["split"], NO_SPLIT))
+    }
+    return totals if set(splits_in(totals.values())) - {NO_SPLIT} else {}
+
+
+def by_split(values: pa.ChunkedArray, splits: pa.ChunkedArray) -> Counts:
+    """The commonest value first. Null is no value."""
+    pairs = pa.table({"value": values, "split": pc.fill_null(splits, NO_SPLIT)})
+    counts: Counts = {}
+    for row in pairs.group_by(["value", "split"]).aggregate([([], "count_all")]).drop_null().to_pylist():
+        counts.setdefault(row["value"], {})[row["split"]] = row["count_all"]
+    return dict(sorted(counts.items(), key=lambda item: (-sum(item[1].values()), item[0])))
+
+
+def splits_in(rows: Iterable[BySplit]) -> list[str]:
+    """Those with a count, in the usual order."""
+    used = {split for row in rows for split, count in row.items() if count}
+    return [*(split for split in _SPLITS if split in used), *sorted(used.difference(_SPLITS))]
+
+
+def _histograms(table: pa.Table) -> Iterator[tuple[str, Histogram]]:
+    splits = pc.fill_null(table["split_va"], NO_SPLIT)
+    valence, arousal = table["valence"].to_numpy(), table["arousal"].to_numpy()
+    known = np.isfinite(valence + arousal)
+    edges = np.linspace(-1, 1, BINS + 1).round(6)  # or a label of 0.3 would fall short of its bin
+    for split in splits_in([dict.fromkeys(pc.unique(splits.filter(known)).to_pylist(), 1)]):
+        rows = known & flags(pc.equal(splits, split))
+        counts = np.histogram2d(valence[rows], arousal[rows], edges)[0].astype(int)
+        shades = np.log1p(counts) / np.log1p(max(counts.max(), 1))
+        cells = [(x, BINS - 1 - y, int(counts[x, y]), shades[x, y]) for x, y in np.argwhere(counts).tolist()]
+        yield split, Histogram(int(rows.sum()), int(counts.max()), cells)

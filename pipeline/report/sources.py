@@ -1,0 +1,148 @@
+"""What the `sources` table says: failures, counts that differ, copies, and changes since last time."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.dataset import Dataset
+from faceshard.errors import DatasetError
+from faceshard.pipeline.report.read import Listing, flags, read_columns
+from faceshard.store.manifest import Manifest
+from faceshard.vocabulary import TAG_TASKS
+
+MOST_ROWS = 200
+_COLUMNS = (
+    *("source", "status", "error", "sha256", "frames", "header_frames", "faces", "clips", "fps", "split"),
+    *("duplicate_of", "labels", "label_status", "doubt", *TAG_TASKS),
+)
+_NAMES_OF_A_COPY = 6
+
+READ = pc.field("status") != "failed"
+MISMATCHED = pc.field("label_status") == "mismatch"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Attributes:
+    causes: `cause` and `count`, for the commonest errors.
+    differing: those whose header, decoded and label counts are not all the same.
+    barren: those that were read, yet gave neither a face nor a clip.
+    copies: groups of identical files. `leaks` counts the groups that lie in several splits.
+    near_leaks: how many near-duplicates, other than copies, have faces in another split than the one kept.
+    """
+
+    table: pa.Table
+    problems: Listing
+    causes: Listing
+    differing: Listing
+    barren: Listing
+    unlabelled: Listing
+    copies: Listing
+    leaks: int
+    near_leaks: int
+
+    def count(self, which: pc.Expression) -> int:
+        return len(self.table.select(_COLUMNS[: -len(TAG_TASKS)]).filter(which))
+
+
+@dataclass(frozen=True)
+class Change:
+    """`sources` has `source` and `what`."""
+
+    before: Manifest
+    sources: Listing
+
+
+def read_sources(dataset: Dataset) -> Sources:
+    table = read_columns(dataset, "sources", _COLUMNS).sort_by("source").combine_chunks()
+    problems = table.filter(pc.field("status") != "ok").sort_by([("status", "ascending")])
+    frames = pc.field("frames")
+    differing = table.filter(
+        READ
+        & ((pc.field("header_frames") != frames) | (pc.field("labels") > 0) & (pc.field("labels") != frames))
+    )
+    gaps = [pc.abs(pc.subtract(differing[name], differing["frames"])) for name in ("labels", "header_frames")]
+    order = pa.table(
+        [pc.fill_null(pc.equal(differing["label_status"], "mismatch"), False), *gaps], list("abc")
+    )
+    differing = differing.take(pc.sort_indices(order, [(name, "descending") for name in "abc"]))
+    has_clips = pc.coalesce(pc.field("clips"), 0) > 0
+    barren = table.filter(READ & (pc.field("faces") == 0) & ~has_clips & pc.field("duplicate_of").is_null())
+    return Sources(
+        table,
+        Listing.of(problems, MOST_ROWS),
+        _causes(problems),
+        Listing.of(differing, MOST_ROWS),
+        Listing.of(barren, MOST_ROWS),
+        Listing.of(table.filter(READ & (pc.field("label_status") == "unlabelled")), MOST_ROWS),
+        *_copies(table),
+        _near_leaks(table),
+    )
+
+
+def _causes(problems: pa.Table) -> Listing:
+    # Without their numbers, causes that differ only in a frame or a size are one.
+    kinds = problems.append_column("kind", pc.replace_substring_regex(problems["error"], r"\d[\d,.]*", ""))
+    counts = kinds.group_by("kind").aggregate([("error", "min"), ([], "count_all")])
+    counts = counts.rename_columns({"error_min": "cause", "count_all": "count"})
+    return Listing.of(counts.sort_by([("count", "descending"), ("cause", "ascending")]), 10)
+
+
+def _copies(table: pa.Table) -> tuple[Listing, int]:
+    # A near-duplicate that has given up its clips, and has no faces, is in no split's data.
+    in_use = READ & (pc.field("duplicate_of").is_null() | (pc.field("faces") > 0))
+    used = table.filter(in_use & pc.field("sha256").is_valid()).select(["source", "sha256", "split"])
+    counts = used.group_by("sha256").aggregate(
+        [("source", "count"), ("split", "count_distinct"), ("source", "min")]
+    )
+    groups = counts.filter(pc.field("source_count") > 1).sort_by(
+        [("split_count_distinct", "descending"), ("source_min", "ascending")]
+    )
+    shown = groups["sha256"].slice(0, MOST_ROWS // 4)
+    members = used.filter(pc.is_in(used["sha256"], shown.combine_chunks()))
+    rows = [
+        Listing.of(members.filter(pc.field("sha256") == sha256), _NAMES_OF_A_COPY)
+        for sha256 in shown.to_pylist()
+    ]
+    return Listing(rows, len(groups)), len(groups.filter(pc.field("split_count_distinct") > 1))
+
+
+def _near_leaks(table: pa.Table) -> int:
+    # A dataset's own splits are kept, and a near-duplicate gives up only its clips.
+    twins = table.filter(pc.field("duplicate_of").is_valid() & (pc.field("faces") > 0))
+    kept = table.take(pc.index_in(twins["duplicate_of"], table["source"].combine_chunks()))
+    differs = pc.and_(*(pc.not_equal(twins[name], kept[name]) for name in ("split", "sha256")))
+    return int(flags(differs).sum())
+
+
+def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
+    """Against the latest earlier version that is still kept and readable."""
+    earlier = [version for version in dataset.versions if version < dataset.version]
+    if not earlier:
+        return None
+    columns = ["source", "status", "sha256"]
+    try:
+        before = Dataset(dataset.location, earlier[-1])
+        old = read_columns(before, "sources", columns)
+    except DatasetError:
+        return None
+    both = sources.select(columns).join(old, "source", join_type="full outer", right_suffix="_old")
+    status, was = both["status"], both["status_old"]
+    gone, new = both["sha256_old"].filter(pc.is_null(status)), both["sha256"].filter(pc.is_null(was))
+    cases = {
+        "moved from": pc.and_(pc.is_null(status), pc.is_in(both["sha256_old"], new, skip_nulls=True)),
+        "moved to": pc.and_(pc.is_null(was), pc.is_in(both["sha256"], gone, skip_nulls=True)),
+        "removed": pc.is_null(status),
+        "added": pc.is_null(was),
+        "now failed": pc.and_(pc.equal(status, "failed"), pc.not_equal(was, "failed")),
+        "now partial": pc.and_(pc.equal(status, "partial"), pc.not_equal(was, "partial")),
+        "now ok": pc.not_equal(status, was),
+        "changed": pc.not_equal(both["sha256"], both["sha256_old"]),
+    }
+    what = pc.case_when(pc.make_struct(*cases.values()), *cases)
+    changed = pa.table({"source": both["source"], "what": what}).drop_null()
+    return Change(
+        before.manifest,
+        Listing.of(changed.sort_by([("what", "descending"), ("source", "ascending")]), MOST_ROWS),
+    )

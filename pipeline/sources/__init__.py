@@ -1,0 +1,1 @@
+"""Finding and listing the videos and photos that a build reads."""

@@ -1,0 +1,108 @@
+"""Finding the sources: every video and photo below the given paths, each under one name."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from faceshard.errors import UsageError
+from faceshard.pipeline.sources.listing import File, Leftovers, as_text, kind_of, walk, walk_s3
+from faceshard.store.location import is_s3, normalised
+from faceshard.workers.decode.source import Source, listed
+
+_NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)\.[^.]+", re.DOTALL)
+
+
+@dataclass
+class Discovery(Leftovers):
+    """Attributes:
+    roots: the given folders, and how many sources each holds.
+    """
+
+    sources: dict[str, Source] = field(default_factory=dict)
+    roots: dict[str, int] = field(default_factory=dict)
+
+    def samples(self) -> tuple[str, ...]:
+        """A file from each folder given, and one given singly, for nodes to show that they see them."""
+        chosen: dict[str, str] = {}
+        for source in self.sources.values():
+            if source.size:
+                root = source.location.removesuffix(f"/{source.name}")
+                member = f"/{source.members[0][1]}" if source.members else ""
+                chosen.setdefault(root if root in self.roots else "", source.location + member)
+        return tuple(chosen.values())
+
+    def add(self, source: Source) -> None:
+        first = self.sources.setdefault(source.name, source)
+        if first is not source and os.path.realpath(first.location) != os.path.realpath(source.location):
+            raise UsageError(
+                f"{first.location} and {source.location} would both be the source {source.name!r}. "
+                "Give a folder above both, or rename one."
+            )
+
+
+def discover(paths: Sequence[str], *, sequences: bool) -> Discovery:
+    """With `sequences`, the numbered pictures of a folder are one source, named after the folder."""
+    found = Discovery()
+    roots = {normalised(given): given for given in paths}
+    for root, given in roots.items():
+        if _is_file(root):
+            if not _is_inside(root, roots):
+                _add_file(root, found)
+        elif not is_s3(root) and not os.path.isdir(root):
+            raise UsageError(f"{given}: no such file or folder.")
+        elif not _is_inside(root, roots):
+            found.roots[root] = 0
+            for folder, prefix, files in (walk_s3 if is_s3(root) else walk)(root, found):
+                for source in _sources(folder, prefix, files, sequences):
+                    found.add(source)
+                    found.roots[root] += 1
+    found.sources = dict(sorted(found.sources.items()))
+    return found
+
+
+def _is_inside(path: str, roots: Collection[str]) -> bool:
+    """If so, its sources would come a second time, under other names."""
+    return any(path[:end] in roots for end, letter in enumerate(path) if letter == "/")
+
+
+def _is_file(path: str) -> bool:
+    if not is_s3(path):
+        return os.path.isfile(path)
+    try:
+        return bool(kind_of(path) and listed(path))
+    except FileNotFoundError:
+        return False
+
+
+def _add_file(path: str, found: Discovery) -> None:
+    if kind := kind_of(path):
+        found.add(Source(as_text(os.path.basename(path)), path, kind, *listed(path)))
+    else:
+        found.skipped += 1
+
+
+def _sources(folder: str, prefix: str, files: list[File], sequences: bool) -> Iterator[Source]:
+    numbered: defaultdict[tuple[str, str], list[tuple[int, File]]] = defaultdict(list)
+    for file in files:
+        kind = kind_of(file.name)
+        assert kind
+        if sequences and kind == "photo" and (match := _NUMBERED.fullmatch(file.name)):
+            numbered[match[1], match[3]].append((int(match[2]), file))
+        else:
+            yield Source(as_text(prefix + file.name), f"{folder}/{file.name}", kind, file.size, file.stamp)
+    for (before, after), members in numbered.items():
+        name = prefix.rstrip("/") or os.path.basename(folder)
+        if len(numbered) > 1:
+            name += f"/{before}#{after}"
+        yield _sequence(as_text(name), folder, sorted(members))
+
+
+def _sequence(name: str, folder: str, members: list[tuple[int, File]]) -> Source:
+    stamp = hashlib.sha256(ascii([tuple(file) for _, file in members]).encode()).hexdigest()
+    size = sum(file.size for _, file in members)
+    return Source(
+        name, folder, "sequence", size, stamp, tuple((number, file.name) for number, file in members)
+    )

@@ -1,0 +1,109 @@
+"""Working out from a file's first rows what separates its cells, and where its header and rows are."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+from faceshard.errors import UsageError
+from faceshard.pipeline.tabular.sheet import NOTHING, NUMBER, word
+
+SPACE = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+MAX_LINE = 100_000
+
+_SEPARATORS = "\t;|, "  # on equal evidence the first wins, since commas and spaces also occur inside cells
+_HEAD_ROWS = 30
+_HEAD_LINES = 10_000
+
+
+class Dialect(NamedTuple):
+    evidence: tuple[float, ...]
+    separator: str
+    header: list[str]
+    skipped: int  # lines above the first row
+
+
+def split_cells(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
+    """A `csv.reader`."""
+    if separator == " ":
+        lines = (line.strip().replace("\t", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def dialect_of(
+    path: Path, file: TextIO, known: Collection[str], first_cell: str | None, width: int | None
+) -> Dialect:
+    """The arguments are those of `read_sheet`."""
+    head: list[tuple[int, str]] = []
+    for number in range(_HEAD_LINES):
+        if len(head) == _HEAD_ROWS or not (line := file.readline(MAX_LINE + 1)):
+            break
+        if len(line) > MAX_LINE:
+            raise UsageError(f"{path} has more than {MAX_LINE:,} characters in a line, which is the limit.")
+        if "\0" in line:
+            raise UnicodeError
+        if line.strip(SPACE + _SEPARATORS + '"'):
+            head.append((number, line))
+    if not head:
+        raise UsageError(f"{path} is empty.")
+    # The semicolon is tried even where there is none, which reads a single column of decimal commas.
+    separators = [each for each in _SEPARATORS if each == ";" or any(each in line for _, line in head)]
+    fitting = [found for each in separators if (found := _tried(head, each, known, first_cell, width))]
+    if not fitting:
+        header = f"a header with names such as {', '.join(list(known)[:6])}"
+        wanted = " or ".join(["a row of this format"] * bool(first_cell) + [header] * bool(known))
+        found_text = head[0][1].strip()[:80]
+        raise UsageError(f"{path}, line {head[0][0] + 1}: expected {wanted}, but found {found_text!r}.")
+    return max(fitting, key=lambda dialect: dialect.evidence)
+
+
+def _tried(
+    head: list[tuple[int, str]],
+    separator: str,
+    known: Collection[str],
+    pattern: str | None,
+    width: int | None,
+) -> Dialect | None:
+    rows = [
+        [cell.strip(SPACE) for cell in next(split_cells([line], separator, strict=False))] for _, line in head
+    ]
+    filled = [[cell for cell in row if cell] or [""] for row in rows]
+    fits = [bool(pattern and re.fullmatch(pattern, row[0], re.IGNORECASE)) for row in filled]
+    above = fits.index(True) if any(fits) else len(rows)
+    hits = [len({name for name in map(word, row) if name in known}) for row in filled[:above]]
+    if separator == " ":  # a title such as "Valence and arousal" has known words too
+        hits = [
+            hit * (len(row) - (row[0] == "#") == len(rows[-1])) for hit, row in zip(hits, rows, strict=False)
+        ]
+    if any(hits):
+        top = max(range(above), key=lambda row: (hits[row], len(filled[row]) > 1, -row))
+        header, start, skipped = rows[top], top + 1, head[top][0] + 1
+        header = header[1:] if separator == " " and header[0] == "#" else header
+    elif any(fits):
+        start = above
+        while start and _may_be_data(filled[start - 1], len(filled[start])):
+            start -= 1
+        header, skipped = [], head[start][0]
+    else:
+        return None
+    body = rows[start:] or [header]
+    splitting = sum(len(row) > 1 for row in body)
+    if separator == " " and header and (len(header) == 1 or 2 * splitting <= len(body)):
+        return None
+    evidence = (
+        2 * sum(fits[start:]) >= len(rows[start:]),
+        2 * sum(len(row) == width for row in filled[start:]) > len(body),
+        max(hits, default=0),
+        splitting,
+    )
+    return Dialect(evidence, separator, header, skipped)
+
+
+def _may_be_data(cells: list[str], width: int) -> bool:
+    """A damaged first row must be refused later, not dropped as a title."""
+    if len(cells) != width:
+        return False
+    if width == 1:
+        return " " not in cells[0]
+    return any(re.fullmatch(NUMBER, cell) or cell.lower() in NOTHING for cell in cells)

@@ -1,0 +1,182 @@
+"""The one reader of tables as people have them: text with any common separator, or Parquet."""
+
+import csv
+import itertools
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from faceshard.errors import UsageError
+from faceshard.pipeline.tabular.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
+from faceshard.pipeline.tabular.sheet import Sheet, word
+
+MAX_BYTES = 2 * 2**30
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 1000
+MAX_CELLS = 200_000_000
+
+_BLOCK_CHARACTERS = 2**22
+
+
+def read_sheet(
+    path: Path,
+    known: Collection[str] = (),
+    *,
+    first_cell: str | None = None,
+    width: int | None = None,
+    wider: bool = False,
+) -> Sheet:
+    """Titles above the table and blank rows are left out.
+
+    Args:
+        known: names that a header may have, as `word` gives them. The row with most of them is the header.
+        first_cell: a pattern for the whole first cell of a row, in any letter case. With it the header may
+            be missing, and `Sheet.names` is then empty.
+        width: how many cells a row should have. It only helps to find the separator.
+        wider: rows may have more cells than the header.
+    """
+    try:
+        if not path.is_file():
+            raise UsageError(f"{path}: {'it is not a file' if path.exists() else 'no such file'}.")
+        _limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+        with path.open("rb") as binary:
+            magic = binary.read(4)
+        if magic == b"PAR1":
+            return _parquet(path)
+        if magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+            raise UsageError(f"{path} is a workbook or an archive. Save it as CSV, or unpack it.")
+        with path.open(encoding="utf-8-sig") as file:
+            dialect = dialect_of(path, file, known, first_cell, width)
+            file.seek(0)
+            sheet = _sheet(path, dialect, _blocks(path, file, dialect))
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in the UTF-8 encoding.") from None
+    except (OSError, pa.ArrowException) as error:
+        raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+    if sheet.names and not wider:
+        sheet.check_width(len(sheet.names), least=1)
+    return sheet
+
+
+def _limit(path: Path, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise UsageError(f"{path} has more than {most:,} {what}, which is the limit.")
+
+
+def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.ListArray, NDArray[np.int64]]]:
+    """Rows of cells, and their lines."""
+    done = sum(1 for _ in itertools.islice(iter(file.readline, ""), dialect.skipped))
+    while lines := file.readlines(_BLOCK_CHARACTERS):
+        block = pa.array(lines, pa.string())
+        _limit(path, max(map(len, lines)), MAX_LINE, "characters in a line")
+        if pc.any(pc.match_substring(block, '"')).as_py():
+            # A quoted cell may hold line ends, and so reach beyond this block.
+            reader = split_cells(
+                itertools.chain(lines, iter(file.readline, "")), dialect.separator, strict=True
+            )
+            rows, starts = [], []
+            while reader.line_num < len(lines):
+                starts.append(done + reader.line_num + 1)
+                try:
+                    rows.append(next(reader))
+                except csv.Error as error:
+                    raise UsageError(
+                        f"{path}, line {starts[-1]}: a quote is out of place ({error})."
+                    ) from None
+            yield pa.array(rows, pa.list_(pa.string())), np.array(starts)
+            done += reader.line_num
+        else:
+            if dialect.separator == " ":
+                cells = pc.ascii_split_whitespace(pc.utf8_trim(block, SPACE))
+            else:
+                cells = pc.split_pattern(block, dialect.separator)
+            yield cells, np.arange(done + 1, done + 1 + len(lines))
+            done += len(lines)
+
+
+def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]]) -> Sheet:
+    parts: list[list[pa.Array]] = []
+    lines, widths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for rows, numbers in blocks:
+        cells, offsets = pc.utf8_trim(rows.values, SPACE), rows.offsets.to_numpy()
+        filled = np.append(pc.binary_length(cells).to_numpy() > 0, False)
+        counts = np.diff(offsets)
+        kept = np.logical_or.reduceat(filled, offsets[:-1]) & (counts > 0)
+        if any(dialect.header[:1]):  # files that were joined end to end repeat it
+            firsts = cells.take(np.minimum(offsets[:-1], len(cells) - 1))
+            for row in np.flatnonzero(pc.equal(firsts, dialect.header[0]).to_numpy(zero_copy_only=False)):
+                kept[row] &= cells[offsets[row] : offsets[row + 1]].to_pylist() != dialect.header
+        starts, counts = offsets[:-1][kept], counts[kept]
+        lines.append(numbers[kept])
+        widths.append(counts)
+        if len(starts):
+            _limit(path, counts.max(), MAX_COLUMNS, "columns")
+            _limit(path, numbers[-1], MAX_ROWS, "lines")
+            _limit(path, sum(map(len, lines)) * max([counts.max(), *map(len, parts)]), MAX_CELLS, "cells")
+            places = (np.where(index < counts, starts + index, len(cells)) for index in range(counts.max()))
+            parts.append([cells.take(pa.array(place, mask=~filled[place])) for place in places])
+    columns = [
+        pa.chunked_array(
+            [part[index] if index < len(part) else pa.nulls(len(part[0]), "string") for part in parts]
+        )
+        for index in range(max(map(len, parts), default=0))
+    ]
+    header = dialect.header
+    sheet = Sheet(
+        path, (), (), (), np.concatenate(lines), np.concatenate(widths), separator=dialect.separator
+    )
+    margin = 0
+    while margin < len(columns) and _is_margin(columns[margin], header[margin : margin + 1]):
+        margin += 1
+    while columns and columns[-1].null_count == len(sheet):
+        columns.pop()
+    while header and not header[-1]:
+        header = header[:-1]
+    return replace(
+        sheet,
+        names=tuple(map(word, header[margin:])),
+        header=tuple(header[margin:]),
+        columns=tuple(columns[margin:]),
+        widths=sheet.widths - margin,
+        header_line=dialect.skipped if header else 0,
+    )
+
+
+def _is_margin(column: pa.ChunkedArray, name: list[str]) -> bool:
+    """An empty column at the left, or the row numbers that pandas and R put there."""
+    if name == [""] and pc.all(pc.ascii_is_decimal(column)).as_py():
+        return True
+    return not any(name) and column.null_count == len(column)
+
+
+def _parquet(path: Path) -> Sheet:
+    file = pq.ParquetFile(path)
+    rows = file.metadata.num_rows
+    _limit(path, rows, MAX_ROWS, "rows")
+    _limit(path, rows * file.metadata.num_columns, MAX_CELLS, "cells")
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    _limit(path, sum(group.total_byte_size for group in groups), MAX_BYTES, "bytes when unpacked")
+    table = file.read()
+    names, columns = [], []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            if pa.types.is_nested(column.type):
+                column = pc.binary_join(column.cast(pa.list_(pa.string())), ";")
+            if pa.types.is_duration(column.type):
+                column = pc.divide(
+                    column.cast(pa.duration("ns")).cast(pa.int64()).cast("double", safe=False), 1e9
+                )
+            column = pc.utf8_trim(column.cast(pa.string()), SPACE)
+        except pa.ArrowException:
+            continue  # such as pictures: they are no labels
+        names.append(name)
+        columns.append(pc.if_else(pc.equal(column, ""), None, column))
+    lines, widths = np.arange(1, rows + 1), np.full(rows, len(names))
+    return Sheet(path, tuple(map(word, names)), tuple(names), tuple(columns), lines, widths, unit="row")

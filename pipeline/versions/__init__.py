@@ -1,0 +1,1 @@
+"""Committing a version of a dataset, and looking after the versions that it has."""

@@ -1,0 +1,64 @@
+"""Making a version the dataset's latest, and showing it to plain Parquet readers."""
+
+from collections.abc import Iterable, Sequence
+from posixpath import basename
+
+import pyarrow as pa
+
+from faceshard.store import layout
+from faceshard.store.manifest import Manifest, Part
+from faceshard.workers.shards.integrity import marked_as_damaged
+from faceshard.workers.storage.base import Store, StoreError
+from faceshard.workers.tasks.messages import Job
+
+
+def with_every_table(
+    job: Job, tables: Iterable[str], parts: Sequence[Part], orphans: pa.Table | None = None
+) -> tuple[Part, ...]:
+    """Adds a part for the labels without a source, and for tables without rows.
+
+    Those get an empty shard, so that readers still find them and their columns.
+    """
+    missing = set(tables) - {shard.table for part in parts for shard in part.shards}
+    if not missing and not orphans:
+        return tuple(parts)
+    with job.writer() as writer:
+        for table in sorted(missing):
+            writer.add_batch(table, job.shape.schemas[table].empty_table())
+        if orphans:
+            writer.add_batch("labels", orphans)
+        return (*parts, writer.finish())
+
+
+def commit(store: Store, manifest: Manifest) -> None:
+    """The one atomic step is creating the manifest. Any later run can finish the rest."""
+    key, data = layout.manifest_key(manifest.version), manifest.to_json()
+    # When the reply to a write is lost, its retry looks like a conflict.
+    if not store.create(key, data) and store.read(key) != data:
+        raise StoreError(f"Another run committed version {manifest.version} of {store.location} first.")
+    publish(store, manifest)
+    tidy(store, manifest)
+
+
+def publish(store: Store, manifest: Manifest) -> None:
+    """Make the table folders show this version. Old names go first, so no row is ever seen twice."""
+    wanted = {
+        layout.view_key(shard.key): shard for table in layout.TABLES for shard in manifest.shards(table)
+    }
+    shown = {
+        key: entry
+        for table in layout.TABLES
+        for key, entry in store.list(table).items()
+        if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
+    }
+    right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes}
+    right -= marked_as_damaged(store)
+    store.delete(shown.keys() - right)
+    store.publish({key: shard.key for key, shard in wanted.items() if key not in right})
+
+
+def tidy(store: Store, manifest: Manifest) -> None:
+    """Delete what was written for a committed version and did not end up in it."""
+    live = {shard.key for part in manifest.parts for shard in part.shards}
+    store.delete(store.list(f"{layout.SHARDS}/{manifest.version}").keys() - live)
+    store.delete([*store.list(f"{layout.RECEIPTS}/{manifest.version}"), layout.DAMAGED])

@@ -1,0 +1,37 @@
+"""The list of sources that were erased and must not come back. It holds digests, not names."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from faceshard.store import layout
+from faceshard.workers.storage.base import Store
+
+
+@dataclass
+class Forgotten:
+    """Attributes:
+    contents: the size of each erased file, by its SHA-256.
+    """
+
+    names: list[str] = field(default_factory=list)
+    contents: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, store: Store) -> "Forgotten":
+        try:
+            return cls(**json.loads(store.read(layout.FORGOTTEN)))
+        except FileNotFoundError:
+            return cls()
+
+    def write(self, store: Store) -> None:
+        store.write(layout.FORGOTTEN, json.dumps(asdict(self), indent=1).encode())
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        marks = set(self.names)
+        return [name for name in names if name_mark(name) in marks] if marks else []
+
+
+def name_mark(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()

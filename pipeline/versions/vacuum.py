@@ -1,0 +1,61 @@
+"""`faceshard vacuum`: deleting old versions, and the shards that only they use."""
+
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+from faceshard.errors import DatasetError
+from faceshard.pipeline.plan.state import existing_versions, read_manifest
+from faceshard.pipeline.versions.commit import publish
+from faceshard.store import layout
+from faceshard.store.manifest import Manifest
+from faceshard.workers.storage.base import Entry, Store
+
+
+@dataclass(frozen=True)
+class Freed:
+    versions: list[int]
+    bytes: int
+
+
+def vacuum(store: Store, *, keep: int, days: float, pinned: Collection[int], dry_run: bool) -> Freed:
+    """Age counts from when a version was replaced, since a reader may have opened it until then."""
+    for number in (None, *pinned):
+        existing_versions(store, number)
+    with nullcontext() if dry_run else store.lock():
+        numbers = existing_versions(store)
+        cutoff = datetime.now(UTC) - timedelta(days=days)
+        old = [
+            number
+            for number, successor in pairwise(numbers)
+            if number not in (*numbers[-keep:], *pinned) and _committed(store, successor) <= cutoff
+        ]
+        # An unreadable manifest among those that stay stops everything here: its shards are unknown.
+        unused = unused_shards(
+            store, (read_manifest(store, number) for number in numbers if number not in old)
+        )
+        resumable = f"{layout.SHARDS}/{numbers[-1] + 1}/"
+        unused = {key: entry for key, entry in unused.items() if not key.startswith(resumable)}
+        if not dry_run:
+            publish(store, read_manifest(store, numbers[-1]))
+            store.delete(map(layout.manifest_key, old))  # first, so that no version is ever half there
+            store.delete(unused)
+            reports = store.list(layout.REPORTS).items()
+            store.delete(
+                k for k, entry in reports if entry.modified < cutoff.timestamp() and k != layout.LATEST_REPORT
+            )
+        return Freed(old, sum(entry.size for entry in unused.values()))
+
+
+def unused_shards(store: Store, manifests: Iterable[Manifest]) -> dict[str, Entry]:
+    used = {shard.key for manifest in manifests for part in manifest.parts for shard in part.shards}
+    return {key: entry for key, entry in store.list(layout.SHARDS).items() if key not in used}
+
+
+def _committed(store: Store, version: int) -> datetime:
+    try:
+        return datetime.fromisoformat(read_manifest(store, version).created)
+    except DatasetError:
+        return datetime.fromtimestamp(store.list(layout.VERSIONS)[layout.manifest_key(version)].modified, UTC)

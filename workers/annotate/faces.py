@@ -1,0 +1,75 @@
+"""Which face of a source each of its labels goes to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faceshard.workers.annotate.looks import Pictures, stretches
+from faceshard.workers.annotate.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame, concatenated
+from faceshard.workers.annotate.people import Choice, choose
+from faceshard.workers.annotate.tracks import Tracks
+from faceshard.workers.detect.faces import areas
+
+_SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the detector's
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Faces or labels of one source. A box is NaN where there is none."""
+
+    frames: Rows
+    boxes: NDArray[np.float64]
+
+
+def pair_faces(
+    faces: Placed,
+    tracks: Rows,
+    pictures: Pictures,
+    labels: Placed,
+    persons: NDArray[np.object_],
+    told: dict[str | None, Choice],
+    width: int,
+) -> tuple[Pairs, list[str]]:
+    """The pairs, and any doubts. A label with a box of its own needs no choice of person."""
+    if not len(tracks) or not len(persons):
+        return NO_PAIRS, []
+    if np.isnan(faces.boxes[0, 0]):  # ready-made crops, one to a frame
+        if len(set(persons.tolist())) > 1:
+            return NO_PAIRS, ["two people are labelled, but there are the crops of only one"]
+        return by_frame(faces.frames, labels.frames), []
+    boxed = ~np.isnan(labels.boxes[:, 0])
+    found = [_by_box(faces, labels, np.flatnonzero(boxed))] if boxed.any() else []
+    doubts: list[str] = []
+    if wanted := set(persons[~boxed].tolist()):
+        members = stretches(faces.frames, tracks, pictures)
+        if wanted == {None} and not told and len(members) == 1:
+            return concatenated([*found, _along(faces, np.arange(len(tracks)), labels, ~boxed)]), []
+        chosen = choose(Tracks.of(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
+        doubts = list(dict.fromkeys(chosen.doubts))
+        for person, theirs in chosen.faces.items():
+            largest = theirs[best_of_each(faces.frames[theirs], areas(faces.boxes[theirs]))]
+            found.append(_along(faces, largest, labels, ~boxed & (persons == person)))
+    return concatenated(found), doubts
+
+
+def _along(faces: Placed, theirs: Rows, labels: Placed, wanted: NDArray[np.bool_]) -> Pairs:
+    rows = np.flatnonzero(wanted)
+    pairs = by_frame(faces.frames[theirs], labels.frames[rows])
+    return Pairs(theirs[pairs.targets], rows[pairs.labels])
+
+
+def _by_box(faces: Placed, labels: Placed, rows: Rows) -> Pairs:
+    face, label = by_frame(faces.frames, labels.frames[rows])
+    label = rows[label]
+    a, b = faces.boxes[face], labels.boxes[label]
+    shared = np.maximum(np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2]), 0).prod(axis=1)
+    overlap = shared / (areas(a) + areas(b) - shared)
+    frame = faces.frames[face]
+    best = best_of_each(label * (faces.frames[-1] + 1) + frame, overlap)
+    best = best[overlap[best] > _SAME_FACE]
+    # A neighbour whose face was missed must not put their label on this one. Labels with one box share it.
+    nearest = np.zeros(len(faces.frames))
+    np.maximum.at(nearest, face[best], overlap[best])
+    best = best[overlap[best] == nearest[face[best]]]
+    return Pairs(face[best], label[best])

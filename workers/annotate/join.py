@@ -1,0 +1,206 @@
+"""Joining the labels of a part's sources to its frames and faces. Always by number, never by position."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from faceshard.schemas.labels import IDENTITY
+from faceshard.store.columns import spans, with_columns
+from faceshard.store.manifest import Part
+from faceshard.store.shards import read_cells, read_table
+from faceshard.workers.annotate.faces import Placed, pair_faces
+from faceshard.workers.annotate.pairs import (
+    NO_PAIRS,
+    WHOLE,
+    Pairs,
+    Rows,
+    by_frame,
+    concatenated,
+    gathered,
+    ranges,
+)
+from faceshard.workers.annotate.people import Choice
+from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
+from faceshard.workers.tasks.messages import Job, Marks
+
+_PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")
+_ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)
+_NONE = slice(0, 0)
+
+
+class LabelJoin:
+    """Attributes:
+    labels: the rows of that table.
+    faces: label columns, with a row for each of the part's faces.
+    findings: for each source with labels, its columns in `sources`.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        part: Part,
+        labels: pa.Table,
+        sources: Mapping[str, dict[str, Any]],
+        marks: Mapping[str, Marks],
+        tick: Callable[[], None],
+    ) -> None:
+        """`labels` are as a reader gave them, each source's together. `sources` also have their `kind`."""
+        self._job, self._part = job, part
+        faces = read_table(
+            job.store, part.of("faces"), job.shape.schemas["faces"], ["source", "frame", "track", "box"]
+        )
+        self._face_spans = dict(spans(faces))
+        self._faces, self._tracks = _placed(faces), faces["track"].to_numpy().astype(np.int64)
+        labels = self._by_frames(labels)
+        self._label_spans = dict(spans(labels))
+        self._labels, self._breadth = _placed(labels), labels["breadth"].to_numpy()
+        self._persons, self._keys = labels["person"].to_numpy(), labels["key"]
+        self._joined = np.zeros(len(labels), bool)
+        self.findings: dict[str, dict[str, Any]] = {}
+
+        codes, found = official_codes(labels), [NO_PAIRS]
+        for name, rows in self._label_spans.items():
+            tick()
+            codes[rows] = final_codes(codes[rows], marks[name].identity, job.recipe.splits, marks[name].side)
+            self.findings[name] = {"split": SPLITS[codes[rows].max()]}
+            self._check_counts(sources[name], marks[name], rows)
+            found.append(self._pair(sources[name], marks[name], rows))
+        pairs = concatenated(found)
+
+        labels = with_columns(labels, split_columns(codes))
+        self._values = labels.drop_columns(_PLACING)
+        self.faces = gathered(self._values, pairs, len(faces), self._breadth)
+        track = np.full(len(labels), -1, np.int32)
+        track[pairs.labels[::-1]] = self._tracks[pairs.targets[::-1]]
+        outcome = {"track": pa.array(track, mask=track < 0), "face_found": track >= 0, "joined": self._joined}
+        self.labels = with_columns(labels, outcome)
+
+    def clip_columns(self, clip: dict[str, Any]) -> dict[str, Any]:
+        """For a row with `source`, `track` and `frames`: each label as a list with an item for each frame."""
+        frames = np.array(clip["frames"], np.int64)
+        if clip["track"] is None:  # whole frames, which take the labels of no one person of two
+            rows = self._label_spans.get(clip["source"], _NONE)
+            theirs = rows.start + np.flatnonzero(self._joined[rows] & (self._persons[rows] == None))  # noqa: E711
+            table, pairs = self._values, by_frame(frames, self._labels.frames[theirs])
+            breadth = self._breadth
+        else:
+            rows = self._face_spans.get(clip["source"], _NONE)
+            theirs = rows.start + np.flatnonzero(self._tracks[rows] == clip["track"])
+            table, pairs = self.faces, by_frame(frames, self._faces.frames[theirs])
+            breadth = self._tracks
+        columns = gathered(
+            table, Pairs(pairs.targets, theirs[pairs.labels]), len(frames), breadth
+        ).to_pydict()
+        for name in ("split", *(column.name for column in IDENTITY)):
+            known = set(columns[name]) - {None}
+            columns[name] = max(known, key=SPLITS.index if name.startswith("split") else str, default=None)
+        return columns
+
+    def _by_frames(self, labels: pa.Table) -> pa.Table:
+        """A time span becomes a label for each of its frames. One that holds no frame stays as it is."""
+        timed = labels["start_time"].is_valid().to_numpy()
+        frames = labels["frame"].fill_null(WHOLE).to_numpy()
+        breadth = np.select([timed, frames == WHOLE], [_SPAN, _WHOLE_SOURCE], _ONE_FRAME)
+        labels = labels.append_column("breadth", pa.array(breadth))
+        if not timed.any():
+            return labels
+        starts, ends = labels["start_time"].to_numpy(), labels["end_time"].fill_null(np.inf).to_numpy()
+        clocks, taken, numbers = self._clocks(), [], []
+        for name, rows in spans(labels):
+            known, times = clocks.get(name, (np.empty(0, np.int64), np.empty(0)))
+            own = np.arange(rows.start, rows.stop)
+            spanning = own[timed[own]]
+            # A frame at 0.3 s may be stored as 0.29999999999999993.
+            inside = ranges(*(np.searchsorted(times, edge[spanning] - 1e-6) for edge in (starts, ends)))
+            staying = np.setdiff1d(own, spanning[inside.labels])
+            taken += [staying, spanning[inside.labels]]
+            numbers += [frames[staying], known[inside.targets]]
+        frames = np.concatenate(numbers)
+        return with_columns(
+            labels.take(np.concatenate(taken)), {"frame": pa.array(frames, mask=frames == WHOLE)}
+        )
+
+    def _clocks(self) -> dict[str, tuple[Rows, NDArray[np.float64]]]:
+        """The numbers and times of each source's frames, as far as the dataset holds them."""
+        store, part, schemas = self._job.store, self._part, self._job.shape.schemas
+        table = read_table(store, part.of("frames"), schemas["frames"], ["source", "frame", "time"])
+        if not len(table):
+            clips = read_table(
+                store, part.of("clips") + part.of("spare"), schemas["clips"], ["source", "frames", "times"]
+            )
+            columns = [clips["source"].take(pc.list_parent_indices(clips["frames"]))]
+            table = pa.table(
+                [*columns, *map(pc.list_flatten, clips.columns[1:])], ["source", "frame", "time"]
+            )
+        numbers, times = table["frame"].to_numpy(), table["time"].to_numpy()
+        unique = {name: (rows, *np.unique(numbers[rows], return_index=True)) for name, rows in spans(table)}
+        return {name: (known, times[rows][at]) for name, (rows, known, at) in unique.items()}
+
+    def _check_counts(self, source: dict[str, Any], marks: Marks, rows: slice) -> None:
+        frames, count = self._labels.frames[rows], source["frames"]
+        fewest, most = marks.lines or (None, int(frames.max(initial=-1)) + 1)
+        stated, usable = most, (frames >= 0) | (self._breadth[rows] == _WHOLE_SOURCE)
+        if source["kind"] == "video":
+            usable &= frames < count
+            if fewest is not None and count - fewest > most - count:
+                stated = fewest
+            gap = stated - count if marks.lines else max(stated - count, 0)
+        else:  # pictures carry their numbers, and any may be missing, but none can come after the last label
+            pictures = self._faces.frames[self._face_spans.get(source["source"], _NONE)]
+            stated = most if marks.lines else len(np.unique(frames))
+            gap = min(most - pictures[-1], 0) if marks.lines and len(pictures) else 0
+        status = "joined" if not gap else "surplus" if gap > 0 else "short"
+        if abs(gap) > self._job.recipe.join.max_surplus:
+            status = "mismatch"
+        if source["status"] == "failed":
+            status = "unlabelled"
+        self._joined[rows] = usable & (status not in ("mismatch", "unlabelled"))
+        self.findings[source["source"]] |= {"labels": stated or count, "label_status": status}
+
+    def _pair(self, source: dict[str, Any], marks: Marks, rows: slice) -> Pairs:
+        theirs, joined = (
+            self._face_spans.get(source["source"], _NONE),
+            rows.start + np.flatnonzero(self._joined[rows]),
+        )
+        pairs, doubts = pair_faces(
+            Placed(self._faces.frames[theirs], self._faces.boxes[theirs]),
+            self._tracks[theirs],
+            partial(self._pictures, theirs.start),
+            Placed(self._labels.frames[joined], self._labels.boxes[joined]),
+            self._persons[joined],
+            self._told(marks, rows),
+            source["width"],
+        )
+        self.findings[source["source"]]["doubt"] = "; ".join(doubts) or None
+        return Pairs(theirs.start + pairs.targets, joined[pairs.labels])
+
+    def _told(self, marks: Marks, rows: slice) -> dict[str | None, Choice]:
+        """A choice for the bare name is for the labels of that name, even if they are one side's."""
+        told = dict(marks.people)
+        if None in told:
+            persons, keys = self._persons[rows].tolist(), self._keys[rows]
+            bare = [
+                person
+                for person in set(persons)
+                if f"_{person}" not in keys[persons.index(person)].as_py().lower()
+            ]
+            if len(bare) == 1:
+                told.setdefault(bare[0], told.pop(None))
+        return told
+
+    def _pictures(self, first: int, positions: list[int]) -> list[bytes]:
+        cells = read_cells(
+            self._job.store, self._part.of("faces"), "aligned", [first + at for at in positions]
+        )
+        return [cell["bytes"] for cell in cells]
+
+
+def _placed(table: pa.Table) -> Placed:
+    boxes = np.full((len(table), 4), np.nan)
+    boxes[table["box"].is_valid().to_numpy()] = pc.list_flatten(table["box"]).to_numpy().reshape(-1, 4)
+    return Placed(table["frame"].fill_null(WHOLE).to_numpy(), boxes)

@@ -1,0 +1,98 @@
+"""Rewriting a part with what the driver has decided: splits, duplicates, tags and labels."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.schemas.tables import CLIPS, FACES
+from faceshard.store.columns import conformed, with_columns
+from faceshard.store.manifest import Part
+from faceshard.store.shards import read_batches, read_rows, read_table
+from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.annotate.join import LabelJoin
+from faceshard.workers.shards.integrity import check_sound
+from faceshard.workers.tasks.messages import Job, Mark
+
+_UNMARKED = ("frames", "embeddings")
+_UNLABELLED = {"labels": 0, "label_status": "unlabelled", "doubt": None, **dict.fromkeys(TAG_TASKS)}
+_CLIP_OWN = {column.name for column in CLIPS}
+
+
+def mark(task: Mark, job: Job, tick: Callable[[], None]) -> Part:
+    """Every column that marks give is written anew, so what a part held before does not matter."""
+    store, part = job.store, task.part
+    check_sound(store, (shard for shard in part.shards if shard.table not in _UNMARKED), tick)
+    ledger = {row["source"]: row for row in read_rows(store, part.of("ledger"))}
+    sources = {row["source"]: row for row in read_rows(store, part.of("sources"))}
+    clips = Counter(
+        row["source"] for row in read_rows(store, part.of("clips") + part.of("spare"), ["source"])
+    )
+    for name, row in sources.items():
+        marks, splits = task.marks[name], job.recipe.splits
+        row |= _UNLABELLED | dict(marks.tags) | {"kind": ledger[name]["kind"]}
+        row |= {"split": marks.side or splits.of(marks.identity), "fold": splits.fold_of(marks.identity)}
+        row |= {"duplicate_of": marks.duplicate_of, "clips": 0 if marks.duplicate_of else clips[name]}
+    join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.marks, tick)
+    for name, findings in join.findings.items() if join else ():
+        sources[name] |= findings
+    table = pa.Table.from_pylist(list(sources.values()), job.shape.schemas["sources"])
+
+    with job.writer() as writer:
+        writer.keep(shard for shard in part.shards if shard.table in _UNMARKED)
+        writer.add_batch("sources", table)
+        for name, row in ledger.items():
+            marks = task.marks[name]
+            writer.add("ledger", row | {"marks": marks.digest, "identity": marks.digest and marks.identity})
+        if join and len(join.labels):
+            writer.add_batch("labels", with_columns(join.labels, _inherited(join.labels, table, ["fold"])))
+        for name, rows in chain(_faces(job, part, table, join), _clips(job, part, sources, join)):
+            tick()
+            writer.add_batch(name, rows)
+        for batch in read_batches(store, part.of("audio")):
+            tick()
+            writer.add_batch("audio", with_columns(batch, _inherited(batch, table, ["split", "fold"])))
+        return writer.finish()
+
+
+def _inherited(rows: pa.Table, sources: pa.Table, names: list[str]) -> dict[str, pa.ChunkedArray]:
+    positions = pc.index_in(rows["source"], sources["source"])
+    return {name: sources[name].take(positions) for name in names if name in sources.column_names}
+
+
+def _faces(job: Job, part: Part, sources: pa.Table, join: LabelJoin | None) -> Iterator[tuple[str, pa.Table]]:
+    schema = job.shape.schemas["faces"]
+    added = _inherited(
+        read_table(job.store, part.of("faces"), schema, ["source"]), sources, ["split", "fold"]
+    )
+    if join:
+        split = pc.if_else(join.faces["key"].is_valid(), join.faces["split"], added["split"])
+        added |= dict(zip(join.faces.column_names, join.faces.columns, strict=True)) | {"split": split}
+    # Conformed once here, so that each batch only has to be cut from it.
+    fields = pa.schema(schema.field(name) for name in [*schema.names[len(FACES) :], "split"])
+    marked, done = conformed(pa.table(added), fields), 0
+    for batch in read_batches(
+        job.store, part.of("faces"), [name for name in schema.names if name not in fields.names]
+    ):
+        columns = [*batch.columns, *marked.slice(done, len(batch)).columns]
+        yield "faces", pa.table(columns, [*batch.schema.names, *fields.names])
+        done += len(batch)
+
+
+def _clips(
+    job: Job, part: Part, sources: dict[str, dict[str, Any]], join: LabelJoin | None
+) -> Iterator[tuple[str, pa.Table]]:
+    fields = [
+        field for field in job.shape.schemas["clips"] if field.name == "split" or field.name not in _CLIP_OWN
+    ]
+    batches = read_batches(job.store, part.of("clips") + part.of("spare"))
+    for batch in (several.slice(row, 1) for several in batches for row in range(len(several))):
+        (clip,) = batch.select(["source", "track", "frames"]).to_pylist()
+        source = sources[clip["source"]]
+        values = source | (join.clip_columns(clip) if join else {})
+        values["split"] = values["split"] or source["split"]
+        columns = {field.name: pa.array([values.get(field.name)], field.type) for field in fields}
+        yield "spare" if source["duplicate_of"] else "clips", with_columns(batch, columns)

@@ -1,0 +1,64 @@
+"""A source: where it is, how to tell that it changed, and its bytes."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO, Literal
+
+from faceshard.store.location import is_s3
+from faceshard.workers.storage import s3
+
+Kind = Literal["video", "photo", "sequence"]
+_CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Attributes:
+    name: the path below the source folder, as the tables show it.
+    stamp: from the listing; it changes when the content may have.
+    members: of a sequence, each picture's frame number and file name, in order.
+    given: of a photo, the box and landmarks of each face that its labels give, as float32.
+    """
+
+    name: str
+    location: str
+    kind: Kind
+    size: int
+    stamp: str
+    members: tuple[tuple[int, str], ...] = ()
+    given: bytes = b""
+
+    def open(self, member: str | None = None) -> BinaryIO:
+        location = self.location if member is None else f"{self.location}/{member}"
+        return s3.open_object(location) if is_s3(location) else open(location, "rb")
+
+    def sha256(self, tick: Callable[[], None]) -> str:
+        """Of the file or, for a sequence, of its pictures' numbers and contents."""
+        digest = hashlib.sha256()
+        for number, member in self.members or [(0, None)]:
+            if member:
+                digest.update(f"{number}\n".encode())
+            with self.open(member) as file:
+                while chunk := file.read(_CHUNK_BYTES):
+                    digest.update(chunk)
+                    tick()
+        return digest.hexdigest()
+
+    def check_unchanged(self) -> None:
+        """Catches a file that was still being copied while it was read."""
+        if self.kind != "sequence" and listed(self.location) != (self.size, self.stamp):
+            raise OSError("it changed while it was being read")
+
+
+def listed(location: str) -> tuple[int, str]:
+    """A file's size and stamp, as a listing gives them."""
+    if is_s3(location):
+        found = s3.head(location)
+        return found["ContentLength"], found["ETag"]
+    return file_stamp(os.stat(location))
+
+
+def file_stamp(status: os.stat_result) -> tuple[int, str]:
+    return status.st_size, str(status.st_mtime_ns)

@@ -1,1 +1,0 @@
-"""What an actor does for de-duplication."""

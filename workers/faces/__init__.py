@@ -1,0 +1,1 @@
+"""Cropping, aligning and measuring the faces that were found."""

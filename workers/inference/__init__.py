@@ -1,0 +1,1 @@
+"""Running neural networks with ONNX Runtime, on a CPU or a GPU."""

@@ -1,0 +1,97 @@
+"""Whether this machine's NVIDIA GPUs can run the detector and, if not, why."""
+
+import io
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import onnxruntime as ort
+
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.inference.card import read_card
+from faceshard.workers.inference.models import ModelFiles
+from faceshard.workers.inference.runtime import CUDA, DeviceError, release_device
+
+_CUDA_NEEDED = 13  # by the onnxruntime-gpu that faceshard[gpu] installs
+_GRADIENT = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
+
+
+def gpu_count() -> int:
+    """The GPUs that this process may use."""
+    try:
+        listing = subprocess.run(
+            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    count = sum(line.startswith("GPU ") for line in listing.stdout.splitlines())
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return count
+    return min(count, sum(entry.strip() not in ("", "-1") for entry in visible.split(",")))
+
+
+def gpu_is_present() -> bool:
+    """True also for a card whose driver is missing or broken."""
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        with suppress(OSError):
+            if (device / "vendor").read_text().strip() == "0x10de" and (
+                device / "class"
+            ).read_text().startswith("0x03"):
+                return True
+    return gpu_count() > 0
+
+
+def why_not_cuda(files: ModelFiles) -> str | None:
+    """None if the models have just run on CUDA."""
+    if CUDA.name not in ort.get_available_providers():
+        if any(metadata.distributions(name="onnxruntime-gpu")):
+            return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
+        return "the installed ONNX Runtime has no CUDA. Uninstall onnxruntime, then install faceshard[gpu]"
+    try:
+        card = read_card()
+    except OSError as error:
+        return str(error)
+    with _captured_output() as log:
+        try:
+            embedder = files.load(CUDA).embedder  # loading runs the detector
+            if embedder:
+                embedder.features([embedder.view(Picture.of(_GRADIENT))])
+        except DeviceError as error:
+            if card.cuda < _CUDA_NEEDED:
+                return (
+                    f"NVIDIA's driver runs CUDA {card.cuda}, and {_CUDA_NEEDED} is needed. Upgrade the driver"
+                )
+            log.seek(0)
+            # ONNX Runtime tells which library is missing only in its log.
+            said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
+            causes = [line.partition("with error: ")[2] for line in said if "with error: " in line]
+            causes += [line.rpartition("] ")[2] for line in reversed(said) if line.strip()]
+            return ": ".join([str(error), *causes[:1]])
+        finally:
+            release_device()  # the actors need the memory
+    return None
+
+
+def actors_per_gpu() -> int:
+    """As many as have room on this machine's card. For after `why_not_cuda` has found no cause."""
+    return read_card().actors
+
+
+@contextmanager
+def _captured_output() -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as log, redirect_stdout(io.StringIO()):
+        saved = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            yield log
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

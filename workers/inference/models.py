@@ -1,0 +1,38 @@
+"""The networks that a job needs: as files, which the driver hands out, and as an actor runs them."""
+
+from dataclasses import dataclass
+
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.inference.embedder import Embedder
+from faceshard.workers.inference.runtime import Provider
+
+
+@dataclass(frozen=True)
+class Models:
+    detector: Detector | None = None
+    embedder: Embedder | None = None
+    on_device: bool = False
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    detector: DetectorModel | None = None
+    embedder: bytes | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.detector or self.embedder)
+
+    def load(self, provider: Provider) -> Models:
+        detector = None
+        if self.detector:
+            from faceshard.workers.detect.load import (
+                load_detector,  # onnx is slow to import, and clips do without
+            )
+
+            detector = load_detector(self.detector, provider)
+        return Models(
+            detector,
+            Embedder(self.embedder, provider) if self.embedder else None,
+            provider.is_device,
+        )

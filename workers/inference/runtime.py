@@ -1,0 +1,254 @@
+"""Running a network through ONNX Runtime, on exactly the provider that was asked for."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from faceshard.errors import FaceshardError
+from faceshard.workers.decode.picture import Pixels
+from faceshard.workers.inference.card import read_card
+
+INPUT = "pixels"
+DIMENSIONS = ("pixels_batch", "pixels_height", "pixels_width")
+
+_CPU = "CPUExecutionProvider"
+_CUDA = "CUDAExecutionProvider"
+_ARENA_DEVICES = {_CPU: "Cpu", _CUDA: "Cuda"}  # the providers whose sessions can share an arena
+_SAME_AS_REQUESTED = 1  # the arena grows by what is asked for, not by doubling
+_LEAST_BUDGET_BYTES = 128 * 2**20
+_SESSIONS_KEPT = 64  # photos of every aspect ratio come in 40 shapes
+_BATCH_PIXELS = 8 * 640 * 640
+_HOST_SESSIONS = 4  # one for any shape, and room for the two shapes of windows
+_SMALL_MODEL_BYTES = 8 * 2**20
+_OUT_OF_MEMORY = re.compile(
+    "is smaller than requested bytes"  # the arena has reached its limit
+    "|Failed to allocate memory"  # the card has no more for the arena
+    "|out of memory|bad_alloc"
+    "|STATUS_ALLOC_FAILED|ALLOCATION_FAILED",  # cuBLAS and cuDNN
+    re.IGNORECASE,
+)
+
+Outputs = list[NDArray[np.float32]]
+
+
+class DeviceError(FaceshardError):
+    """The provider cannot run the model. No source is to blame, so the run ends."""
+
+
+@dataclass(frozen=True)
+class Provider:
+    """An ONNX Runtime execution provider, and how to feed it.
+
+    Attributes:
+        batch_sizes: the only batch sizes it is sent, rising. Short batches are padded.
+        is_device: feed it as a GPU. Each input shape has a session, because a GPU plans again at
+            every change, and decoding goes on while it works.
+        library: the shared library of a plug-in provider, such as WebGPU's.
+        actors: how many processes share the card.
+        memory_bytes: the most that all sessions of a process may hold. For CUDA, None is a
+            share of the card.
+    """
+
+    name: str
+    options: Mapping[str, str] = field(default_factory=dict)
+    batch_sizes: tuple[int, ...] = (1,)
+    is_device: bool = False
+    library: str | None = None
+    actors: int = 1
+    memory_bytes: int | None = None
+
+
+# On a CPU a batch is no faster than its pictures one by one, and takes more memory.
+CPU = Provider(_CPU)
+CUDA = Provider(
+    _CUDA,
+    {
+        "device_id": "0",  # Ray shows each actor its own GPU alone
+        "cudnn_conv_algo_search": "HEURISTIC",  # timing the candidates would pick differently each run
+        "use_tf32": "0",  # keeps results close to the CPU's
+    },
+    batch_sizes=(1, 8, 32),
+    is_device=True,
+)
+
+
+class Network:
+    """A model prepared by `graph.take_bytes`, ready to run."""
+
+    def __init__(self, model: bytes, provider: Provider) -> None:
+        self._model, self._provider = model, provider
+        self._most_pixels = _BATCH_PIXELS
+        self._host_session = lru_cache(_HOST_SESSIONS)(partial(_open_on_host, model, provider))
+
+    def run(self, pictures: Sequence[Pixels]) -> Iterator[Outputs]:
+        """The outputs for each picture. All pictures have one shape."""
+        # Pictures that come several at once, as windows do, are worth a session planned for their shape.
+        # A large model gains nothing by it, and each session holds its own copy of the weights.
+        is_planned = len(pictures) > 1 and len(self._model) < _SMALL_MODEL_BYTES
+        done = 0
+        while done < len(pictures):
+            height, width = pictures[0].shape[:2]
+            smallest, *larger = self._provider.batch_sizes
+            sizes = [smallest, *(size for size in larger if size * height * width <= self._most_pixels)]
+            chunk = pictures[done : done + sizes[-1]]
+            size = next(size for size in sizes if size >= len(chunk))
+            batch = chunk[0][None] if size == 1 else np.stack([*chunk, *[chunk[0]] * (size - len(chunk))])
+            if self._provider.is_device:
+                outputs = self._on_device(batch, may_shrink=size > smallest)
+            else:
+                outputs = self._host_session(batch.shape[:3] if is_planned else ()).run(None, {INPUT: batch})
+            if outputs is not None:
+                yield from ([output[position] for output in outputs] for position in range(len(chunk)))
+                done += len(chunk)
+
+    def _on_device(self, batch: Pixels, *, may_shrink: bool) -> Outputs | None:
+        """None if memory ran out, and another try may fit."""
+        provider, shape = self._provider, batch.shape[:3]
+        try:
+            outputs = _device.session(self._model, provider, shape).run(None, {INPUT: batch})
+        except DeviceError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            cause = " ".join(str(error).split())
+            if not _OUT_OF_MEMORY.search(cause):
+                raise DeviceError(f"{provider.name} failed: {cause}") from error
+            # Other sessions' weights and leftovers may be all that is in the way.
+            crowded = _device.has_served
+            release_device()
+            if not crowded and not may_shrink:
+                raise DeviceError(
+                    f"{provider.name} has no memory for one {shape[2]}x{shape[1]} picture. Give fewer "
+                    f"--workers, end other work on the GPU, or use --device cpu. It said: {cause}"
+                ) from error
+            if may_shrink:
+                self._most_pixels = batch[..., 0].size - 1
+            return None
+        _device.has_served = True
+        # A score that is not a number would pass for a picture without faces.
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise DeviceError(f"{provider.name} returned values that are not numbers.")
+        return outputs
+
+
+class _Device:
+    """All that this process holds on its device. The sessions draw on one arena, which has a limit."""
+
+    def __init__(self) -> None:
+        self.release()
+
+    def release(self) -> None:
+        self._sessions: dict[tuple[bytes, tuple[int, ...]], ort.InferenceSession] = {}
+        self._owner: tuple[str, int, int | None] | None = None
+        self._budget_bytes: int | None = None
+        self.has_served = False
+
+    def session(self, model: bytes, provider: Provider, shape: tuple[int, ...]) -> ort.InferenceSession:
+        owner = provider.name, provider.actors, provider.memory_bytes
+        if owner != self._owner:
+            self.release()
+            self._budget_bytes, self._owner = _new_arena(provider), owner
+        session = self._sessions.pop((model, shape), None)
+        if session is None:
+            self._make_room(len(model))
+            options = _session_options(shape)
+            options.log_severity_level = 4  # running out of memory is handled, and the rest is raised
+            options.add_session_config_entry("session.use_env_allocators", "1" if self._budget_bytes else "0")
+            session = _open(model, provider, options)
+        self._sessions[model, shape] = session  # the last to be dropped
+        return session
+
+    def _make_room(self, model_bytes: int) -> None:
+        """Each session has its own copy of the weights. Two thirds of the budget are left for tensors."""
+        room = (self._budget_bytes or 3 * 2**30) / 3 - model_bytes
+        while self._sessions and (
+            len(self._sessions) >= _SESSIONS_KEPT or sum(len(model) for model, _ in self._sessions) > room
+        ):
+            del self._sessions[next(iter(self._sessions))]
+
+
+_device = _Device()
+
+
+def release_device() -> None:
+    """Close this process's sessions on the device. The next batch starts with an empty arena."""
+    _device.release()
+
+
+def _new_arena(provider: Provider) -> int | None:
+    """Replaces the process's arena, and returns its limit. `gpu_mem_limit` would bound each session alone."""
+    if provider.name not in _ARENA_DEVICES:
+        return None
+    _load_built_in(provider.name)
+    budget = provider.memory_bytes
+    if budget is None and provider.name == _CUDA:
+        card = read_card()
+        budget = card.budget_bytes(provider.actors)
+        if budget < _LEAST_BUDGET_BYTES:
+            raise DeviceError(
+                f"{card.name} has too little memory for {provider.actors} actors. "
+                f"Give --workers for at most {card.actors} on each GPU."
+            )
+    if budget:
+        kinds = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+        ort.create_and_register_allocator_v2(
+            provider.name,
+            ort.OrtMemoryInfo(_ARENA_DEVICES[provider.name], *kinds),
+            {},
+            ort.OrtArenaCfg({"max_mem": budget, "arena_extend_strategy": _SAME_AS_REQUESTED}),
+        )
+    return budget
+
+
+def _session_options(shape: tuple[int, ...]) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 3
+    # A pattern is one more block of memory for every shape, and photos bring many shapes.
+    options.enable_mem_pattern = False
+    for name, value in zip(DIMENSIONS, shape, strict=False):
+        options.add_free_dimension_override_by_name(name, value)
+    return options
+
+
+def _open_on_host(model: bytes, provider: Provider, shape: tuple[int, ...]) -> ort.InferenceSession:
+    """An empty `shape` stands for any."""
+    options = _session_options(shape)
+    options.enable_mem_pattern = bool(shape)
+    return _open(model, provider, options)
+
+
+def _open(model: bytes, provider: Provider, options: ort.SessionOptions) -> ort.InferenceSession:
+    if provider.library:
+        options.add_provider_for_devices(_plugin_devices(provider.name, provider.library), provider.options)
+        named = None
+    else:
+        _load_built_in(provider.name)
+        named = [(provider.name, dict(provider.options))]
+    session = ort.InferenceSession(model, options, providers=named, enable_fallback=0)
+    # When a provider's libraries fail to load, ONNX Runtime only logs it and uses the CPU.
+    if session.get_providers()[0] != provider.name:
+        raise DeviceError(f"ONNX Runtime could not start {provider.name}")
+    return session
+
+
+@lru_cache
+def _load_built_in(name: str) -> None:
+    if name not in ort.get_available_providers():
+        raise DeviceError(f"this build of ONNX Runtime has no {name}")
+    if name == _CUDA:
+        ort.preload_dlls()
+
+
+@lru_cache
+def _plugin_devices(name: str, library: str) -> list[object]:
+    ort.register_execution_provider_library(name, library)
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
+    if not devices:
+        raise DeviceError(f"{name} found no device")
+    return devices[:1]

@@ -1,1 +1,0 @@
-"""Giving labels to the right frame and the right face."""

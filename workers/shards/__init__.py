@@ -1,0 +1,1 @@
+"""Writing rows into shards, and copying them from one part to another."""

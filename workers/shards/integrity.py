@@ -1,0 +1,37 @@
+"""Checksums, and the list of damaged files that tells the next build what to make again."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+
+from faceshard.store import layout
+from faceshard.store.manifest import Shard
+from faceshard.workers.storage.base import Store, StoreError
+
+
+def has_checksum(store: Store, key: str, sha256: str) -> bool:
+    try:
+        with store.open(key) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == sha256  # type: ignore[call-overload]
+    except FileNotFoundError:
+        return False
+
+
+def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None]) -> None:
+    """Before rows are copied, or damaged ones would get a new, right checksum."""
+    for shard in shards:
+        tick()
+        if not has_checksum(store, shard.key, shard.sha256):
+            mark_as_damaged(store, [shard.key])
+            raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
+
+
+def marked_as_damaged(store: Store) -> set[str]:
+    try:
+        return set(json.loads(store.read(layout.DAMAGED)))
+    except FileNotFoundError:
+        return set()
+
+
+def mark_as_damaged(store: Store, keys: Iterable[str]) -> None:
+    store.write(layout.DAMAGED, json.dumps(sorted(marked_as_damaged(store).union(keys))).encode())

@@ -1,0 +1,162 @@
+"""Writing rows into shards, in constant memory."""
+
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from faceshard.schemas.shape import Schemas
+from faceshard.store import layout
+from faceshard.store.columns import conformed
+from faceshard.store.manifest import Part, Shard
+from faceshard.workers.storage.base import Store, StoreError
+
+SHARD_BYTES = 256 * 2**20
+# The training reader takes pictures by byte range, so their tables are not compressed.
+# Small groups of pictures shuffle well and are still a sensible size for one S3 request.
+_GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
+_PLAIN_GROUP_ROWS = 8192
+_SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split", "start_frame")
+
+
+class PartWriter:
+    """Collects the rows of one part. Nothing counts until `finish` has returned."""
+
+    def __init__(self, store: Store, version: int, made_with: dict[str, str], shape: Schemas) -> None:
+        self._store, self._version, self._made_with, self._shape = store, version, made_with, shape
+        # Unique to the attempt, since an actor that was given up on may still be writing.
+        self._id = f"{time.time_ns():016x}{secrets.token_hex(4)}"
+        self._tables: dict[str, _TableWriter] = {}
+        self._kept: list[Shard] = []
+        self.rows_added = 0
+
+    def __enter__(self) -> "PartWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for table in self._tables.values():
+            table.abandon()
+
+    def add(self, table: str, row: dict[str, Any]) -> None:
+        self.rows_added += 1
+        self._table(table).add(row)
+
+    def add_batch(self, table: str, batch: pa.RecordBatch | pa.Table) -> None:
+        """An empty batch still makes a shard, which carries the schema."""
+        self._table(table).add_batch(batch)
+
+    def keep(self, shards: Iterable[Shard]) -> None:
+        """Take over another part's shards as they are."""
+        self._kept += shards
+
+    def finish(self) -> Part:
+        written = [shard for table in self._tables.values() for shard in table.finish()]
+        return Part(self._id, self._made_with, (*self._kept, *written))
+
+    def _table(self, name: str) -> "_TableWriter":
+        if name not in self._tables:
+            self._tables[name] = _TableWriter(
+                self._store, self._version, self._id, name, self._shape.schemas[name]
+            )
+        return self._tables[name]
+
+
+class _TableWriter:
+    def __init__(self, store: Store, version: int, part: str, table: str, schema: pa.Schema) -> None:
+        self._store, self._version, self._part, self._table = store, version, part, table
+        self._schema = schema
+        self._group_rows = _GROUP_ROWS.get(table, _PLAIN_GROUP_ROWS)
+        self._rows: list[dict[str, Any]] = []
+        self._pending = self._schema.empty_table()
+        self._shards: list[Shard] = []
+        self._file: tuple[Path, pq.ParquetWriter] | None = None
+        self._written = 0
+
+    def add(self, row: dict[str, Any]) -> None:
+        self._rows.append(row)
+        if len(self._rows) >= self._group_rows:
+            self._take_rows()
+
+    def add_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
+        self._take_rows()
+        rows = conformed(pa.table(batch), self._schema)
+        if len(self._pending):
+            rows = pa.concat_tables([self._pending, rows])
+        if whole := len(rows) - len(rows) % self._group_rows:
+            self._write(rows.slice(0, whole))
+        self._pending = rows.slice(whole)
+
+    def finish(self) -> list[Shard]:
+        self._take_rows()
+        if len(self._pending) or not (self._shards or self._file):
+            self._write(self._pending)
+        self._close()
+        return self._shards
+
+    def abandon(self) -> None:
+        if self._file:
+            path, writer = self._file
+            with suppress(OSError):
+                writer.close()
+            path.unlink(missing_ok=True)
+
+    def _take_rows(self) -> None:
+        rows, self._rows = self._rows, []
+        if rows:
+            self.add_batch(pa.RecordBatch.from_pylist(rows, self._schema))
+
+    def _write(self, group: pa.Table) -> None:
+        with writing(self._store):
+            if self._file is None:
+                path = self._store.scratch() / f"{self._part}.{self._table}"
+                writer = pq.ParquetWriter(
+                    path,
+                    self._schema,
+                    compression="none" if self._table in _GROUP_ROWS else "zstd",
+                    use_dictionary=["source"],
+                    write_statistics=[name for name in _SEARCHED_COLUMNS if name in self._schema.names],
+                )
+                self._file, self._written = (path, writer), 0
+            path, writer = self._file
+            if len(group):
+                writer.write_table(group, self._group_rows)
+            self._written += len(group)
+            if path.stat().st_size >= SHARD_BYTES:
+                self._close()
+
+    def _close(self) -> None:
+        if self._file is None:
+            return
+        path, writer = self._file
+        with writing(self._store):
+            writer.close()
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            key = layout.shard_key(self._version, self._part, self._table, len(self._shards))
+            shard = Shard(self._table, key, self._written, path.stat().st_size, digest)
+            self._store.put(path, key)
+        self._shards.append(shard)
+        self._file = None
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[None]:
+    """Keeps a full disk from being taken for the fault of the source at hand."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Cannot write to {store.location}: {error}") from error
+
+
+def write_receipt(store: Store, version: int, part: Part) -> None:
+    """Record that a part is whole, so that a run after a crash can adopt it."""
+    with writing(store):
+        store.write(f"{layout.RECEIPTS}/{version}/{part.id}.part", json.dumps(asdict(part)).encode())

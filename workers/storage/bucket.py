@@ -1,0 +1,108 @@
+"""A dataset below an S3 prefix."""
+
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from faceshard.errors import UsageError
+from faceshard.store import layout
+from faceshard.workers.storage import s3
+from faceshard.workers.storage.base import Entry, R, Store, StoreError, T
+from faceshard.workers.storage.lease import Lease
+
+_DELETES_PER_REQUEST = 1000
+_REQUESTS_AT_ONCE = 16
+_leases: dict[str, Lease] = {}  # apart from the stores, which are sent to actors
+
+
+class S3Store(Store):
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        self._bucket, self._prefix = s3.split(f"{location}/")
+
+    def is_dataset(self) -> bool:
+        try:
+            if next(s3.listing(self._address(f"{layout.STORE}/")), None):
+                return True
+            if any(not found["Key"].endswith("/") for found in s3.listing(self._address(""))):
+                raise UsageError(
+                    f"{self.location} is not a faceshard dataset and is not empty. Give a new prefix."
+                )
+        except FileNotFoundError:
+            raise UsageError(f"{self.location}: there is no bucket {self._bucket}.") from None
+        return False
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with Lease(self._address(layout.LOCK), self.location) as lease:
+            _leases[self.location] = lease
+            try:
+                self.delete(self.list(layout.SCRATCH))
+                yield
+            finally:
+                del _leases[self.location]
+
+    def scratch(self) -> Path:
+        return Path(tempfile.gettempdir())
+
+    def put(self, path: Path, key: str) -> None:
+        # One request, so that a killed actor leaves no multipart upload to pay for.
+        with s3.calling(self._address(key)) as client, path.open("rb") as file:
+            client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=file)
+        path.unlink()
+
+    def write(self, key: str, data: bytes) -> None:
+        with s3.calling(self._address(key)) as client:
+            client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+
+    def create(self, key: str, data: bytes) -> bool:
+        self._check_lease()
+        try:
+            with s3.calling(self._address(key)) as client:
+                client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*")
+        except FileExistsError:
+            return False
+        return True
+
+    def publish(self, copies: Mapping[str, str]) -> None:
+        def copy(key: str) -> None:
+            self._check_lease()
+            original = {"Bucket": self._bucket, "Key": self._prefix + copies[key]}
+            with s3.calling(self._address(key)) as client:
+                client.copy_object(Bucket=self._bucket, Key=self._prefix + key, CopySource=original)
+
+        self.each(copy, copies)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return [*threads.map(function, items)]
+
+    def open(self, key: str) -> BinaryIO:
+        return s3.open_object(self._address(key))
+
+    def list(self, folder: str) -> dict[str, Entry]:
+        return {
+            found["Key"].removeprefix(self._prefix): Entry(found["Size"], found["LastModified"].timestamp())
+            for found in s3.listing(self._address(f"{folder}/"))
+            if not found["Key"].endswith("/")
+        }
+
+    def delete(self, keys: Iterable[str]) -> None:
+        remaining = iter(keys)
+        while some := [{"Key": self._prefix + key} for key in islice(remaining, _DELETES_PER_REQUEST)]:
+            self._check_lease()
+            with s3.calling(self.location) as client:
+                reply = client.delete_objects(Bucket=self._bucket, Delete={"Objects": some, "Quiet": True})
+            for failure in reply.get("Errors", ()):
+                raise StoreError(f"Cannot delete s3://{self._bucket}/{failure['Key']}: {failure['Code']}.")
+
+    def _address(self, key: str) -> str:
+        return f"{self.location}/{key}"
+
+    def _check_lease(self) -> None:
+        if lease := _leases.get(self.location):
+            lease.check()

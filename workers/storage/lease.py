@@ -1,0 +1,112 @@
+"""One writer at a time on S3, which has no locks: an object that its holder keeps renewing."""
+
+import json
+import math
+import os
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from faceshard.workers.storage import s3
+from faceshard.workers.storage.base import StoreError
+
+LEASE_SECONDS = 120.0
+
+
+class Lease:
+    def __init__(self, address: str, dataset: str) -> None:
+        self._address, self._dataset = address, dataset
+        self._bucket, self._key = s3.split(address)
+        self._holder = {
+            "run": secrets.token_hex(8),
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "space": _pid_space(),
+        }
+        self._etag = ""
+        self._renewed = 0.0
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        if not self._put(IfNoneMatch="*"):
+            holder, etag, age = self._read()
+            if not self._is_free(holder, age) or not self._put(IfMatch=etag):
+                raise StoreError(
+                    f"Another run is writing {self._dataset} (process {holder['pid']} on {holder['host']}). "
+                    f"Wait for it to end. If it died, its lease ends within {LEASE_SECONDS:.0f} s."
+                )
+        if self._put(IfNoneMatch="*"):
+            self._delete()
+            raise StoreError(
+                f"The server of {self._dataset} ignores If-None-Match, so commits would not be safe."
+            )
+        self._renewer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._renewer.join()
+        with suppress(OSError):  # it will run out
+            if self._read()[0]["run"] == self._holder["run"]:
+                self._delete()
+
+    def check(self) -> None:
+        if time.time() - self._renewed > LEASE_SECONDS / 2:
+            raise StoreError(f"The lease on {self._dataset} could not be renewed. Run the command again.")
+
+    def _is_free(self, holder: dict[str, Any], age: float) -> bool:
+        ours = holder["run"] == self._holder["run"]  # the reply to our own write was lost
+        died_here = holder["space"] == self._holder["space"] and not psutil.pid_exists(holder["pid"])
+        return ours or died_here or age > LEASE_SECONDS
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(LEASE_SECONDS / 8):
+            with suppress(OSError):
+                if not self._put(IfMatch=self._etag):
+                    holder, self._etag, _ = self._read()
+                    if holder["run"] != self._holder["run"]:
+                        self._renewed = 0.0
+                        return
+
+    def _put(self, **condition: str) -> bool:
+        asked = time.time()
+        body = json.dumps(self._holder | {"at": asked}).encode()  # a new ETag every time
+        try:
+            with s3.calling(self._address) as client:
+                self._etag = client.put_object(Bucket=self._bucket, Key=self._key, Body=body, **condition)[
+                    "ETag"
+                ]
+        except FileExistsError:
+            return False
+        self._renewed = asked
+        return True
+
+    def _read(self) -> tuple[dict[str, Any], str, float]:
+        """The holder, the ETag, and the age by the server's clock alone."""
+        with s3.calling(self._address) as client:
+            reply = client.get_object(Bucket=self._bucket, Key=self._key)
+            now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
+            body, age = reply["Body"].read(), (now - reply["LastModified"]).total_seconds()
+        if not body.startswith(b"{"):  # a local dataset's lock file, copied here with it
+            return {"run": "", "space": "", "pid": 0, "host": ""}, reply["ETag"], math.inf
+        return json.loads(body), reply["ETag"], age
+
+    def _delete(self) -> None:
+        with s3.calling(self._address) as client:
+            client.delete_object(Bucket=self._bucket, Key=self._key)
+
+
+def _pid_space() -> str:
+    """Equal for two processes that can see each other. Containers may share a host name."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    except OSError:  # not Linux
+        return socket.gethostname()

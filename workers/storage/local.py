@@ -1,0 +1,149 @@
+"""A dataset in a folder, local or on a shared file system."""
+
+import errno
+import fcntl
+import os
+import shutil
+import socket
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from faceshard.errors import UsageError
+from faceshard.store import layout
+from faceshard.workers.storage.base import Entry, Store, StoreError
+
+_NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # exFAT, SMB, many FUSE mounts
+
+
+class LocalStore(Store):
+    def __init__(self, location: str) -> None:
+        super().__init__(location)
+        self._root = Path(self.location)
+
+    def is_dataset(self) -> bool:
+        if (self._root / layout.LOCK).is_file() or (self._root / layout.VERSIONS).is_dir():
+            return True
+        nearest = next(path for path in (self._root, *self._root.parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise UsageError(f"{nearest} is not a folder. Give a new or empty folder for the dataset.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise UsageError(f"{nearest} is not writable. Give another folder for the dataset.")
+        if nearest == self._root:
+            # A mounted disk brings lost+found, and a run killed at its very start an empty store.
+            others = [p for p in nearest.iterdir() if p.name not in ("lost+found", ".DS_Store")]
+            if any(p.name != layout.STORE or not p.is_dir() or any(p.iterdir()) for p in others):
+                raise UsageError(
+                    f"{nearest} is not a faceshard dataset and is not empty. Give a new or empty folder."
+                )
+        return False
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        (self._root / layout.STORE).mkdir(parents=True, exist_ok=True)
+        # The kernel drops this lock when its holder dies, so a killed run delays nobody.
+        with (self._root / layout.LOCK).open("ab+", buffering=0) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.seek(0)
+                holder = file.read().decode()
+                raise StoreError(
+                    f"Another run is writing {self.location} ({holder}). Wait for it to end."
+                ) from None
+            shutil.rmtree(self._root / layout.SCRATCH, ignore_errors=True)
+            file.truncate(0)
+            with suppress(OSError):  # a full disk must not stop the command that frees it
+                file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
+            try:
+                yield
+            finally:
+                shutil.rmtree(self._root / layout.SCRATCH, ignore_errors=True)
+
+    def scratch(self) -> Path:
+        folder = self._root / layout.SCRATCH
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def put(self, path: Path, key: str) -> None:
+        _sync(path)
+        target = self._target(key)
+        path.replace(target)
+        _sync(target.parent)
+
+    def write(self, key: str, data: bytes) -> None:
+        self.put(self._staged(data), key)
+
+    def create(self, key: str, data: bytes) -> bool:
+        staged, target = self._staged(data), self._target(key)
+        _sync(staged)
+        try:
+            if not _link(staged, target):
+                if target.exists():  # safe enough under the lock
+                    return False
+                staged.replace(target)
+        except FileExistsError:
+            return False
+        finally:
+            staged.unlink(missing_ok=True)
+        _sync(target.parent)
+        return True
+
+    def publish(self, copies: Mapping[str, str]) -> None:
+        for copy, key in copies.items():
+            if not _link(self._root / key, self._target(copy)):
+                self.put(shutil.copyfile(self._root / key, self.scratch() / uuid.uuid4().hex), copy)
+
+    def open(self, key: str) -> BinaryIO:
+        return (self._root / key).open("rb")
+
+    def list(self, folder: str) -> dict[str, Entry]:
+        entries = {}
+        for parent, _, names in os.walk(self._root / folder):
+            prefix = os.path.relpath(parent, self._root)
+            for name in names:
+                with suppress(FileNotFoundError):
+                    status = os.stat(f"{parent}/{name}")
+                    entries[f"{prefix}/{name}"] = Entry(status.st_size, status.st_mtime)
+        return entries
+
+    def delete(self, keys: Iterable[str]) -> None:
+        folders = set()
+        for key in keys:
+            (self._root / key).unlink(missing_ok=True)
+            if key.startswith((layout.SHARDS, layout.RECEIPTS)):
+                folders.add((self._root / key).parent)
+        for folder in folders:
+            with suppress(OSError):  # not empty
+                folder.rmdir()
+
+    def _staged(self, data: bytes) -> Path:
+        path = self.scratch() / uuid.uuid4().hex
+        path.write_bytes(data)
+        return path
+
+    def _target(self, key: str) -> Path:
+        target = self._root / key
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+
+def _link(source: Path, target: Path) -> bool:
+    """False where the file system has no hard links."""
+    try:
+        os.link(source, target)
+    except OSError as error:
+        if error.errno in _NO_HARD_LINKS:
+            return False
+        raise
+    return True
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
