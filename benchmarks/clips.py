@@ -9,17 +9,17 @@ import time
 from pathlib import Path
 
 import faceshard
-from benchmarks.runs import ROOT, Run, hardware, latest_report
+from benchmarks.runs import ROOT, Run, hardware, latest_record
 
 
 def run_faceshard(videos: Path, out: Path) -> Run:
     flags = ["--out", str(out), "--recipe", "soa", "--set", "dedup.enabled=false"]
     began = time.perf_counter()
     subprocess.run([sys.executable, ROOT / "pipeline/run.py", videos, *flags], check=True, stdout=sys.stderr)
-    total, report = time.perf_counter() - began, latest_report(out)
+    total, record = time.perf_counter() - began, latest_record(out)
     frames = sum(faceshard.open(out).table("clips", ["length"])["length"].to_pylist())
-    work, busy = report["seconds"]["work"], sum(report["stage_seconds"].values())
-    return Run(frames, total - work, work, busy, 0, {}, report)
+    work, busy = record["seconds"]["work"], sum(record["stage_seconds"].values())
+    return Run(frames, total - work, work, busy, 0, {}, record)
 
 
 def run_peer(paths: list[Path], out: Path) -> Run:

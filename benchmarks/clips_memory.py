@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from benchmarks.motion import moved, wander, write_video
-from benchmarks.runs import build_command, hardware, latest_report, parser
+from benchmarks.runs import build_command, hardware, latest_record, parser
 from faceshard.pipeline.demo.videos import read_portrait
 
 _SIZE, _FRAMES, _FPS, _RATE = (640, 360), 750, 25, 16_000
@@ -50,7 +50,7 @@ def main() -> None:
                 out, options = Path(scratch, f"{mode}{times}"), [f"--set={each}" for each in settings]
                 command = build_command([video], out, given.models, "--workers", "1", *options)
                 subprocess.run(command, check=True, stdout=sys.stderr)
-                peaks[mode].append(latest_report(out)["actor_memory_bytes"])
+                peaks[mode].append(latest_record(out)["actor_memory_bytes"])
     print(f"\n{_SIZE[0]}x{_SIZE[1]} on {hardware()}: {_FRAMES:,} frames, then {10 * _FRAMES:,}")
     for mode, (short, long) in peaks.items():
         print(f"{mode:8}{short / 1e6:6.0f} MB{long / 1e6:6.0f} MB  {long / short:.2f}x")

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import faceshard
-from benchmarks.runs import ROOT, hardware, latest_report, run_measured
+from benchmarks.runs import ROOT, hardware, latest_record, run_measured
 from faceshard.pipeline.execute.packing import pack
 from faceshard.pipeline.models.job import JobModels
 from faceshard.pipeline.plan import fingerprint
@@ -133,8 +133,8 @@ def main() -> None:
             "faceshard": run_measured([*build, "--workers", str(given.workers)]),
         }
         seconds, driver = runs["faceshard"]
-        report = latest_report(out)
-        runs["faceshard"] = seconds, driver + report["actors"] * report["actor_memory_bytes"]
+        record = latest_record(out)
+        runs["faceshard"] = seconds, driver + record["actors"] * record["actor_memory_bytes"]
         runs["again, unchanged"] = run_measured(build)
         dataset = faceshard.open(out)
         found = dataset.labels.count_rows(filter=pc.field("face_found"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 
 import faceshard
-from benchmarks.runs import build_command, hardware, latest_report, parser, run_measured
+from benchmarks.runs import build_command, hardware, latest_record, parser, run_measured
 from faceshard.pipeline.demo.videos import read_portrait
 
 
@@ -25,10 +25,10 @@ def main() -> None:
                 top, left = divmod(number % 400, 20)
                 cv2.imwrite(str(path), portrait[top : top + 96, left : left + 96])
             _, memory = run_measured(build_command([sources], out, given.models))
-            report, dataset = latest_report(out), faceshard.open(out)
-            costs.append(1000 * report["seconds"]["work"] / count)
+            record, dataset = latest_record(out), faceshard.open(out)
+            costs.append(1000 * record["seconds"]["work"] / count)
             lines.append(
-                f"{count:,} photos: {costs[-1]:.2f} ms each, {report['faces']:,} faces in "
+                f"{count:,} photos: {costs[-1]:.2f} ms each, {record['faces']:,} faces in "
                 f"{len(dataset.files('faces'))} shards, driver {memory / 1e6:.0f} MB"
             )
     print(f"\n{hardware()}", *lines, f"Cost per photo: {costs[1] / costs[0]:.2f}x", sep="\n")

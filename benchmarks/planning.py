@@ -8,7 +8,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from benchmarks.runs import build_command, hardware, latest_report, parser, run_measured
+from benchmarks.runs import build_command, hardware, latest_record, parser, run_measured
 from faceshard.pipeline.execute.packing import pack
 from faceshard.pipeline.models import Weights
 from faceshard.pipeline.plan import fingerprint
@@ -60,7 +60,7 @@ def main() -> None:
             listing, _ = run_measured(["find", str(folder), "-fprintf", "/dev/null", "%p %s %T@\n"])
             seconds, memory = run_measured(build_command([folder], out, given.models))
             print(
-                f"{count:,} sources: {latest_report(out)['outcome']} in {seconds:.1f} s "
+                f"{count:,} sources: {latest_record(out)['outcome']} in {seconds:.1f} s "
                 f"and {memory / 1e6:.0f} MB; find took {listing:.2f} s ({seconds / listing:.0f}x)",
                 flush=True,
             )

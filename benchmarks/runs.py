@@ -71,21 +71,21 @@ def run_measured(command: Sequence[str]) -> tuple[float, int]:
     return time.perf_counter() - began, peak
 
 
-def latest_report(out: Path) -> dict[str, Any]:
+def latest_record(out: Path) -> dict[str, Any]:
     return json.loads((out / "__store/reports/latest.json").read_text())
 
 
 def run_faceshard(sources: Sequence[Path], out: Path, models: Path, *options: str) -> Run:
     began = time.perf_counter()
     subprocess.run(build_command(sources, out, models, *options), check=True, stdout=sys.stderr)
-    total, report = time.perf_counter() - began, latest_report(out)
+    total, record = time.perf_counter() - began, latest_record(out)
     faces: Faces = defaultdict(list)
     for row in (
         faceshard.open(out).table("faces", ["source", "frame", "box", "landmarks", "score"]).to_pylist()
     ):
         faces[row["source"], row["frame"]].append(np.array([*row["box"], *row["landmarks"], row["score"]]))
-    work, busy = report["seconds"]["work"], sum(report["stage_seconds"].values())
-    return Run(report["frames"], total - work, work, busy, report["actor_memory_bytes"], faces, report)
+    work, busy = record["seconds"]["work"], sum(record["stage_seconds"].values())
+    return Run(record["frames"], total - work, work, busy, record["actor_memory_bytes"], faces, record)
 
 
 def run_peer(paths: dict[str, Path], dataset: Path, models: Path, shape: str = "square") -> Run:

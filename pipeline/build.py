@@ -9,9 +9,9 @@ from pathlib import Path
 
 from faceshard import __version__
 from faceshard.errors import FaceshardError
-from faceshard.pipeline.annotate.annotator import Marker
+from faceshard.pipeline.annotate.annotator import Annotator
 from faceshard.pipeline.annotate.findings import read_findings
-from faceshard.pipeline.annotate.plan import MarkPlan
+from faceshard.pipeline.annotate.plan import AnnotationPlan
 from faceshard.pipeline.cli.summary import describe_changes
 from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute.executor import Executor, RunOptions
@@ -25,7 +25,7 @@ from faceshard.pipeline.sources.discover import discover
 from faceshard.pipeline.versions import guard
 from faceshard.pipeline.versions.commit import commit, publish, tidy, with_every_table
 from faceshard.pipeline.versions.forgotten import Forgotten
-from faceshard.pipeline.versions.record import Report, count_sources, now, read_problems
+from faceshard.pipeline.versions.record import RunRecord, count_sources, now, read_problems
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Manifest, Part
 from faceshard.workers.storage.locate import open_store
@@ -44,13 +44,13 @@ class Request:
     rehash: bool = False
 
 
-def build(request: Request) -> Report:
+def build(request: Request) -> RunRecord:
     """Bring the dataset up to date with the sources, as one new version or none."""
     return _Run(request).build()
 
 
-def dry_run(request: Request) -> tuple[Report, Plan]:
-    """What `build` would do. Nothing is written; `report.error` says if it would be refused."""
+def dry_run(request: Request) -> tuple[RunRecord, Plan]:
+    """What `build` would do. Nothing is written; `record.error` says if it would be refused."""
     return _Run(replace(request, run=replace(request.run, workers=0))).rehearse()
 
 
@@ -60,7 +60,7 @@ class _Run:
         self._request = request
         self._models = JobModels(request.recipe, request.models)
         self._store = open_store(request.out)
-        self._report = Report(self._store.location)
+        self._record = RunRecord(self._store.location)
         self._is_new = not self._store.is_dataset()
         self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
         self._executor = Executor(request.run, self._models.fetch, self._found.samples)
@@ -68,47 +68,47 @@ class _Run:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
-        self._marker = Marker(request.recipe, self._found, self._report)
+        self._annotator = Annotator(request.recipe, self._found, self._record)
 
-    def rehearse(self) -> tuple[Report, Plan]:
+    def rehearse(self) -> tuple[RunRecord, Plan]:
         state = read_state(self._store)
         job = self._job(state)
         plan = self._plan(state, job)
         if not self._request.recipe.dedup.enabled:  # which videos are duplicates is not known yet
-            self._count_marks(plan, self._marks(job, state, plan.kept))
+            self._count_annotations(plan, self._annotations(job, state, plan.kept))
         try:
             self._guard(plan, state)
         except guard.CommitRefusedError as refusal:
-            self._report.error = str(refusal)
-        return self._report, plan
+            self._record.error = str(refusal)
+        return self._record, plan
 
-    def build(self) -> Report:
-        self._marker.check_any_match()
+    def build(self) -> RunRecord:
+        self._annotator.check_any_match()
         if self._is_new:
             self._executor.prepare()  # before a folder appears that could never be filled
-        report = self._report
+        record = self._record
         with self._store.lock():
             try:
                 with self._executor:
                     self._update()
             except BaseException as error:
                 refused = isinstance(error, guard.CommitRefusedError)
-                report.outcome = (
+                record.outcome = (
                     "refused" if refused else "failed" if isinstance(error, Exception) else "stopped"
                 )
-                report.error = str(error) or None
+                record.error = str(error) or None
                 raise
             finally:
-                report.device, report.actors = self._executor.device, self._executor.actors
-                report.actor_memory_bytes = self._executor.actor_memory_bytes
-                report.seconds["startup"] = self._executor.startup_seconds
-                report.seconds["total"] = time.monotonic() - self._began
+                record.device, record.actors = self._executor.device, self._executor.actors
+                record.actor_memory_bytes = self._executor.actor_memory_bytes
+                record.seconds["startup"] = self._executor.startup_seconds
+                record.seconds["total"] = time.monotonic() - self._began
                 with suppress(OSError):  # on a full disk, the first error is the one to show
-                    report.save(self._store)
-        return report
+                    record.save(self._store)
+        return record
 
     def _update(self) -> None:
-        store, report = self._store, self._report
+        store, record = self._store, self._record
         state = read_state(store)
         if state.head and state.is_sound:  # a run may have died right after its commit
             publish(store, state.head)
@@ -117,42 +117,49 @@ class _Run:
         job = self._job(state)
         plan = self._plan(state, job)
         self._guard(plan, state)
-        marks = self._marks(job, state, plan.kept) if self._is_current(state, plan) else None
-        if state.head and marks and not marks.tasks and marks.digests.items() <= state.head.built_by.items():
-            report.outcome, report.problems = "unchanged", read_problems(store, state.head.parts)
+        annotations = self._annotations(job, state, plan.kept) if self._is_current(state, plan) else None
+        if (
+            state.head
+            and annotations
+            and not annotations.tasks
+            and annotations.digests.items() <= state.head.built_by.items()
+        ):
+            record.outcome, record.problems = "unchanged", read_problems(store, state.head.parts)
             return
 
-        if marks:
-            self._count_marks(plan, marks)
-        say(f"faceshard {__version__}, building version {job.version}: {describe_changes(report)}")
-        for reason in report.reasons:
+        if annotations:
+            self._count_annotations(plan, annotations)
+        say(f"faceshard {__version__}, building version {job.version}: {describe_changes(record)}")
+        for reason in record.reasons:
             say(f"  because {reason}")
         began, startup = time.monotonic(), self._executor.startup_seconds
         parts = self._extract(plan, job)
-        report.problems = read_problems(store, parts)
+        record.problems = read_problems(store, parts)
         if not self._request.force:
             guard.check_failures(
-                plan, state, {each.source for each in report.problems if each.status == "failed"}
+                plan, state, {each.source for each in record.problems if each.status == "failed"}
             )
-        if not marks:
-            marks = self._marks(job, state, parts)
-            self._count_marks(plan, marks)
+        if not annotations:
+            annotations = self._annotations(job, state, parts)
+            self._count_annotations(plan, annotations)
         staying, merges = plan_merges(
-            [*marks.staying, *self._executor.run(job, marks.tasks, "Labelling").parts]
+            [*annotations.staying, *self._executor.run(job, annotations.tasks, "Labelling").parts]
         )
-        manifest = self._manifest(job, [*staying, *self._executor.run(job, merges, "Merging").parts], marks)
+        manifest = self._manifest(
+            job, [*staying, *self._executor.run(job, merges, "Merging").parts], annotations
+        )
         commit(store, manifest)
-        report.outcome = "committed"
-        report.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
+        record.outcome = "committed"
+        record.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
         self._describe(manifest)
 
     def _job(self, state: State) -> Job:
-        recipe, shape = self._request.recipe, self._marker.given.shape
+        recipe, shape = self._request.recipe, self._annotator.given.shape
         made_with = fingerprint.made_with(recipe, self._models.sha256, shape)
         return Job(self._store, state.latest + 1, recipe, made_with, shape)
 
     def _plan(self, state: State, job: Job) -> Plan:
-        request, report, found = self._request, self._report, self._found
+        request, record, found = self._request, self._record, self._found
         planner = Planner(found.sources, state, job.made_with, retry_failed=request.retry_failed)
         forgotten = Forgotten.read(self._store)
         erased = forgotten.among(found.sources)
@@ -165,24 +172,24 @@ class _Run:
         planner.match_by_content(hashes)
         plan = planner.plan()
 
-        report.changes, report.resumed = plan.changes, plan.resumed
-        report.skipped_files, report.forgotten_files = found.skipped, len(erased) + len(erased_copies)
-        report.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
+        record.changes, record.resumed = plan.changes, plan.resumed
+        record.skipped_files, record.forgotten_files = found.skipped, len(erased) + len(erased_copies)
+        record.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
         if state.head:
-            report.reasons = fingerprint.differences(state.head, request.recipe, self._models.sha256)
+            record.reasons = fingerprint.differences(state.head, request.recipe, self._models.sha256)
         return plan
 
     def _guard(self, plan: Plan, state: State) -> None:
         if not self._request.force:
             guard.check_removals(plan, state, self._found)
-            guard.check_labels_stay(self._marker.given, state)
+            guard.check_labels_stay(self._annotator.given, state)
 
     def _is_current(self, state: State, plan: Plan) -> bool:
         work = plan.copies or plan.recrops or plan.extract or plan.changes or plan.resumed
-        return state.is_sound and not work and not self._report.reasons
+        return state.is_sound and not work and not self._record.reasons
 
     def _extract(self, plan: Plan, job: Job) -> list[Part]:
-        executor, report = self._executor, self._report
+        executor, record = self._executor, self._record
         tasks: list[Task] = []
         if plan.extract or plan.recrops:
             workers = executor.workers(job)
@@ -192,19 +199,19 @@ class _Run:
             tasks += longest_first(extract_tasks(plan.extract, plan.recrops, workers), lengths)
         tasks += [Repack((keep,)) for keep in plan.copies]
         done = executor.run(job, tasks, "Building")
-        report.frames_processed, report.stage_seconds = done.frames, dict(done.seconds)
+        record.frames_processed, record.stage_seconds = done.frames, dict(done.seconds)
         return [*plan.kept, *done.parts]
 
-    def _marks(self, job: Job, state: State, parts: list[Part]) -> MarkPlan:
-        return self._marker.plan(job, state, parts, partial(self._executor.run, job, label="References"))
+    def _annotations(self, job: Job, state: State, parts: list[Part]) -> AnnotationPlan:
+        return self._annotator.plan(job, state, parts, partial(self._executor.run, job, label="References"))
 
-    def _count_marks(self, plan: Plan, marks: MarkPlan) -> None:
-        plan.fates = dict.fromkeys(marks.changed, "relabelled") | plan.fates
-        plan.marked_bytes = sum(task.bytes for task in marks.tasks)
-        self._report.changes = plan.changes
-        self._report.label_notes = marks.notes
+    def _count_annotations(self, plan: Plan, annotations: AnnotationPlan) -> None:
+        plan.fates = dict.fromkeys(annotations.changed, "relabelled") | plan.fates
+        plan.annotated_bytes = sum(task.bytes for task in annotations.tasks)
+        self._record.changes = plan.changes
+        self._record.label_notes = annotations.notes
 
-    def _manifest(self, job: Job, parts: list[Part], marks: MarkPlan) -> Manifest:
+    def _manifest(self, job: Job, parts: list[Part], annotations: AnnotationPlan) -> Manifest:
         return Manifest(
             version=job.version,
             created=now(),
@@ -213,21 +220,21 @@ class _Run:
                 "faceshard": __version__,
                 "algorithm": str(fingerprint.ALGORITHM),
                 "model_sha256": self._models.sha256,
-                **marks.digests,
+                **annotations.digests,
             },
-            roots=[guard.root_mark(root) for root, count in self._found.roots.items() if count],
-            counts=count_sources(parts, self._report.problems),
-            changes=self._report.changes,
-            reasons=self._report.reasons,
-            parts=with_every_table(job, self._marker.given.shape.tables, parts, self._marker.orphans()),
-            vocabularies=marks.vocabularies,
-            label_notes=marks.notes,
+            roots=[guard.root_digest(root) for root, count in self._found.roots.items() if count],
+            counts=count_sources(parts, self._record.problems),
+            changes=self._record.changes,
+            reasons=self._record.reasons,
+            parts=with_every_table(job, self._annotator.given.shape.tables, parts, self._annotator.orphans()),
+            vocabularies=annotations.vocabularies,
+            label_notes=annotations.notes,
         )
 
     def _describe(self, manifest: Manifest) -> None:
-        report = self._report
-        report.version, report.sources = manifest.version, manifest.counts
-        report.frames, report.faces = manifest.rows("frames"), manifest.rows("faces")
-        report.tables = {table: manifest.rows(table) for table in manifest.tables}
-        report.label_notes = manifest.label_notes
-        report.findings = read_findings(self._store, manifest)
+        record = self._record
+        record.version, record.sources = manifest.version, manifest.counts
+        record.frames, record.faces = manifest.rows("frames"), manifest.rows("faces")
+        record.tables = {table: manifest.rows(table) for table in manifest.tables}
+        record.label_notes = manifest.label_notes
+        record.findings = read_findings(self._store, manifest)

@@ -90,8 +90,8 @@ def wait_until(condition, seconds=90):
     return value
 
 
-def report(dataset):
-    return json.loads(open_store(dataset).read(layout.LATEST_REPORT))
+def last_run(dataset):
+    return json.loads(open_store(dataset).read(layout.LATEST_RECORD))
 
 
 def _ordered(rows):

@@ -6,4 +6,6 @@ from typing import BinaryIO, Protocol
 class Files(Protocol):
     location: str
 
+    def __hash__(self) -> int: ...
+
     def open(self, key: str) -> BinaryIO: ...

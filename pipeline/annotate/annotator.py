@@ -7,11 +7,11 @@ import pyarrow as pa
 from faceshard.errors import UsageError
 from faceshard.pipeline.annotate.duplicates.references import reference_digest
 from faceshard.pipeline.annotate.given import read_given
-from faceshard.pipeline.annotate.plan import Duplicates, MarkPlan, plan_marks
+from faceshard.pipeline.annotate.plan import AnnotationPlan, Duplicates, plan_annotations
 from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.plan.state import State, read_ledger
 from faceshard.pipeline.sources.discover import Discovery
-from faceshard.pipeline.versions.record import Report
+from faceshard.pipeline.versions.record import RunRecord
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Part
 from faceshard.workers.tasks.messages import Job, Task
@@ -19,21 +19,21 @@ from faceshard.workers.tasks.messages import Job, Task
 _EXAMPLES = 20
 
 
-class Marker:
+class Annotator:
     """Making one checks every such file and folder, so that no mistake costs a night's work."""
 
-    def __init__(self, recipe: Recipe, found: Discovery, report: Report) -> None:
-        """Photos in `found` may be given their faces. What the user should know goes into `report`."""
-        self._recipe, self._report = recipe, report
+    def __init__(self, recipe: Recipe, found: Discovery, record: RunRecord) -> None:
+        """Photos in `found` may be given their faces. What the user should know goes into `record`."""
+        self._recipe, self._record = recipe, record
         if recipe.dedup.enabled:
             reference_digest(recipe.dedup.reference, recipe.dedup)  # for its refusal of a missing folder
         self.given = given = read_given(recipe, found.sources)
         self._labelled = found.sources.keys() - given.unlabelled if given else set()
         if given.labels and recipe.join.own_landmarks and recipe.needs_detector:
             found.sources |= given.labels.with_own_landmarks(found.sources)
-        report.labels_without_source, keys = given.without_source
-        report.sources_without_labels = len(given.unlabelled)
-        report.examples = {"no source": keys[:_EXAMPLES], "no labels": given.unlabelled[:_EXAMPLES]}
+        record.labels_without_source, keys = given.without_source
+        record.sources_without_labels = len(given.unlabelled)
+        record.examples = {"no source": keys[:_EXAMPLES], "no labels": given.unlabelled[:_EXAMPLES]}
 
     def check_any_match(self) -> None:
         if self.given.unlabelled and not self._labelled:
@@ -45,7 +45,7 @@ class Marker:
 
     def plan(
         self, job: Job, state: State, parts: Sequence[Part], run: Callable[[list[Task]], Backlog]
-    ) -> MarkPlan:
+    ) -> AnnotationPlan:
         """For `parts`, which hold every source. `run` is for reference videos that have no features yet."""
         known = {part.id: rows for part, rows in state.parts}
         ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
@@ -54,8 +54,8 @@ class Marker:
             from faceshard.pipeline.annotate.duplicates.decide import decide_duplicates
 
             duplicates = decide_duplicates(job, state, parts, self._labelled, run)
-            self._report.unreadable_references = list(duplicates.unreadable_references)
-        return plan_marks(job, list(zip(parts, ledgers, strict=True)), self.given, duplicates)
+            self._record.unreadable_references = list(duplicates.unreadable_references)
+        return plan_annotations(job, list(zip(parts, ledgers, strict=True)), self.given, duplicates)
 
     def orphans(self) -> pa.Table | None:
         return self.given.labels.orphan_rows(self._recipe.splits) if self.given.labels else None

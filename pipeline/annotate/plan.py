@@ -1,4 +1,4 @@
-"""Deciding each source's marks, and which parts do not have them yet."""
+"""Deciding each source's annotations, and which parts do not have them yet."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from faceshard.pipeline.annotate.identities import identities
 from faceshard.pipeline.plan.fingerprint import digest_of
 from faceshard.pipeline.plan.state import Known
 from faceshard.store.manifest import Part
-from faceshard.workers.tasks.messages import Job, Mark, Marks
+from faceshard.workers.tasks.messages import Annotate, Annotations, Job
 
 Listed = Sequence[tuple[Part, Sequence[Known]]]
 
@@ -29,23 +29,23 @@ class Duplicates:
 
 
 @dataclass
-class MarkPlan:
+class AnnotationPlan:
     """Attributes:
-    changed: the sources whose marks do.
-    digests: of what shapes the version apart from its sources' marks, for its `built_by`.
+    changed: the sources whose annotations do.
+    digests: of what shapes the version apart from its sources' annotations, for its `built_by`.
     """
 
     staying: list[Part] = field(default_factory=list)
-    tasks: list[Mark] = field(default_factory=list)
+    tasks: list[Annotate] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)
     vocabularies: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     digests: dict[str, str] = field(default_factory=dict)
 
 
-def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> MarkPlan:
+def plan_annotations(job: Job, parts: Listed, given: Given, found: Duplicates) -> AnnotationPlan:
     duplicates = found.of
-    plan, labels, recipe = MarkPlan(notes=list(given.notes)), given.labels, job.recipe
+    plan, labels, recipe = AnnotationPlan(notes=list(given.notes)), given.labels, job.recipe
     plain = not (given or duplicates or found.inherited or recipe.splits.folds)
     hashes = (
         {}
@@ -77,9 +77,9 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
             settings, labels and labels.digest(None), plan.vocabularies, plan.notes
         )
 
-    def marks_of(row: Known) -> Marks:
+    def annotations_of(row: Known) -> Annotations:
         name = row.source
-        marks = Marks(
+        annotations = Annotations(
             drawn_from.get(name, row.sha256),
             duplicates.get(name),
             tuple(tags.get(name, {}).items()),
@@ -87,22 +87,24 @@ def plan_marks(job: Job, parts: Listed, given: Given, found: Duplicates) -> Mark
             tuple(given.people.get(name, {}).items()),
             sides.get(drawn_from.get(name)),
         )
-        if not (given or recipe.splits.folds) and marks == Marks(row.sha256):
-            return marks  # as an actor first writes it
-        return marks._replace(digest=digest_of(settings, marks, labels and labels.digest(name)))
+        if not (given or recipe.splits.folds) and annotations == Annotations(row.sha256):
+            return annotations  # as an actor first writes it
+        return annotations._replace(digest=digest_of(settings, annotations, labels and labels.digest(name)))
 
     for part, rows in parts:
-        marks = (
+        annotations = (
             {}
-            if plain and not any(row.marks for row in rows)
-            else {row.source: marks_of(row) for row in rows}
+            if plain and not any(row.annotations for row in rows)
+            else {row.source: annotations_of(row) for row in rows}
         )
-        changed = [row.source for row in rows if marks and row.marks != marks[row.source].digest]
+        changed = [
+            row.source for row in rows if annotations and row.annotations != annotations[row.source].digest
+        ]
         if changed or any(
             part.made_with.get(stage) != job.made_with[stage] for stage in ("columns", "split")
         ):
-            marks = marks or {row.source: Marks(row.sha256) for row in rows}
-            plan.tasks.append(Mark(part, marks, None if labels is None else labels.of(marks)))
+            annotations = annotations or {row.source: Annotations(row.sha256) for row in rows}
+            plan.tasks.append(Annotate(part, annotations, None if labels is None else labels.of(annotations)))
             plan.changed += changed
         else:
             plan.staying.append(part)

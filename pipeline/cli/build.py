@@ -81,22 +81,22 @@ def build(
     run = RunOptions(workers, device, address, stall_timeout, actor_memory)
     request = building.Request(sources, out, loaded, models, run, force, retry_failed, rehash)
     if dry_run:
-        report, plan = building.dry_run(request)
-        print_lines(plan_summary(report, plan))
-        if report.error:
-            raise FaceshardError(report.error)
+        record, plan = building.dry_run(request)
+        print_lines(plan_summary(record, plan))
+        if record.error:
+            raise FaceshardError(record.error)
         return
-    report = building.build(request)
-    print_lines(build_summary(report))
-    if report.problems and not (report.sources["ok"] or report.sources["partial"]):
+    record = building.build(request)
+    print_lines(build_summary(record))
+    if record.problems and not (record.sources["ok"] or record.sources["partial"]):
         raise FaceshardError("No source could be read.")
-    if report.tables.get("clips") == 0 and not report.faces:
+    if record.tables.get("clips") == 0 and not record.faces:
         raise FaceshardError("No source gave a clip. Photos and duplicates give none.")
     if strict and (
-        bad := len(report.problems) + len(report.unlisted_folders) + len(report.unreadable_references)
+        bad := len(record.problems) + len(record.unlisted_folders) + len(record.unreadable_references)
     ):
         raise FaceshardError(f"--strict: {bad:,} of the sources could not be read whole.")
-    if strict and (bad := sum(each.status == "mismatch" for each in report.findings)):
+    if strict and (bad := sum(each.status == "mismatch" for each in record.findings)):
         raise FaceshardError(f"--strict: the labels of {bad:,} of the sources do not match their frames.")
 
 

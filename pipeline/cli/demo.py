@@ -24,7 +24,7 @@ def demo(
 ) -> None:
     """Make three videos, and build faces and clips from them."""
     from faceshard.pipeline.demo.videos import make_videos, write_sheet
-    from faceshard.pipeline.report.write import write_page
+    from faceshard.pipeline.report.write import write_report
 
     videos, dataset, sheet, page = make_videos(out), out / "dataset", out / "faces.png", out / "report.html"
     print(f"The demo's videos are in {videos}", flush=True)
@@ -46,5 +46,5 @@ def demo(
     else:
         write_sheet(dataset, sheet)
         print(f"\n{sheet} shows a frame of each video, its flow, and the aligned faces.")
-    write_page(str(dataset), page)
+    write_report(str(dataset), page)
     print(f"The Parquet tables are in {dataset}. Open {page} in a browser to see them.")

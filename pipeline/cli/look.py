@@ -32,10 +32,10 @@ def report(
     version: VersionOption = None,
 ) -> None:
     """Write one HTML page that shows a dataset and says what to fix."""
-    from faceshard.pipeline.report.write import verdict, write_page
+    from faceshard.pipeline.report.write import verdict, write_report
 
     out = out or Path(f"{basename(normalised(dataset))}-report.html")
-    findings = write_page(dataset, out, version)
+    findings = write_report(dataset, out, version)
     print_lines([verdict(findings), *(f"  {each.level:6} {each.fact}" for each in findings), f"Open {out}"])
 
 

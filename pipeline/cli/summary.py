@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice
 
 from faceshard.pipeline.plan.planner import Plan
-from faceshard.pipeline.versions.record import Problem, Report
+from faceshard.pipeline.versions.record import Problem, RunRecord
 
 _LINES_SHOWN = 20
 _STAGES = (
@@ -32,37 +32,37 @@ def size(count: float) -> str:
     return f"{count / unit:,.1f} {name}"
 
 
-def describe_changes(report: Report) -> str:
-    resumed = f" ({report.resumed:,} already done by an earlier run)" if report.resumed else ""
-    return (counted(report.changes) or "no source changed") + resumed
+def describe_changes(record: RunRecord) -> str:
+    resumed = f" ({record.resumed:,} already done by an earlier run)" if record.resumed else ""
+    return (counted(record.changes) or "no source changed") + resumed
 
 
-def build_summary(report: Report) -> Iterator[str]:
-    state = "is up to date at" if report.outcome == "unchanged" else "now has"
-    yield f"{report.dataset} {state} version {report.version}"
-    yield f"  sources  {sum(report.sources.values()):,} ({counted(report.sources) or 'none'})"
-    yield from (f"  {table:8} {rows:,}" for table, rows in report.tables.items() if table != "sources")
-    if skipped := counted({"not media": report.skipped_files, "forgotten": report.forgotten_files}):
+def build_summary(record: RunRecord) -> Iterator[str]:
+    state = "is up to date at" if record.outcome == "unchanged" else "now has"
+    yield f"{record.dataset} {state} version {record.version}"
+    yield f"  sources  {sum(record.sources.values()):,} ({counted(record.sources) or 'none'})"
+    yield from (f"  {table:8} {rows:,}" for table, rows in record.tables.items() if table != "sources")
+    if skipped := counted({"not media": record.skipped_files, "forgotten": record.forgotten_files}):
         yield f"  skipped  {skipped}"
-    actors = f", {report.actors} actor{'s' * (report.actors > 1)}" if report.actors else ""
-    yield f"  device   {report.device or 'none was needed'}{actors}"
-    seconds = report.seconds
-    details = [f"{seconds['startup']:.1f} s of start-up"] if report.actors else []
-    if report.frames_processed:
+    actors = f", {record.actors} actor{'s' * (record.actors > 1)}" if record.actors else ""
+    yield f"  device   {record.device or 'none was needed'}{actors}"
+    seconds = record.seconds
+    details = [f"{seconds['startup']:.1f} s of start-up"] if record.actors else []
+    if record.frames_processed:
         details.append(
-            f"{report.frames_processed:,} frames at {report.frames_processed / seconds['work']:,.0f} frames/s"
+            f"{record.frames_processed:,} frames at {record.frames_processed / seconds['work']:,.0f} frames/s"
         )
     yield f"  time     {seconds['total']:.1f} s" + (f" ({'; '.join(details)})" if details else "")
-    if report.frames_processed:
-        shown = [name for name in _STAGES if name in report.stage_seconds]
-        stages = (f"{name} {report.stage_seconds[name]:.1f} s" for name in shown)
-        yield f"  stages   {', '.join(stages)}" + (" (summed over actors)" if report.actors > 1 else "")
-    yield from problem_lines(report.problems)
-    if unreadable := report.unreadable_references:
+    if record.frames_processed:
+        shown = [name for name in _STAGES if name in record.stage_seconds]
+        stages = (f"{name} {record.stage_seconds[name]:.1f} s" for name in shown)
+        yield f"  stages   {', '.join(stages)}" + (" (summed over actors)" if record.actors > 1 else "")
+    yield from problem_lines(record.problems)
+    if unreadable := record.unreadable_references:
         yield f"  Unreadable references, whose copies stay in: {len(unreadable):,}, such as {unreadable[0]}"
-    yield from finding_lines(report.findings)
-    yield from _label_lines(report, examples=3)
-    for folder, cause in report.unlisted_folders.items():
+    yield from finding_lines(record.findings)
+    yield from _label_lines(record, examples=3)
+    for folder, cause in record.unlisted_folders.items():
         yield f"  unlisted {folder}: {cause}"
 
 
@@ -82,21 +82,21 @@ def finding_lines(findings: Sequence[Problem]) -> Iterator[str]:
             yield f"  {status:8} and {len(found) - shown:,} more: `faceshard info --json` lists all"
 
 
-def _label_lines(report: Report, examples: int) -> Iterator[str]:
+def _label_lines(record: RunRecord, examples: int) -> Iterator[str]:
     for count, what, kind in (
-        (report.labels_without_source, "Labels without a source", "no source"),
-        (report.sources_without_labels, "Sources without labels", "no labels"),
+        (record.labels_without_source, "Labels without a source", "no source"),
+        (record.sources_without_labels, "Sources without labels", "no labels"),
     ):
         if count:
-            yield f"  {what}: {count:,}, such as {', '.join(report.examples[kind][:examples])}"
-    yield from (f"  note     {note}" for note in report.label_notes[:_LINES_SHOWN])
-    if len(report.label_notes) > _LINES_SHOWN:
-        yield f"  note     and {len(report.label_notes) - _LINES_SHOWN:,} more: `faceshard info` lists all"
+            yield f"  {what}: {count:,}, such as {', '.join(record.examples[kind][:examples])}"
+    yield from (f"  note     {note}" for note in record.label_notes[:_LINES_SHOWN])
+    if len(record.label_notes) > _LINES_SHOWN:
+        yield f"  note     and {len(record.label_notes) - _LINES_SHOWN:,} more: `faceshard info` lists all"
 
 
-def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
-    yield f"Dry run for {report.dataset}: {describe_changes(report)}"
-    yield from (f"  because {reason}" for reason in report.reasons)
+def plan_summary(record: RunRecord, plan: Plan) -> Iterator[str]:
+    yield f"Dry run for {record.dataset}: {describe_changes(record)}"
+    yield from (f"  because {reason}" for reason in record.reasons)
     fates = plan.fates | {row.source: "removed" for row in plan.removed}
     for fate, count in plan.changes.items():
         names = (name for name, each in fates.items() if each == fate)
@@ -107,8 +107,8 @@ def plan_summary(report: Report, plan: Plan) -> Iterator[str]:
     read, copied = sum(each.size for each in plan.extract), sum(keep.part.bytes for keep in plan.copies)
     yield (
         f"Would process {len(plan.extract):,} sources ({size(read)}), "
-        f"crop {recropped:,} again, and copy from {size(copied + plan.marked_bytes)} of shards."
+        f"crop {recropped:,} again, and copy from {size(copied + plan.annotated_bytes)} of shards."
     )
-    yield from _label_lines(report, examples=_LINES_SHOWN)
-    if report.skipped_files:
-        yield f"{report.skipped_files:,} files are not media."
+    yield from _label_lines(record, examples=_LINES_SHOWN)
+    if record.skipped_files:
+        yield f"{record.skipped_files:,} files are not media."

@@ -14,7 +14,7 @@ from faceshard.errors import UsageError
 from faceshard.flow import flow_colours
 from faceshard.workers.decode.picture import Pixels
 
-_MARK = ".faceshard-demo"
+_OWNER_FILE = ".faceshard-demo"
 _WIDTH, _HEIGHT, _FPS, _FRAMES = 640, 360, 25, 75
 _SHOWN_FRAME = 68
 _FACE_CENTRE = (265, 205)  # in the portrait
@@ -22,11 +22,15 @@ _FACE_CENTRE = (265, 205)  # in the portrait
 
 def make_videos(folder: Path) -> Path:
     """Three short videos of Grace Hopper's portrait, a US Navy photograph in the public domain."""
-    if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if (
+        folder.exists()
+        and not (folder / _OWNER_FILE).exists()
+        and (not folder.is_dir() or any(folder.iterdir()))
+    ):
         raise UsageError(f"{folder} is not empty and is not a demo's folder. Give another with --out.")
     videos = folder / "videos"
     videos.mkdir(parents=True, exist_ok=True)
-    (folder / _MARK).touch()
+    (folder / _OWNER_FILE).touch()
     portrait = read_portrait()
     for name, scene in (("sway", _sway), ("two_people", _two_people), ("cut", _cut)):
         if not (videos / f"{name}.mp4").exists():

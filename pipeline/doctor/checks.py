@@ -13,7 +13,7 @@ from faceshard.pipeline.models.job import JobModels
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.source import Source
 from faceshard.workers.inference.models import ModelFiles
-from faceshard.workers.tasks.node import code_mark
+from faceshard.workers.tasks.node import code_version
 
 
 def run_checks(
@@ -54,7 +54,7 @@ def _private_ray(run: RunOptions) -> str:
         import ray
 
         try:
-            ray.get(ray.remote(code_mark).remote(), timeout=run.stall_seconds)
+            ray.get(ray.remote(code_version).remote(), timeout=run.stall_seconds)
         except ray.exceptions.RayError as error:
             raise FaceshardError(f"Ray starts, but runs no task: {_last_line(error)}") from error
         return f"a private Ray {ray.__version__} started and ran a task in {time.monotonic() - began:.1f} s"
@@ -77,16 +77,22 @@ def _check_nodes(
     for node in nodes:
         on_gpu = run.device != "cpu" and bool(node["Resources"].get("GPU"))
         arguments = files, recipe, sample, "cuda" if on_gpu else "cpu"
-        mark = on_node(node["NodeID"], code_mark)
+        version = on_node(node["NodeID"], code_version)
         calls.append(
-            (node["NodeName"], mark, on_node(node["NodeID"], check_machine, *arguments, gpus=0.01 * on_gpu))
+            (
+                node["NodeName"],
+                version,
+                on_node(node["NodeID"], check_machine, *arguments, gpus=0.01 * on_gpu),
+            )
         )
     deadline = time.monotonic() + run.stall_seconds
-    for name, mark, call in calls:
+    for name, version, call in calls:
         try:
-            if (theirs := ray.get(mark, timeout=max(deadline - time.monotonic(), 1))) != code_mark():
+            if (theirs := ray.get(version, timeout=max(deadline - time.monotonic(), 1))) != code_version():
                 checks = [
-                    Check("install", "FAILED", f"it has faceshard {theirs}, and the driver has {code_mark()}")
+                    Check(
+                        "install", "FAILED", f"it has faceshard {theirs}, and the driver has {code_version()}"
+                    )
                 ]
             else:
                 checks = ray.get(call, timeout=max(deadline - time.monotonic(), 1))

@@ -19,7 +19,7 @@ from faceshard.workers.inference import device
 from faceshard.workers.inference.card import read_card
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CUDA, release_device
-from faceshard.workers.tasks.node import code_mark
+from faceshard.workers.tasks.node import code_version
 
 State = Literal["ok", "FAILED", "skipped"]
 
@@ -62,7 +62,7 @@ def _install() -> str:
             "faceshard[cpu] or faceshard[gpu]"
         )
     runtime = f"{''.join(wheels) or 'ONNX Runtime'} {ort.__version__}"
-    return f"faceshard {code_mark()}, Python {platform.python_version()}, {runtime}"
+    return f"faceshard {code_version()}, Python {platform.python_version()}, {runtime}"
 
 
 def _check_gpu(files: ModelFiles, sample: Sample, wanted: Device) -> Iterator[Check]:

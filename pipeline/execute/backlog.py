@@ -16,12 +16,12 @@ from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.status import SourceStatus
 from faceshard.workers.shards.writer import write_receipt
 from faceshard.workers.tasks.messages import (
+    Annotate,
     Embed,
     Extract,
     Hash,
     Job,
     Join,
-    Mark,
     Measure,
     Outcome,
     Repack,
@@ -72,7 +72,7 @@ class Backlog:
             self.seconds[stage] += seconds
         if outcome.part:
             self.parts.append(outcome.part)
-        if isinstance(task, Mark) and outcome.part:  # or a first build would need twice its size
+        if isinstance(task, Annotate) and outcome.part:  # or a first build would need twice its size
             replaced = {shard.key for shard in {*task.part.shards} - {*outcome.part.shards}}
             self._job.store.delete(
                 key for key in replaced if key.startswith(f"{layout.SHARDS}/{self._job.version}/")
@@ -96,7 +96,7 @@ class Backlog:
             self._next([replace(task, sources=sources[a:b]) for a, b in pairwise(bounds) if a < b])
             return
         key: object
-        if isinstance(task, Repack | Mark):
+        if isinstance(task, Repack | Annotate):
             source, key = None, id(task)
         else:
             source = task.sources[0] if isinstance(task, Extract) else task.source

@@ -17,7 +17,7 @@ from faceshard.store import layout
 from faceshard.workers.inference import device
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.storage.base import Store
-from faceshard.workers.tasks.node import NodeCheck, code_mark
+from faceshard.workers.tasks.node import NodeCheck, code_version
 
 _RECOUNT_SECONDS = 2
 _ANSWER_SECONDS = 20
@@ -26,7 +26,7 @@ _ANSWER_SECONDS = 20
 @contextmanager
 def checked_nodes(store: Store, samples: tuple[str, ...]) -> Iterator[NodeCheck]:
     """Checks every working node now, and yields the check for those that join later."""
-    check = NodeCheck(code_mark(), store, f"{layout.SCRATCH}/probe-{secrets.token_hex(8)}", samples)
+    check = NodeCheck(code_version(), store, f"{layout.SCRATCH}/probe-{secrets.token_hex(8)}", samples)
     store.write(check.probe, b"")
     try:
         for name, call in [

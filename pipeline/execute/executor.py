@@ -15,7 +15,7 @@ from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.execute.connect import cluster_address, connect
 from faceshard.pipeline.execute.progress import Progress
-from faceshard.workers.tasks.messages import Embed, Extract, Hash, Job, Mark, Repack, Task
+from faceshard.workers.tasks.messages import Annotate, Embed, Extract, Hash, Job, Repack, Task
 
 if TYPE_CHECKING:
     from faceshard.pipeline.execute.pool import Pool
@@ -103,7 +103,7 @@ class Executor:
         if not tasks:
             return backlog
         light = (
-            sum(task.bytes if isinstance(task, Hash | Repack | Mark) else math.inf for task in tasks)
+            sum(task.bytes if isinstance(task, Hash | Repack | Annotate) else math.inf for task in tasks)
             < _LIGHT_BYTES
         )
         if self._options.workers == 0 or (light and self._pool is None):

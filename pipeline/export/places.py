@@ -86,8 +86,8 @@ class Places:
         boxes = np.full((len(faces), 4), np.nan)
         boxes[faces["box"].is_valid().to_numpy()] = pc.list_flatten(faces["box"]).to_numpy().reshape(-1, 4)
         seen, said = (
-            _Marked.of(faces, faces["key"].is_valid()),
-            _Marked.of(labels, labels["frame"].is_valid()),
+            _Rows.of(faces, faces["key"].is_valid()),
+            _Rows.of(labels, labels["frame"].is_valid()),
         )
         tracks, numbers = faces["track"].to_numpy().astype(np.int64), seen.frames.copy()
         folders = np.full(len(faces), "", object)
@@ -145,14 +145,14 @@ class Places:
             stem = re.sub("_(left|right)$", "", stem)
         return distinct({track: [f"{stem}_track{track}"] for track in tracks}, self._taken)
 
-    def _labelled_faces(self, who: Who, faces: "_Marked", tracks: Rows, labels: "_Marked") -> Rows:
+    def _labelled_faces(self, who: Who, faces: "_Rows", tracks: Rows, labels: "_Rows") -> Rows:
         """The faces that have this person's labels, and the rest of their tracks."""
         person = who[1]
-        theirs = faces.marked & (faces.persons == person)
+        theirs = faces.counted & (faces.persons == person)
         if theirs.all() and tracks.min() == tracks.max():  # the usual photo, of which there may be a million
             return np.arange(len(tracks))
-        spoken_for = labels.frames[labels.marked & (labels.persons == person)]
-        free = ~faces.marked & ~np.isin(faces.frames, spoken_for) & (faces.frames + self.shift(who) > 0)
+        spoken_for = labels.frames[labels.counted & (labels.persons == person)]
+        free = ~faces.counted & ~np.isin(faces.frames, spoken_for) & (faces.frames + self.shift(who) > 0)
         if self._stored.label_format == "aff_wild2":  # its loaders fail on a picture past the last line
             free &= faces.frames < spoken_for.max(initial=0)
         ranked = [track for track, _ in Counter(tracks[theirs].tolist()).most_common()]
@@ -163,7 +163,7 @@ class Places:
             if chosen.keys().isdisjoint(frames := faces.frames[rows].tolist()):
                 chosen.update(zip(frames, rows.tolist(), strict=True))
                 kept.append(track)
-        shared = tracks[faces.marked & ~theirs]
+        shared = tracks[faces.counted & ~theirs]
         for row in np.flatnonzero(free & np.isin(tracks, kept) & ~np.isin(tracks, shared)).tolist():
             chosen.setdefault(int(faces.frames[row]), row)
         return np.fromiter(chosen.values(), np.int64)
@@ -185,16 +185,16 @@ class Places:
         return [cell["bytes"] for cell in cells]
 
 
-class _Marked(NamedTuple):
-    """Faces, marked if labelled; or labels, marked if they are on one frame."""
+class _Rows(NamedTuple):
+    """Faces, counted if labelled; or labels, counted if they are on one frame."""
 
     frames: Rows
     persons: NDArray[np.object_]
-    marked: NDArray[np.bool_]
+    counted: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, table: pa.Table, marked: pa.ChunkedArray) -> "_Marked":
-        return cls(table["frame"].fill_null(WHOLE).to_numpy(), table["person"].to_numpy(), marked.to_numpy())
+    def of(cls, table: pa.Table, counted: pa.ChunkedArray) -> "_Rows":
+        return cls(table["frame"].fill_null(WHOLE).to_numpy(), table["person"].to_numpy(), counted.to_numpy())
 
-    def at(self, rows: slice) -> "_Marked":
-        return _Marked(self.frames[rows], self.persons[rows], self.marked[rows])
+    def at(self, rows: slice) -> "_Rows":
+        return _Rows(self.frames[rows], self.persons[rows], self.counted[rows])

@@ -56,9 +56,9 @@ class Repeats:
                 found["value"] |= disputed
                 highest[disputed] = np.nan
         found["same"] &= ~(found["value"] | found["split"])
-        for kind, marked in found.items():
-            self.counts[kind] += int(marked.sum())
-            for each in ids[marked][: _EXAMPLES - len(self.examples[kind])]:
+        for kind, matching in found.items():
+            self.counts[kind] += int(matching.sum())
+            for each in ids[matching][: _EXAMPLES - len(self.examples[kind])]:
                 where = [
                     f"{part.path.name} line {n}" for part in parts for n in part.lines[part.ids == each][:4]
                 ]

@@ -21,7 +21,7 @@ class Plan:
     removed: sources of the latest version that are gone.
     fates: for each source that is not unchanged, what happens to it.
     resumed: how many sources an unfinished run has already done.
-    marked_bytes: of the parts that are copied to give them new labels or splits.
+    annotated_bytes: of the parts that are copied to give them new labels or splits.
     """
 
     kept: list[Part] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Plan:
     removed: list[Known] = field(default_factory=list)
     fates: dict[str, str] = field(default_factory=dict)
     resumed: int = 0
-    marked_bytes: int = 0
+    annotated_bytes: int = 0
 
     @property
     def changes(self) -> dict[str, int]:

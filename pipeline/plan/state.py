@@ -11,7 +11,7 @@ from faceshard.store import layout
 from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard
 from faceshard.store.shards import read_batches
 from faceshard.workers.decode.source import Kind
-from faceshard.workers.shards.integrity import has_checksum, marked_as_damaged
+from faceshard.workers.shards.integrity import has_checksum, noted_damage
 from faceshard.workers.storage.base import Entry, Store
 
 
@@ -26,9 +26,9 @@ class Known(NamedTuple):
     status: str
     faces: int
     may_pass: bool
-    given: bytes | None = None
-    marks: str | None = None
-    identity: str | None = None
+    given: bytes | None
+    annotations: str | None  # stored as `marks`
+    identity: str | None
 
 
 @dataclass
@@ -72,9 +72,7 @@ def read_ledger(store: Store, part: Part) -> list[Known]:
     return [
         Known(*row)
         for batch in read_batches(store, part.of("ledger"))
-        for row in zip(
-            *(batch[name].to_pylist() for name in Known._fields if name in batch.schema.names), strict=True
-        )
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
     ]
 
 
@@ -91,11 +89,11 @@ def read_state(store: Store) -> State:
         except DatasetError:
             state.is_sound = False
 
-    files, marked = store.list(layout.SHARDS), marked_as_damaged(store)
+    files, noted = store.list(layout.SHARDS), noted_damage(store)
 
     def is_intact(shard: Shard, vouched: Entry) -> bool:
         entry = files.get(shard.key)
-        if entry is None or entry.size != shard.bytes or shard.key in marked:
+        if entry is None or entry.size != shard.bytes or shard.key in noted:
             return False
         # Hashing everything each night would be slow. A shard written to later is suspect.
         return entry.modified <= vouched.modified or has_checksum(store, shard.key, shard.sha256)

@@ -44,7 +44,7 @@ def draw(frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, 
     canvas = np.full((_HEAD + height + _STRIP, max(width, _LEAST_SIDE), 3), _GROUND, np.uint8)
     picture = frame.picture.resized((width, height)).copy()
     for face in faces:
-        _mark(picture, face, np.divide((width, height), size))
+        _outline(picture, face, np.divide((width, height), size))
     canvas[_HEAD : _HEAD + height, :width] = picture
 
     right = _write(canvas, f"frame {frame.index}   {frame.time:.2f} s   {facts}", (_GAP, _LINE), _WHITE)
@@ -70,7 +70,7 @@ def _colour(face: Row) -> Colour:
     return LABELLED if face.get("key") is not None else _TRACKS[face["track"] % len(_TRACKS)]
 
 
-def _mark(picture: Pixels, face: Row, scale: np.ndarray) -> None:
+def _outline(picture: Pixels, face: Row, scale: np.ndarray) -> None:
     colour, lines = _colour(face), label_lines(face)
     left, bottom = _GAP, 0
     if face["box"] is not None:  # a ready-made crop has none

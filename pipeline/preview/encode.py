@@ -8,7 +8,7 @@ import av
 
 from faceshard.workers.decode.picture import Pixels
 
-_MARK = "faceshard preview"
+_SIGNATURE = "faceshard preview"
 _TICK = Fraction(1, 90_000)
 _BT601 = 6  # what the conversion from BGR uses. Players would guess otherwise for a large picture
 
@@ -17,7 +17,7 @@ def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], fps: float) 
     """`frames` are seconds and pictures of one even size. Returns how many there were."""
     count, tick = 0, -1
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
-        container.metadata["comment"] = _MARK
+        container.metadata["comment"] = _SIGNATURE
         rate = Fraction(min(max(fps, 1), 240)).limit_denominator(1001)
         stream = container.add_stream("h264", rate, {"crf": "20", "preset": "veryfast"})
         stream.codec_context.time_base, stream.codec_context.colorspace = _TICK, _BT601
@@ -36,6 +36,6 @@ def is_ours(path: Path) -> bool:
     """Whether `write_video` made this file."""
     try:
         with path.open("rb") as file, av.open(file, "r", "mp4", metadata_errors="replace") as container:
-            return container.metadata.get("comment") == _MARK
+            return container.metadata.get("comment") == _SIGNATURE
     except (OSError, av.FFmpegError):
         return False

@@ -47,9 +47,9 @@ def write_preview(
             request = build.Request(
                 [video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device)
             )
-            report = build.build(request)
-            if report.sources["failed"]:
-                raise FaceshardError(f"{video} cannot be read: {report.problems[0].error}.")
+            record = build.build(request)
+            if record.sources["failed"]:
+                raise FaceshardError(f"{video} cannot be read: {record.problems[0].error}.")
             dataset = Dataset(request.out)
             say("Drawing")
             with open_media(source, recipe) as media:
@@ -59,7 +59,7 @@ def write_preview(
         unfinished.replace(out)
     finally:
         unfinished.unlink(missing_ok=True)
-    remarks = [f"  {each.status:8} {each.error}" for each in (*report.problems, *report.findings)]
+    remarks = [f"  {each.status:8} {each.error}" for each in (*record.problems, *record.findings)]
     return [f"{source.name}: {totals}", *remarks, f"Play {out}"]
 
 

@@ -34,7 +34,7 @@ MOST_BYTES = 9_500_000
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write_page(
+def write_report(
     dataset_location: str | os.PathLike[str], out_path: Path, version: int | None = None
 ) -> list[Finding]:
     """Returns what the page says to fix, the gravest first."""
@@ -93,7 +93,7 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
 
 def _last_run(dataset: Dataset) -> dict[str, Any]:
     if dataset.version == dataset.versions[-1]:
-        with suppress(OSError, ValueError), dataset.open_file(layout.LATEST_REPORT) as file:
+        with suppress(OSError, ValueError), dataset.open_file(layout.LATEST_RECORD) as file:
             return json.loads(file.read())
     return {}
 

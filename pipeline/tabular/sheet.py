@@ -110,14 +110,14 @@ class Sheet:
             values = self._respelled(column, whole, high)
         if required:
             self.refuse(np.isnan(values), column, "but it must be a number.")
-        for marker in unknown:
-            values = np.where(values == marker, np.nan, values)
+        for sentinel in unknown:
+            values = np.where(values == sentinel, np.nan, values)
         wrong = (values < low) | (values > high) | np.isinf(values)
         if whole:
             wrong |= np.floor(values) < values
         span = f" from {low:.15g}" * (low > -math.inf) + f" to {high:.15g}" * (high < math.inf)
-        markers = "".join(f", or {marker:g} for unknown" for marker in unknown)
-        self.refuse(wrong, column, f"but it must be a {'whole ' * whole}number{span}{markers}.")
+        sentinels = "".join(f", or {sentinel:g} for unknown" for sentinel in unknown)
+        self.refuse(wrong, column, f"but it must be a {'whole ' * whole}number{span}{sentinels}.")
         return values
 
     def _respelled(self, column: int | str, whole: bool, high: float) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, Part
-from faceshard.workers.shards.integrity import marked_as_damaged
+from faceshard.workers.shards.integrity import noted_damage
 from faceshard.workers.storage.base import Store, StoreError
 from faceshard.workers.tasks.messages import Job
 
@@ -52,7 +52,7 @@ def publish(store: Store, manifest: Manifest) -> None:
         if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
     }
     right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes}
-    right -= marked_as_damaged(store)
+    right -= noted_damage(store)
     store.delete(shown.keys() - right)
     store.publish({key: shard.key for key, shard in wanted.items() if key not in right})
 

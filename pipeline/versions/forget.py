@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from faceshard.errors import DatasetError, UsageError
 from faceshard.pipeline.plan.state import Known, existing_versions, read_ledger, read_manifest
 from faceshard.pipeline.versions.commit import publish, with_every_table
-from faceshard.pipeline.versions.forgotten import Forgotten, name_mark
+from faceshard.pipeline.versions.forgotten import Forgotten, name_digest
 from faceshard.pipeline.versions.record import count_sources, read_problems
 from faceshard.pipeline.versions.vacuum import unused_shards
 from faceshard.schemas.recipe import Recipe
@@ -49,7 +49,7 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
             raise UsageError(
                 f"No version of {store.location} has a source {unknown!r}. Use its name in `sources`."
             )
-        forgotten.names = sorted({*forgotten.names, *map(name_mark, names)})
+        forgotten.names = sorted({*forgotten.names, *map(name_digest, names)})
         forgotten.contents |= {row.sha256: row.size for row in named if row.sha256}
 
         erased, survivors = set(names), {}
@@ -140,7 +140,7 @@ def _erase(
     # Unfinished runs may hold the faces too, and reports the names.
     store.delete([*store.list(layout.RECEIPTS), *unused_shards(store, manifests)])
     quoted = [json.dumps(name).encode() for name in names]
-    store.delete(key for key in store.list(layout.REPORTS) if any(map(store.read(key).__contains__, quoted)))
+    store.delete(key for key in store.list(layout.RECORDS) if any(map(store.read(key).__contains__, quoted)))
 
 
 def _copy(job: Job, part: Part, rows: list[Known]) -> Part:

@@ -29,9 +29,9 @@ class Forgotten:
         store.write(layout.FORGOTTEN, json.dumps(asdict(self), indent=1).encode())
 
     def among(self, names: Iterable[str]) -> list[str]:
-        marks = set(self.names)
-        return [name for name in names if name_mark(name) in marks] if marks else []
+        digests = set(self.names)
+        return [name for name in names if name_digest(name) in digests] if digests else []
 
 
-def name_mark(name: str) -> str:
+def name_digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()

@@ -20,7 +20,7 @@ class CommitRefusedError(FaceshardError):
         )
 
 
-def root_mark(root: str) -> str:
+def root_digest(root: str) -> str:
     """Stands for a source folder in the manifest, which thus names no path."""
     return hashlib.sha256(ascii(root).encode()).hexdigest()[:16]
 
@@ -30,7 +30,7 @@ def check_removals(plan: Plan, state: State, found: Discovery) -> None:
     if not lost or not state.head:
         return
     for root, count in found.roots.items():
-        if not count and root_mark(root) in state.head.roots:
+        if not count and root_digest(root) in state.head.roots:
             raise CommitRefusedError(f"{root} had sources and now has none, as if it were not mounted")
     below = Counter(name[: end + 1] for name in lost for end, each in enumerate(f"{name}/") if each == "/")
     for folder, cause in found.blind_spots.items():

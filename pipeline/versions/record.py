@@ -29,7 +29,7 @@ class Problem:
 
 
 @dataclass
-class Report:
+class RunRecord:
     """docs/operations.md explains the fields."""
 
     dataset: str
@@ -69,8 +69,8 @@ class Report:
             )
         )
         data = json.dumps(fields, indent=1).encode()
-        store.write(f"{layout.REPORTS}/{self.started[:26].replace(':', '')}.json", data)
-        store.write(layout.LATEST_REPORT, data)
+        store.write(f"{layout.RECORDS}/{self.started[:26].replace(':', '')}.json", data)
+        store.write(layout.LATEST_RECORD, data)
 
 
 def read_problems(store: Store, parts: Iterable[Part]) -> list[Problem]:

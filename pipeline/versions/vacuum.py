@@ -42,9 +42,9 @@ def vacuum(store: Store, *, keep: int, days: float, pinned: Collection[int], dry
             publish(store, read_manifest(store, numbers[-1]))
             store.delete(map(layout.manifest_key, old))  # first, so that no version is ever half there
             store.delete(unused)
-            reports = store.list(layout.REPORTS).items()
+            records = store.list(layout.RECORDS).items()
             store.delete(
-                k for k, entry in reports if entry.modified < cutoff.timestamp() and k != layout.LATEST_REPORT
+                k for k, entry in records if entry.modified < cutoff.timestamp() and k != layout.LATEST_RECORD
             )
         return Freed(old, sum(entry.size for entry in unused.values()))
 

@@ -13,7 +13,7 @@ from faceshard.pipeline.plan.state import existing_versions, read_manifest
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard
 from faceshard.store.shards import read_batches, read_rows
-from faceshard.workers.shards.integrity import has_checksum, mark_as_damaged
+from faceshard.workers.shards.integrity import has_checksum, note_damage
 from faceshard.workers.storage.base import Entry, Store
 
 _KEYS = {"frames": ["frame"], "faces": ["frame", "track"], "clips": []}
@@ -47,7 +47,7 @@ def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]
         damage += _view_problems(store, manifest)
     if damage:
         with suppress(OSError):  # a reader may have no right to write
-            mark_as_damaged(store, (each.key for each in damage))
+            note_damage(store, (each.key for each in damage))
     return version, damage
 
 

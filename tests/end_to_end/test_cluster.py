@@ -19,8 +19,8 @@ from tests.helpers import (
     command,
     free_port,
     has_namespaces,
+    last_run,
     needs,
-    report,
     rows,
     start,
     wait_until,
@@ -84,7 +84,7 @@ def test_the_pool_grows_with_the_cluster_and_outlives_a_node(cluster, archive, o
     output = process.communicate(timeout=120)[0]
     assert process.returncode == 0, output
     assert "A node was lost" in output
-    assert report(out)["actors"] == 2
+    assert last_run(out)["actors"] == 2
     build(archive, tmp_path / "reference")
     assert rows(out) == rows(tmp_path / "reference")
     wait_until(lambda: {state for state, _ in cluster.ask()} == {"DEAD"})

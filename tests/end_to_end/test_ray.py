@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests import media
-from tests.helpers import build, cli, command, globbed, report, rows, start, statuses, tagged, wait_until
+from tests.helpers import build, cli, command, globbed, last_run, rows, start, statuses, tagged, wait_until
 
 FAULTS = Path(__file__).parent / "faults"
 
@@ -94,8 +94,8 @@ def test_a_stopped_run_leaves_the_last_version_and_no_process(archive, out, tmp_
     assert rows(out) == globbed(out) == before
 
     build(archive, out)
-    assert report(out)["resumed"] >= 2
-    assert report(out)["frames_processed"] == 30 - report(out)["resumed"]
+    assert last_run(out)["resumed"] >= 2
+    assert last_run(out)["frames_processed"] == 30 - last_run(out)["resumed"]
     build(archive, tmp_path / "reference")
     assert rows(out) == globbed(out) == rows(tmp_path / "reference")
     assert len(members) > 4

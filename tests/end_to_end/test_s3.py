@@ -21,7 +21,7 @@ from faceshard.workers.storage import lease, s3
 from faceshard.workers.storage.base import StoreError
 from faceshard.workers.storage.locate import open_store
 from tests import assets, media
-from tests.helpers import build, cli, command, free_port, needs, report, rows, start, statuses, wait_until
+from tests.helpers import build, cli, command, free_port, last_run, needs, rows, start, statuses, wait_until
 
 KEY, SECRET = "TESTACCESSKEY4711", "test-secret-never-to-be-seen"
 
@@ -159,7 +159,7 @@ def test_a_dataset_on_s3_from_sources_on_s3(archive, out, place, tmp_path):
     store.write("moved.mp4", store.read("a.mp4"))
     store.delete(["a.mp4"])
     build(sources, dataset)
-    assert (report(dataset)["changes"], report(dataset)["frames_processed"]) == ({"moved": 1}, 0)
+    assert (last_run(dataset)["changes"], last_run(dataset)["frames_processed"]) == ({"moved": 1}, 0)
     for words in (
         ["forget", dataset, "c.jpg"],
         ["vacuum", dataset, "--older-than", 0, "--keep", 1],
@@ -199,7 +199,8 @@ def test_of_racing_writers_one_wins(place):
 
 def test_a_second_writer_is_refused_until_the_first_dies(archive, place, tmp_path):
     code = (
-        f"from workers.store.locate import *; import time\nwith open_store({place!r}).lock(): time.sleep(99)"
+        f"from faceshard.workers.storage.locate import *; import time\n"
+        f"with open_store({place!r}).lock(): time.sleep(99)"
     )
     holder = start([sys.executable, "-c", code], tmp_path)
     wait_until(lambda: open_store(place).list("__store"))

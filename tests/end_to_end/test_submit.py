@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests import assets
-from tests.helpers import ROOT, has_namespaces, needs, report, rows
+from tests.helpers import ROOT, has_namespaces, last_run, needs, rows
 
 
 def prepare(folder, environment):
@@ -59,5 +59,5 @@ def test_submit(archive, tmp_path, quiet_ray):
     assert result.stdout.count("Attaching to Ray") == 3
     assert "Starting Ray for" not in result.stdout
     datasets = [tmp_path / name for name in ("by-arguments", "by-recipe", "by job")]
-    assert [report(dataset)["faces"] for dataset in datasets] == [18] * 3
+    assert [last_run(dataset)["faces"] for dataset in datasets] == [18] * 3
     assert rows(datasets[0]) == rows(datasets[1]) == rows(datasets[2])

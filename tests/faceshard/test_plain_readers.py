@@ -16,7 +16,7 @@ PAGE = (ROOT / "docs/reading.md").read_text()
 SCRIPT = """
 import json, sys
 import pyarrow as pa
-from pipeline.execute.connect import connect
+from faceshard.pipeline.execute.connect import connect
 
 (*blocks, listing), calls = json.loads(sys.argv[1])
 arrow = [

@@ -7,7 +7,7 @@ import pytest
 import faceshard
 from tests.formats.make import RECIPES, described
 from tests.formats.released import unpack
-from tests.helpers import build, cli, globbed, report, rows
+from tests.helpers import build, cli, globbed, last_run, rows
 
 each_dataset = pytest.mark.parametrize("name", RECIPES)
 
@@ -19,7 +19,7 @@ def old(tmp_path):
 
 def update(old, name, *options):
     build(old / "sources", old / name, "--recipe", old / f"{name}.yaml", *options)
-    return report(old / name)
+    return last_run(old / name)
 
 
 def test_the_datasets_have_every_table_between_them(old):

@@ -12,7 +12,7 @@ import pytest
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.workers.decode.source import Source
 from tests import assets, media
-from tests.helpers import build, cli, globbed, report, rows, statuses
+from tests.helpers import build, cli, globbed, last_run, rows, statuses
 
 
 def decoded(image):
@@ -184,7 +184,7 @@ def test_odd_names_stay_text(tmp_path, out):
 def test_the_users_own_onnx_file(archive, out, tmp_path):
     shutil.copy(assets.WEIGHTS, tmp_path / "mine.onnx")
     build(archive, out, "--set", f"detector.model={tmp_path / 'mine.onnx'}")
-    assert report(out)["faces"] == 18
+    assert last_run(out)["faces"] == 18
 
 
 def test_numbered_pictures_as_one_video(tmp_path, out):

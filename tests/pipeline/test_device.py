@@ -9,7 +9,7 @@ from faceshard.workers.inference import card, device, runtime
 from faceshard.workers.inference.card import Card, read_card
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CPU, CUDA, DeviceError
-from tests.helpers import build, report
+from tests.helpers import build, last_run
 
 GIB = 2**30
 
@@ -47,7 +47,7 @@ def test_cuda_fails_rather_than_use_the_cpu(archive, out):
 
 def test_auto_says_why_it_passes_over_a_gpu(archive, out, two_gpus):
     assert "Device: cpu. A GPU is present but unusable: the installed" in build(archive, out).err
-    assert report(out)["device"] == "cpu"
+    assert last_run(out)["device"] == "cpu"
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

@@ -18,7 +18,7 @@ from faceshard.workers.inference import device, runtime
 from faceshard.workers.inference.card import Card
 from tests import media
 from tests.assets import MODELS
-from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, report, rows, statuses
+from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, last_run, rows, statuses
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_a_build_gives_the_cpus_rows_and_decodes_on_another_thread(stand_in, arc
     threads.clear()
     build(archive, tmp_path / "gpu", "--device", "cuda", *options)
     assert threads == {"decode_0"}
-    assert report(tmp_path / "gpu")["device"] == "cuda"
+    assert last_run(tmp_path / "gpu")["device"] == "cuda"
     assert rows(tmp_path / "gpu") == rows(tmp_path / "cpu")
 
 
@@ -76,7 +76,7 @@ def test_a_device_that_fails_ends_the_run_and_blames_no_source(stand_in, archive
 
     stand_in.fault = fail
     assert "unspecified launch failure" in build(archive, out, "--device", "cuda", expect=1).err
-    assert report(out)["problems"] == []
+    assert last_run(out)["problems"] == []
     assert "new.mp4" not in statuses(out)
     assert "decode_0" not in {thread.name for thread in threading.enumerate()}
     stand_in.fault = None

@@ -10,7 +10,7 @@ import pytest
 import faceshard
 from faceshard.pipeline.labels.counts import label_counts
 from tests import media
-from tests.helpers import build, cli, globbed, report, rows
+from tests.helpers import build, cli, globbed, last_run, rows
 
 FRAMES = 24
 ABAW = ("--recipe", "abaw")
@@ -122,7 +122,7 @@ def test_new_labels_detect_nothing_and_counts_are_checked(videos, out, tmp_path,
             for f in tables["faces"]
         ]
         assert [face["valence"] for face in tables["faces"]] == expected
-    assert report(out)["changes"] == {"relabelled": 1}
+    assert last_run(out)["changes"] == {"relabelled": 1}
     assert "up to date" in build(videos, out, *ABAW, "--labels", labels).out
     assert not detections
 

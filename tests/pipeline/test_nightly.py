@@ -11,7 +11,7 @@ import pytest
 import faceshard
 from faceshard.workers.decode.source import Source
 from tests import assets, media
-from tests.helpers import build, cli, command, flip_a_bit, globbed, report, rows, statuses
+from tests.helpers import build, cli, command, flip_a_bit, globbed, last_run, rows, statuses
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def again(archive, out, tmp_path, detections):
     def rebuild(*options):
         detections.clear()
         build(archive, out, *options)
-        result = report(out) | {"detected": bool(detections)}
+        result = last_run(out) | {"detected": bool(detections)}
         shutil.rmtree(tmp_path / "fresh", ignore_errors=True)
         build(archive, tmp_path / "fresh", *options)
         assert rows(out) == globbed(out) == rows(tmp_path / "fresh")
@@ -64,7 +64,7 @@ def test_touched_and_moved_files_are_not_decoded(archive, out, again):
 
 def test_moving_the_whole_archive_changes_nothing(archive, out, again, tmp_path):
     build(archive.rename(tmp_path / "moved"), out)
-    assert report(out)["outcome"] == "unchanged"
+    assert last_run(out)["outcome"] == "unchanged"
 
 
 def test_an_edit_that_keeps_size_and_time_is_found_by_rehash(archive, again):
@@ -174,7 +174,7 @@ def test_a_mass_loss_is_refused_unless_forced(archive, out, accident, cause):
     before = rows(out)
     accident(archive)
     assert cause in build(archive, out, expect=1).err
-    assert (report(out)["outcome"], report(out)["version"]) == ("refused", 1)
+    assert (last_run(out)["outcome"], last_run(out)["version"]) == ("refused", 1)
     assert rows(out) == globbed(out) == before
     build(archive, out, "--force")
     assert len(globbed(out)["faces"]) <= 1
@@ -226,10 +226,10 @@ def test_io_errors_are_retried_and_undecodable_files_only_on_request(archive, ou
         )
         assert "failed   flaky.mkv: cannot be read: Input/output error" in build(archive, out).out
     build(archive, out)
-    assert (report(out)["changes"], statuses(out)["flaky.mkv"]) == ({"retried": 1}, "ok")
+    assert (last_run(out)["changes"], statuses(out)["flaky.mkv"]) == ({"retried": 1}, "ok")
     assert "up to date" in build(archive, out).out
     build(archive, out, "--retry-failed")
-    assert (report(out)["changes"], statuses(out)["junk.mp4"]) == ({"retried": 1}, "failed")
+    assert (last_run(out)["changes"], statuses(out)["junk.mp4"]) == ({"retried": 1}, "failed")
 
 
 def test_the_environment_names_a_recipe_that_names_the_rest(archive, out, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 import faceshard
-from benchmarks.page import make_dataset
+from benchmarks.report import make_dataset
 from faceshard.pipeline.report import timelines, write
 from faceshard.pipeline.report.labels import by_split
 from faceshard.pipeline.report.read import read_cells
@@ -204,9 +204,9 @@ def test_a_released_dataset(look, tmp_path):
 def test_videos_make_way_to_keep_the_page_small(out, tmp_path, monkeypatch):
     make_dataset(out, sources=60, faces=120, name="&" * 200 + "{:02d}.mp4")
     monkeypatch.setattr(timelines, "_THUMBNAILS", 60)
-    write.write_page(out, path := tmp_path / "page.html")
+    write.write_report(out, path := tmp_path / "page.html")
     monkeypatch.setattr(write, "MOST_BYTES", limit := path.stat().st_size - 100_000)
-    write.write_page(out, path)
+    write.write_report(out, path)
     page = path.read_text()
     assert limit * 0.9 < path.stat().st_size <= limit
     assert "of 60 videos" in page

@@ -8,7 +8,7 @@ import pytest
 from faceshard.workers.tasks.messages import Extract, Join, Segment
 from faceshard.workers.tasks.worker import Worker
 from tests import media
-from tests.helpers import build, report, rows
+from tests.helpers import build, last_run, rows
 from tests.media import H264, HEVC, VP9
 
 SPLIT = ("--set", "decode.segment_seconds=7")
@@ -55,7 +55,7 @@ def test_same_frames_times_and_tracks(tmp_path, pictures, tasks, name, codec, ti
     assert tasks[-1] is Join
     build(video, tmp_path / "whole")
     assert keys(tmp_path / "split") == keys(tmp_path / "whole")
-    assert report(tmp_path / "split")["frames_processed"] == FRAMES
+    assert last_run(tmp_path / "split")["frames_processed"] == FRAMES
 
 
 @pytest.mark.parametrize("name", ["a.ts", "a.avi"])

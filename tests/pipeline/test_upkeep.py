@@ -9,7 +9,7 @@ import pytest
 import faceshard
 from faceshard.workers.storage.locate import open_store
 from tests import media
-from tests.helpers import build, cli, globbed, report, rows, statuses
+from tests.helpers import build, cli, globbed, last_run, rows, statuses
 from tests.pipeline.test_history import dying_at
 
 
@@ -93,7 +93,7 @@ def test_forget_erases_a_source_from_every_version(archive, out, crash_at):
 
     shutil.copy(archive / "person.mp4", archive / "copy.mp4")
     build(archive, out)
-    assert report(out)["forgotten_files"] == 2
+    assert last_run(out)["forgotten_files"] == 2
     assert not {"person.mp4", "copy.mp4"} & statuses(out).keys()
 
 

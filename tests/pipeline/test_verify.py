@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.helpers import build, cli, flip_a_bit, globbed, report, rows
+from tests.helpers import build, cli, flip_a_bit, globbed, last_run, rows
 
 
 def shorten(path):
@@ -37,7 +37,7 @@ def test_damage_is_named_and_the_next_build_repairs_it(archive, out, pattern, sp
     assert result.status == 1
     assert any(victim.name in line and cause in line for line in result.out.splitlines())
     build(archive, out)
-    assert report(out)["frames_processed"] <= 8  # only the part that was hit
+    assert last_run(out)["frames_processed"] <= 8  # only the part that was hit
     assert cli("verify", out).status == 0
     assert rows(out) == globbed(out) == expected
 
@@ -48,7 +48,7 @@ def test_a_build_notices_a_changed_shard_without_verify(archive, out, spoil):
     expected = rows(out)
     spoil(min(out.glob("__store/shards/1/*.faces.*")))
     build(archive, out)
-    assert report(out)["changes"] == {"repaired": 1}
+    assert last_run(out)["changes"] == {"repaired": 1}
     assert rows(out) == globbed(out) == expected
 
 

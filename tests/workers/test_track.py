@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from faceshard.schemas.sections.faces import TrackRecipe
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.faces.align import Crop, CroppedFrame
-from faceshard.workers.track.cuts import mark_cuts
+from faceshard.workers.track.cuts import flag_cuts
 from faceshard.workers.track.link import link_tracks
 
 
@@ -67,7 +67,7 @@ def landscape(seed):
 
 def cuts_in(pictures):
     frames = (Frame(n, n / 25, Picture.of(np.ascontiguousarray(each))) for n, each in enumerate(pictures))
-    return [frame.index for frame, cut in mark_cuts(frames) if cut]
+    return [frame.index for frame, cut in flag_cuts(frames) if cut]
 
 
 @given(st.lists(st.tuples(st.integers(6, 15), st.integers(0, 25)), min_size=1, max_size=4))

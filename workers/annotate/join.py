@@ -26,7 +26,7 @@ from faceshard.workers.annotate.pairs import (
 )
 from faceshard.workers.annotate.people import Choice
 from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
-from faceshard.workers.tasks.messages import Job, Marks
+from faceshard.workers.tasks.messages import Annotations, Job
 
 _PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")
 _ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)
@@ -46,7 +46,7 @@ class LabelJoin:
         part: Part,
         labels: pa.Table,
         sources: Mapping[str, dict[str, Any]],
-        marks: Mapping[str, Marks],
+        annotations: Mapping[str, Annotations],
         tick: Callable[[], None],
     ) -> None:
         """`labels` are as a reader gave them, each source's together. `sources` also have their `kind`."""
@@ -66,10 +66,12 @@ class LabelJoin:
         codes, found = official_codes(labels), [NO_PAIRS]
         for name, rows in self._label_spans.items():
             tick()
-            codes[rows] = final_codes(codes[rows], marks[name].identity, job.recipe.splits, marks[name].side)
+            codes[rows] = final_codes(
+                codes[rows], annotations[name].identity, job.recipe.splits, annotations[name].side
+            )
             self.findings[name] = {"split": SPLITS[codes[rows].max()]}
-            self._check_counts(sources[name], marks[name], rows)
-            found.append(self._pair(sources[name], marks[name], rows))
+            self._check_counts(sources[name], annotations[name], rows)
+            found.append(self._pair(sources[name], annotations[name], rows))
         pairs = concatenated(found)
 
         labels = with_columns(labels, split_columns(codes))
@@ -141,19 +143,19 @@ class LabelJoin:
         unique = {name: (rows, *np.unique(numbers[rows], return_index=True)) for name, rows in spans(table)}
         return {name: (known, times[rows][at]) for name, (rows, known, at) in unique.items()}
 
-    def _check_counts(self, source: dict[str, Any], marks: Marks, rows: slice) -> None:
+    def _check_counts(self, source: dict[str, Any], annotations: Annotations, rows: slice) -> None:
         frames, count = self._labels.frames[rows], source["frames"]
-        fewest, most = marks.lines or (None, int(frames.max(initial=-1)) + 1)
+        fewest, most = annotations.lines or (None, int(frames.max(initial=-1)) + 1)
         stated, usable = most, (frames >= 0) | (self._breadth[rows] == _WHOLE_SOURCE)
         if source["kind"] == "video":
             usable &= frames < count
             if fewest is not None and count - fewest > most - count:
                 stated = fewest
-            gap = stated - count if marks.lines else max(stated - count, 0)
+            gap = stated - count if annotations.lines else max(stated - count, 0)
         else:  # pictures carry their numbers, and any may be missing, but none can come after the last label
             pictures = self._faces.frames[self._face_spans.get(source["source"], _NONE)]
-            stated = most if marks.lines else len(np.unique(frames))
-            gap = min(most - pictures[-1], 0) if marks.lines and len(pictures) else 0
+            stated = most if annotations.lines else len(np.unique(frames))
+            gap = min(most - pictures[-1], 0) if annotations.lines and len(pictures) else 0
         status = "joined" if not gap else "surplus" if gap > 0 else "short"
         if abs(gap) > self._job.recipe.join.max_surplus:
             status = "mismatch"
@@ -162,7 +164,7 @@ class LabelJoin:
         self._joined[rows] = usable & (status not in ("mismatch", "unlabelled"))
         self.findings[source["source"]] |= {"labels": stated or count, "label_status": status}
 
-    def _pair(self, source: dict[str, Any], marks: Marks, rows: slice) -> Pairs:
+    def _pair(self, source: dict[str, Any], annotations: Annotations, rows: slice) -> Pairs:
         theirs, joined = (
             self._face_spans.get(source["source"], _NONE),
             rows.start + np.flatnonzero(self._joined[rows]),
@@ -173,15 +175,15 @@ class LabelJoin:
             partial(self._pictures, theirs.start),
             Placed(self._labels.frames[joined], self._labels.boxes[joined]),
             self._persons[joined],
-            self._told(marks, rows),
+            self._told(annotations, rows),
             source["width"],
         )
         self.findings[source["source"]]["doubt"] = "; ".join(doubts) or None
         return Pairs(theirs.start + pairs.targets, joined[pairs.labels])
 
-    def _told(self, marks: Marks, rows: slice) -> dict[str | None, Choice]:
+    def _told(self, annotations: Annotations, rows: slice) -> dict[str | None, Choice]:
         """A choice for the bare name is for the labels of that name, even if they are one side's."""
-        told = dict(marks.people)
+        told = dict(annotations.people)
         if None in told:
             persons, keys = self._persons[rows].tolist(), self._keys[rows]
             bare = [

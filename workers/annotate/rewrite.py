@@ -15,38 +15,47 @@ from faceshard.store.shards import read_batches, read_rows, read_table
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.annotate.join import LabelJoin
 from faceshard.workers.shards.integrity import check_sound
-from faceshard.workers.tasks.messages import Job, Mark
+from faceshard.workers.tasks.messages import Annotate, Job
 
-_UNMARKED = ("frames", "embeddings")
+_UNCHANGED = ("frames", "embeddings")
 _UNLABELLED = {"labels": 0, "label_status": "unlabelled", "doubt": None, **dict.fromkeys(TAG_TASKS)}
 _CLIP_OWN = {column.name for column in CLIPS}
 
 
-def mark(task: Mark, job: Job, tick: Callable[[], None]) -> Part:
-    """Every column that marks give is written anew, so what a part held before does not matter."""
+def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
+    """Every column that annotations give is written anew, so what a part held before does not matter."""
     store, part = job.store, task.part
-    check_sound(store, (shard for shard in part.shards if shard.table not in _UNMARKED), tick)
+    check_sound(store, (shard for shard in part.shards if shard.table not in _UNCHANGED), tick)
     ledger = {row["source"]: row for row in read_rows(store, part.of("ledger"))}
     sources = {row["source"]: row for row in read_rows(store, part.of("sources"))}
     clips = Counter(
         row["source"] for row in read_rows(store, part.of("clips") + part.of("spare"), ["source"])
     )
     for name, row in sources.items():
-        marks, splits = task.marks[name], job.recipe.splits
-        row |= _UNLABELLED | dict(marks.tags) | {"kind": ledger[name]["kind"]}
-        row |= {"split": marks.side or splits.of(marks.identity), "fold": splits.fold_of(marks.identity)}
-        row |= {"duplicate_of": marks.duplicate_of, "clips": 0 if marks.duplicate_of else clips[name]}
-    join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.marks, tick)
+        annotations, splits = task.annotations[name], job.recipe.splits
+        row |= _UNLABELLED | dict(annotations.tags) | {"kind": ledger[name]["kind"]}
+        row |= {
+            "split": annotations.side or splits.of(annotations.identity),
+            "fold": splits.fold_of(annotations.identity),
+        }
+        row |= {
+            "duplicate_of": annotations.duplicate_of,
+            "clips": 0 if annotations.duplicate_of else clips[name],
+        }
+    join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.annotations, tick)
     for name, findings in join.findings.items() if join else ():
         sources[name] |= findings
     table = pa.Table.from_pylist(list(sources.values()), job.shape.schemas["sources"])
 
     with job.writer() as writer:
-        writer.keep(shard for shard in part.shards if shard.table in _UNMARKED)
+        writer.keep(shard for shard in part.shards if shard.table in _UNCHANGED)
         writer.add_batch("sources", table)
         for name, row in ledger.items():
-            marks = task.marks[name]
-            writer.add("ledger", row | {"marks": marks.digest, "identity": marks.digest and marks.identity})
+            annotations = task.annotations[name]
+            writer.add(
+                "ledger",
+                row | {"marks": annotations.digest, "identity": annotations.digest and annotations.identity},
+            )
         if join and len(join.labels):
             writer.add_batch("labels", with_columns(join.labels, _inherited(join.labels, table, ["fold"])))
         for name, rows in chain(_faces(job, part, table, join), _clips(job, part, sources, join)):
@@ -73,11 +82,11 @@ def _faces(job: Job, part: Part, sources: pa.Table, join: LabelJoin | None) -> I
         added |= dict(zip(join.faces.column_names, join.faces.columns, strict=True)) | {"split": split}
     # Conformed once here, so that each batch only has to be cut from it.
     fields = pa.schema(schema.field(name) for name in [*schema.names[len(FACES) :], "split"])
-    marked, done = conformed(pa.table(added), fields), 0
+    added_columns, done = conformed(pa.table(added), fields), 0
     for batch in read_batches(
         job.store, part.of("faces"), [name for name in schema.names if name not in fields.names]
     ):
-        columns = [*batch.columns, *marked.slice(done, len(batch)).columns]
+        columns = [*batch.columns, *added_columns.slice(done, len(batch)).columns]
         yield "faces", pa.table(columns, [*batch.schema.names, *fields.names])
         done += len(batch)
 

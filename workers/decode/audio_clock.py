@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from faceshard.workers.decode.containers import Packet
 
 _REORDERING = 17  # frames, past H.264's and HEVC's limit
-_MARK_SECONDS = 0.25
+_ANCHOR_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,29 @@ class Recordings:
 
     def __init__(self, origin: float, packets: Iterable[Packet], fps: float, *, may_leap: bool) -> None:
         self._all = [Recording(origin)]
-        self._marks: list[tuple[int, int, float]] = []  # byte position, recording, time
+        self._anchors: list[tuple[int, int, float]] = []  # byte position, recording, time
         longest = _LONGEST_STEP_SECONDS if may_leap else math.inf
         last = end = math.nan
-        marked = -math.inf
+        anchored = -math.inf
         for stamp, seconds, position in _as_shown(packets, fps, has_dts=may_leap):
             if stamp - last < -1 / fps or stamp - last > longest:
                 self._all[-1] = replace(self._all[-1], end=end)
                 self._all.append(Recording(stamp - end, end))
-                marked = -math.inf
+                anchored = -math.inf
             time = stamp - self._all[-1].origin
             last, end = stamp, time + seconds
-            if position >= 0 and time - marked >= _MARK_SECONDS:
-                self._marks.append((position, len(self._all) - 1, marked := time))
-        self._marks.sort()
+            if position >= 0 and time - anchored >= _ANCHOR_SECONDS:
+                self._anchors.append((position, len(self._all) - 1, anchored := time))
+        self._anchors.sort()
 
     def holding(self, stamp: float, position: int) -> Recording:
         """The recording of the sound that has this timestamp and lies at this byte of the file.
 
         Near a joint the streams interleave out of step, so the position alone does not tell.
         """
-        if len(self._all) == 1 or not self._marks:
+        if len(self._all) == 1 or not self._anchors:
             return self._all[0]
-        _, number, now = self._marks[max(bisect(self._marks, (position, math.inf)) - 1, 0)]
+        _, number, now = self._anchors[max(bisect(self._anchors, (position, math.inf)) - 1, 0)]
 
         def misfit(recording: Recording) -> float:
             time = stamp - recording.origin

@@ -22,7 +22,7 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,ogg,mxf,dv,rm,nut,wtv,ivf,gif,apng,"
     "h264,hevc,m4v,obu,av1,yuv4mpegpipe,mjpeg,jpeg_pipe"
 )
-_PLAYLIST_MARKS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"<asx", b"v=0")
+_PLAYLIST_SIGNATURES = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"<asx", b"v=0")
 _DECODER_LIMITS = {"max_pixels": str(MAX_VIDEO_PIXELS)}
 _SEEKS_EXACTLY = ("mov", "matroska")
 _LONGEST_STEP_SECONDS = 10  # in formats whose clock may jump, as FFmpeg's own tools have it
@@ -170,7 +170,7 @@ def _open(file: BinaryIO) -> tuple[InputContainer, Log]:
                 file, "r", options=_DECODER_LIMITS, container_options=limits, metadata_errors="replace"
             )
         except av.FFmpegError as error:
-            if any(mark in head for mark in _PLAYLIST_MARKS):
+            if any(signature in head for signature in _PLAYLIST_SIGNATURES):
                 raise BadSource("a playlist that points at other files or addresses, not a video") from error
             raise BadSource(
                 f"not a readable video, or cut short before its index ({error.strerror})"

@@ -22,16 +22,16 @@ def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None])
     for shard in shards:
         tick()
         if not has_checksum(store, shard.key, shard.sha256):
-            mark_as_damaged(store, [shard.key])
+            note_damage(store, [shard.key])
             raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 
 
-def marked_as_damaged(store: Store) -> set[str]:
+def noted_damage(store: Store) -> set[str]:
     try:
         return set(json.loads(store.read(layout.DAMAGED)))
     except FileNotFoundError:
         return set()
 
 
-def mark_as_damaged(store: Store, keys: Iterable[str]) -> None:
-    store.write(layout.DAMAGED, json.dumps(sorted(marked_as_damaged(store).union(keys))).encode())
+def note_damage(store: Store, keys: Iterable[str]) -> None:
+    store.write(layout.DAMAGED, json.dumps(sorted(noted_damage(store).union(keys))).encode())

@@ -120,7 +120,7 @@ class Repack:
         return sum(keep.part.bytes for keep in self.keeps)
 
 
-class Marks(NamedTuple):
+class Annotations(NamedTuple):
     """What the driver has decided for a source.
 
     Attributes:
@@ -141,11 +141,11 @@ class Marks(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Mark:
-    """Copy a part with new marks for each of its sources, and with their `labels`."""
+class Annotate:
+    """Copy a part with new annotations for each of its sources, and with their `labels`."""
 
     part: Part
-    marks: dict[str, Marks]
+    annotations: dict[str, Annotations]
     labels: pa.Table | None
 
     @property
@@ -153,7 +153,7 @@ class Mark:
         return self.part.bytes
 
 
-Task = Hash | Measure | Embed | Extract | Segment | Join | Repack | Mark
+Task = Hash | Measure | Embed | Extract | Segment | Join | Repack | Annotate
 
 
 @dataclass

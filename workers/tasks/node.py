@@ -14,7 +14,7 @@ from faceshard.workers.storage.base import Store
 _VISIBLE_WITHIN_SECONDS = 5
 
 
-def code_mark() -> str:
+def code_version() -> str:
     """The version and a digest of the workers' code, since an edited checkout keeps its version."""
     root, digest = Path(__file__).parents[2], hashlib.sha256()
     for package in ("schemas", "store", "workers"):
@@ -37,9 +37,9 @@ class NodeCheck:
 
     def run(self) -> None:
         node = f"Node {socket.gethostname()}"
-        if code_mark() != self.code:
+        if code_version() != self.code:
             raise FaceshardError(
-                f"{node} has faceshard {code_mark()} and the driver has {self.code}. "
+                f"{node} has faceshard {code_version()} and the driver has {self.code}. "
                 "Install one version everywhere."
             )
         try:

@@ -122,17 +122,17 @@ class _Bounds:
             if previous:  # so that even at a very slow frame rate the first own frame is no cut
                 yield previous
                 previous = None
-            for bound, marks in ((self.start, self.opening), (self.end, self.following)):
-                if frame.time >= bound and len(marks) < _JOINT_FRAMES:
+            for bound, hashes in ((self.start, self.opening), (self.end, self.following)):
+                if frame.time >= bound and len(hashes) < _JOINT_FRAMES:
                     pixels = frame.picture.resized(frame.picture.size)
-                    marks.append(hashlib.sha256(pixels.tobytes() + repr(frame.time).encode()).digest())
+                    hashes.append(hashlib.sha256(pixels.tobytes() + repr(frame.time).encode()).digest())
             yield frame
             if len(self.following) == _JOINT_FRAMES:
                 return
 
 
-def _digest(marks: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(marks)).hexdigest()
+def _digest(hashes: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashes)).hexdigest()
 
 
 def join_segments(writer: PartWriter, status: SourceStatus, task: Join, job: Job, meter: Meter) -> None:

@@ -11,7 +11,7 @@ import psutil
 import pyarrow as pa
 
 from faceshard.errors import FaceshardError
-from faceshard.workers.annotate.rewrite import mark
+from faceshard.workers.annotate.rewrite import annotate
 from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.source import Source
@@ -25,13 +25,13 @@ from faceshard.workers.shards.repack import repack
 from faceshard.workers.shards.status import SourceStatus
 from faceshard.workers.shards.writer import PartWriter, write_receipt
 from faceshard.workers.tasks.messages import (
+    Annotate,
     Embed,
     Extract,
     Hash,
     Job,
     Join,
     Keep,
-    Mark,
     Measure,
     Outcome,
     Pulse,
@@ -94,8 +94,8 @@ class Worker:
                 outcome.segment = self._segment(task)
             case Repack():
                 outcome.part = repack(task, self._job, meter.tick)
-            case Mark():
-                outcome.part = mark(task, self._job, meter.tick)
+            case Annotate():
+                outcome.part = annotate(task, self._job, meter.tick)
         if outcome.part:
             write_receipt(self._job.store, self._job.version, outcome.part)
         meter.switch("idle")

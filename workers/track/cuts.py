@@ -16,7 +16,7 @@ _CHANGED_LEVELS = 20
 _PAN_PIXELS = 6  # of the thumbnail
 
 
-def mark_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
+def flag_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
     """Each frame, and whether it starts a shot, as the first one does.
 
     A cut is a change far above those around it, so that a fast pan is not a string of cuts and a

@@ -12,7 +12,7 @@ from faceshard.workers.detect.borrow import borrow_landmarks
 from faceshard.workers.detect.detector import RETINAFACE_SCORES, Detector
 from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Faces
 from faceshard.workers.detect.search import search
-from faceshard.workers.track.cuts import mark_cuts, spares_faces
+from faceshard.workers.track.cuts import flag_cuts, spares_faces
 from faceshard.workers.track.stretch import Stretch
 
 _STRETCH_FRAMES = 48
@@ -65,7 +65,7 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
     """Runs of frames within one shot, and whether each starts its shot."""
     run: list[Frame] = []
     starts_shot = True
-    for frame, cut in mark_cuts(frames):
+    for frame, cut in flag_cuts(frames):
         width, height = frame.picture.size
         if run and (cut or len(run) >= min(most, _STRETCH_PIXELS // (width * height))):
             yield run, starts_shot

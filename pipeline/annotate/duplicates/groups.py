@@ -55,10 +55,12 @@ def find_duplicates(
             say(f"Searching for duplicates of {len(undecided):,} videos, which can take minutes")
         kept = {name for name, verdict in verdicts.items() if verdict == name}
         turns = _turns(store, parts, undecided, before, labelled)
-        marked = (([REFERENCE + name for name in names], block) for names, block in references.blocks(store))
+        prefixed = (
+            ([REFERENCE + name for name in names], block) for names, block in references.blocks(store)
+        )
         with mapped_features(store, parts, turns) as vectors:
             verdicts |= take_turns(
-                turns, vectors, (marked, read_features(store, parts, kept)), recipe.threshold
+                turns, vectors, (prefixed, read_features(store, parts, kept)), recipe.threshold
             )
     found = {name: verdicts[heads[sha256]] for sha256, names in copies.items() for name in names}
     return {name: verdict for name, verdict in sorted(found.items()) if verdict != name}

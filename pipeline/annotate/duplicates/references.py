@@ -24,6 +24,7 @@ from faceshard.workers.storage.base import Store, StoreError
 Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
 """Features by `Source.location`, without those that cannot be read."""
 
+# Each file has the arrays `marks` (format 2's name for the video ids), `locations` and `features`.
 _FOLDER = f"{layout.STORE}/references"
 _VIDEOS_A_FILE = 2048  # the most work that a crash loses
 _DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
@@ -31,7 +32,7 @@ _DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
 
 class _Listing(NamedTuple):
     """Attributes:
-    videos: by a mark of all that their features depend on.
+    videos: by a video_id of all that their features depend on.
     hollow: the locations of folders that are empty, or links that lead nowhere, each with a final slash.
     """
 
@@ -42,7 +43,7 @@ class _Listing(NamedTuple):
 @dataclass(frozen=True)
 class References:
     """Attributes:
-    names: of the videos that have features, by mark.
+    names: of the videos that have features, by video_id.
     files: the keys under which the store holds those.
     unreadable: the locations of the rest. Their duplicates are not found.
     """
@@ -61,17 +62,17 @@ class References:
         for key in self.files:
             try:
                 with np.load(io.BytesIO(store.read(key))) as stored:
-                    marks, features = stored["marks"].tolist(), stored["features"]
+                    video_ids, features = stored["marks"].tolist(), stored["features"]
             except _DAMAGE as error:
                 raise StoreError(f"{store.location}/{key} is damaged. Delete it and build again.") from error
-            wanted = [row for row, mark in enumerate(marks) if mark in self.names]
-            yield [self.names[marks[row]] for row in wanted], features[wanted]
+            wanted = [row for row, video_id in enumerate(video_ids) if video_id in self.names]
+            yield [self.names[video_ids[row]] for row in wanted], features[wanted]
 
 
 def reference_digest(paths: Sequence[str], recipe: DedupRecipe) -> str:
     """From a listing alone."""
     listings = (_listed(path, recipe).videos for path in paths)
-    return _digest({mark: video.name for videos in listings for mark, video in videos.items()})
+    return _digest({video_id: video.name for videos in listings for video_id, video in videos.items()})
 
 
 def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, embed: Embed) -> References:
@@ -79,7 +80,7 @@ def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, 
     if not paths:
         return References()
     listings = {path: _listed(path, recipe) for path in paths}
-    videos = {mark: video for listing in listings.values() for mark, video in listing.videos.items()}
+    videos = {video_id: video for listing in listings.values() for video_id, video in listing.videos.items()}
     held = {key: _locations_in(store, key) for key in store.list(_FOLDER)}
     hollow = tuple(folder for listing in listings.values() for folder in listing.hollow)
     for lost in (each for some in held.values() for each in some.values() if each.startswith(hollow)):
@@ -90,20 +91,24 @@ def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, 
 
     files = {key: locations.keys() & videos.keys() for key, locations in held.items()}
     stored = set[str]().union(*files.values())
-    missing = sorted(videos.keys() - stored, key=lambda mark: videos[mark].location)
+    missing = sorted(videos.keys() - stored, key=lambda video_id: videos[video_id].location)
     for start in range(0, len(missing), _VIDEOS_A_FILE):
-        marks = missing[start : start + _VIDEOS_A_FILE]
-        found = embed([videos[mark] for mark in marks])
-        if read := {mark: videos[mark].location for mark in marks if videos[mark].location in found}:
+        video_ids = missing[start : start + _VIDEOS_A_FILE]
+        found = embed([videos[video_id] for video_id in video_ids])
+        if read := {
+            video_id: videos[video_id].location
+            for video_id in video_ids
+            if videos[video_id].location in found
+        }:
             files[_write(store, read, found)] = set(read)
 
-    names = {mark: videos[mark].name for marks in files.values() for mark in marks}
+    names = {video_id: videos[video_id].name for video_ids in files.values() for video_id in video_ids}
     for path, listing in listings.items():
         if names.keys().isdisjoint(listing.videos):
             raise UsageError(f"dedup.reference {path}: none of its videos can be read.")
-    store.delete([key for key, marks in files.items() if not marks])
-    unreadable = sorted(video.location for mark, video in videos.items() if mark not in names)
-    return References(names, [key for key, marks in files.items() if marks], unreadable)
+    store.delete([key for key, video_ids in files.items() if not video_ids])
+    unreadable = sorted(video.location for video_id, video in videos.items() if video_id not in names)
+    return References(names, [key for key, video_ids in files.items() if video_ids], unreadable)
 
 
 def _listed(path: str, recipe: DedupRecipe) -> _Listing:
@@ -118,8 +123,8 @@ def _listed(path: str, recipe: DedupRecipe) -> _Listing:
     videos = [source for source in found.sources.values() if source.kind != "photo"]
     if not videos:
         raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
-    marked = {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
-    return _Listing(marked, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
+    by_id = {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
+    return _Listing(by_id, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 
 def _locations_in(store: Store, key: str) -> dict[str, str]:

@@ -47,11 +47,11 @@ def _file(path: Path, labels: Labels) -> tuple[Sheet, pa.ChunkedArray, Values]:
             if not np.isnan(found).all():
                 values[f"au{unit}"] = found
     if classes := [name for name in sheet.names if name in EXPRESSION_NAMES]:
-        marks = np.column_stack([occurrence(sheet, name, unknown=[999]) == 1 for name in classes])
+        active = np.column_stack([occurrence(sheet, name, unknown=[999]) == 1 for name in classes])
         ids = [EXPRESSIONS.index(EXPRESSION_NAMES[name]) for name in classes]
         labels.expressions.update({each: EXPRESSIONS[each] for each in ids})
-        values["expression_id"] = np.where(marks.sum(axis=1) == 1, marks @ ids, np.nan)
-        if len(several := sheet.lines[marks.sum(axis=1) > 1]):
+        values["expression_id"] = np.where(active.sum(axis=1) == 1, active @ ids, np.nan)
+        if len(several := sheet.lines[active.sum(axis=1) > 1]):
             labels.notes.append(
                 f"Rows of {path} that mark several expressions, and so get none: {len(several):,}, "
                 f"such as line {several[0]}."

@@ -107,11 +107,13 @@ def _first_frame(labels: Labels, sheet: Sheet, videos: NDArray[np.int32], frames
 
 
 def _joined(start: pa.Array, *pieces: tuple[str, Floats | pa.ChunkedArray]) -> pa.Array:
-    """Adds each piece after its mark, in the rows that have it."""
-    for mark, piece in pieces:
+    """Adds each piece after its separator, in the rows that have it."""
+    for separator, piece in pieces:
         cells = pa.array(piece, from_pandas=True) if isinstance(piece, np.ndarray) else piece.combine_chunks()
         if cells.null_count < len(cells):
-            start = pc.binary_join_element_wise(start, cells.cast(pa.string()), mark, null_handling="skip")
+            start = pc.binary_join_element_wise(
+                start, cells.cast(pa.string()), separator, null_handling="skip"
+            )
     return start
 
 

@@ -129,7 +129,11 @@ def test_a_wrong_hub_is_asked_only_for_the_file_and_the_error_gives_the_way_out(
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
-        command = [sys.executable, "-c", "from pipeline.dedup.model import *; embedding_model(None)"]
+        command = [
+            sys.executable,
+            "-c",
+            "from faceshard.pipeline.models.embedder import *; embedding_model(None)",
+        ]
         said = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True).stderr
         server.shutdown()
     assert f"timm/resnet50.a1_in1k could not be downloaded: {cause}." in said
