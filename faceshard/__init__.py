@@ -37,5 +37,5 @@ def __getattr__(name: str) -> Any:
     if name in ("metrics", "torch", "vocabulary"):
         return import_module(f"faceshard.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"faceshard.samples.{_HOMES[name]}"), name)
+        return getattr(import_module(f"faceshard.training.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'faceshard' has no attribute {name!r}")
