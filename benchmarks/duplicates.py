@@ -62,7 +62,7 @@ def made_up(store: Store, count: int) -> Iterator[Part]:
         vectors[: len(copied)] = near(copied, RANDOM.uniform(0.9, 1, len(copied)).astype(np.float32))
         names = [str(number * PART + row) for row in range(PART)]
         features = pa.FixedSizeListArray.from_arrays(vectors.ravel(), FEATURES)
-        writer = PartWriter(store, 1, {}, Shape())
+        writer = PartWriter(store, 1, {}, Shape().schemas)
         writer.add_batch(
             "embeddings", pa.record_batch({"source": names, "sha256": names, "features": features})
         )

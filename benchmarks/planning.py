@@ -32,7 +32,9 @@ def make_dataset(folder: Path, out: Path, count: int) -> None:
     model = Weights(recipe.detector, None).sha256
     with store.lock():
         for sources in pack(discover([str(folder)], sequences=False).sources.values(), lambda _: 1, 100):
-            with PartWriter(store, 1, fingerprint.made_with(recipe, model, Shape()), Shape()) as writer:
+            with PartWriter(
+                store, 1, fingerprint.made_with(recipe, model, Shape()), Shape().schemas
+            ) as writer:
                 for source in sources:
                     SourceStatus(source, hashlib.sha256(source.name.encode()).hexdigest()).write(writer)
                 writer.add("frames", {})

@@ -88,7 +88,7 @@ def main() -> None:
     tasks = [Extract((source,), may_split=False) for source in sources]
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch, (store := LocalStore(scratch)).lock():
-        job = Job(store, 1, load_recipe("faces", given.set), {}, Shape())
+        job = Job(store, 1, load_recipe("faces", given.set), {}, Shape().schemas)
         for processes in given.processes:
             base, reference = run(job, weights, "cpu", tasks, processes)
             speed, faces = run(job, weights, given.provider, tasks, processes)

@@ -22,7 +22,7 @@ from faceshard.pipeline.versions.commit import commit
 from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
-from faceshard.schemas.tables import FILE, QUALITY
+from faceshard.schemas.tables import FILE, MEASURED
 from faceshard.store.manifest import Manifest, Part
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
 from faceshard.workers.shards.writer import PartWriter
@@ -42,7 +42,7 @@ def make_dataset(out: Path, sources: int, faces: int, name: str = "archive/video
     with store.lock():
         for start in range(0, sources, step):
             numbers = np.arange(start, min(start + step, sources))
-            with PartWriter(store, 1, {}, _SHAPE) as writer:
+            with PartWriter(store, 1, {}, _SHAPE.schemas) as writer:
                 for table, columns in _tables(numbers, frames, name, pictures, random).items():
                     writer.add_batch(table, pa.RecordBatch.from_pydict(columns))
                 parts.append(writer.finish())
@@ -96,7 +96,10 @@ def _tables(
     faces = {
         **{column: pa.array(cells).take(twice) for column, cells in place.items()},
         **{column: pa.array(cells).take(first_only) for column, cells in values.items()},
-        **{column: random.random(2 * count) / 5 for column in ("score", *(each.name for each in QUALITY))},
+        **{
+            column: random.random(2 * count) / 5
+            for column in ("score", *(each.name for each in MEASURED[1:]))
+        },
         "size": random.uniform(30, 300, 2 * count),
         "track": frame[twice] // _TRACK_FRAMES * 2 + person,
         "aligned": pictures.take(random.integers(0, len(pictures), 2 * count)),

@@ -21,7 +21,7 @@ def write_dataset(
     store, written = open_store(out), []
     with store.lock():
         for tables in parts:
-            with PartWriter(store, version, {}, shape) as writer:
+            with PartWriter(store, version, {}, shape.schemas) as writer:
                 for table, rows in tables.items():
                     for row in rows:
                         writer.add(table, row)

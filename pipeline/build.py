@@ -156,7 +156,7 @@ class _Run:
     def _job(self, state: State) -> Job:
         recipe, shape = self._request.recipe, self._annotator.given.shape
         made_with = fingerprint.made_with(recipe, self._models.sha256, shape)
-        return Job(self._store, state.latest + 1, recipe, made_with, shape)
+        return Job(self._store, state.latest + 1, recipe, made_with, shape.schemas)
 
     def _plan(self, state: State, job: Job) -> Plan:
         request, record, found = self._request, self._record, self._found

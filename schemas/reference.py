@@ -8,39 +8,21 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from faceshard.schemas import labels, tables
 from faceshard.schemas.load import built_in_recipes
 from faceshard.schemas.recipe import Setting, settings
 from faceshard.schemas.sections.base import EVERYTHING
-from faceshard.schemas.tables import Column
+from faceshard.schemas.tables import FILE, PUBLIC_TABLES, TABLES
 
 _NOTE = "<!-- Written by `make docs` from schemas/. Edit it there. -->\n"
 _WORK = {"photo": "photos", "video": "videos", "sequence": "sequences", "crop": "crops", "split": "splits"}
-_TABLES = (
-    ("`sources`", "One row for each input file.", tables.SOURCES),
-    (
-        "`frames`",
-        "One row for each decoded frame, with a face or without, when `faces.enabled`.",
-        tables.FRAMES,
-    ),
-    ("`faces`", "One row for each face in a frame, when `faces.enabled`.", tables.FACES),
-    ("`clips`", "One row for each [clip](clips.md), when `clips.mode` is set.", tables.CLIPS),
-    ("`audio`", "One row for each piece of a source's sound, when `audio.mode` is `source`.", tables.AUDIO),
-    ("`labels`", "One row for each [label](joining.md), and the label columns below.", labels.LABELS),
-    (
-        "Label columns",
-        "With labels, `labels` and `faces` have these. In `faces` they are null but for the labelled person. "
-        "`clips` has all but `key`, and its values are lists with an item for each frame. Unknown is null. "
-        "There is an `auN` for the 18 usual action units and for any other that the dataset codes.",
-        (
-            *labels.IDENTITY,
-            *(c._replace(name=c.name.replace("0", "N")) for c in labels.value_columns([0], [0])),
-        ),
-    ),
-    ("What the join found", "With labels, `sources` has these.", labels.FINDINGS),
-    ("Tags", "With [tags](tags.md), `sources` and `clips` have these.", labels.TAGS),
-    ("Folds", "With `splits.folds`, each table that has `split` has this.", (labels.FOLD,)),
-)
+_NEEDS = {
+    "faces": "`faces.enabled`",
+    "clips": "`clips.mode`",
+    "audio": "`audio.mode: source`",
+    "labels": "[labels](joining.md)",
+    "tags": "[tags](tags.md)",
+    "folds": "`splits.folds`",
+}
 
 
 def pages() -> dict[str, str]:
@@ -72,13 +54,22 @@ def _setting_row(setting: Setting) -> tuple[str, ...]:
 def _tables() -> Iterator[str]:
     yield f"{_NOTE}\n# Tables\n"
     yield "The columns of [a dataset](dataset.md). Sizes and coordinates are those of the upright picture."
-    for title, text, columns in _TABLES:
-        yield f"\n## {title}\n\n{text}\n"
-        yield from _table(("Column", "Type", "Meaning"), map(_column_row, columns))
-
-
-def _column_row(column: Column) -> tuple[str, ...]:
-    return f"`{column.name}`", _type_name(column.type), column.meaning
+    yield "An unknown label is null. There is an `auN` for each of the 18 usual action units, and for any"
+    yield "other that the dataset codes."
+    for name in PUBLIC_TABLES:
+        table = TABLES[name]
+        yield f"\n## `{name}`\n\n{table.meaning}"
+        yield f"A dataset has this table only with {_NEEDS[table.needs]}.\n" if table.needs else ""
+        rows = (
+            (
+                f"`{each.name}`",
+                _type_name(each.type),
+                each.meaning,
+                _NEEDS.get(each.needs or "", "") * (each.needs != table.needs),
+            )
+            for each in table.columns
+        )
+        yield from _table(("Column", "Type", "Meaning", "Only with"), rows)
 
 
 def _type_name(kind: pa.DataType) -> str:
@@ -88,7 +79,7 @@ def _type_name(kind: pa.DataType) -> str:
         return f"list of {_type_name(kind.value_type)}"
     if pa.types.is_floating(kind):
         return f"float{kind.bit_width}"
-    return "bytes and path" if kind == tables.FILE else str(kind)
+    return "bytes and path" if kind == FILE else str(kind)
 
 
 def _table(heads: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> Iterator[str]:

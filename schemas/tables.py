@@ -1,140 +1,262 @@
-"""The Arrow schema of every table, with what each column means. The manual's reference comes from here."""
+"""Every table and column of a dataset, declared once.
 
-import json
+The writer, the reader, `verify`, `forget` and the manual's reference all follow from `TABLES`.
+Columns come in groups, and `steps.py` says which step writes each group.
+"""
+
+import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
+
+from faceshard.vocabulary import TAG_TASKS
 
 FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 FEATURES = 2048
 
+Need = Literal["faces", "clips", "audio", "labels", "tags", "folds"]
+"""Something that only some datasets have. `Shape` has an attribute of each name."""
+
 
 class Column(NamedTuple):
-    name: str
+    name: str  # an `N` stands for the number of an action unit
     type: pa.DataType
-    meaning: str = ""
+    meaning: str
+    needs: Need | None = None
 
 
-def schema_of(columns: Iterable[Column]) -> pa.Schema:
-    fields = [(column.name, column.type) for column in columns]
-    # With this, Hugging Face `datasets` shows these columns as pictures.
-    pictures = {name: {"_type": "Image"} for name, _ in fields if name in ("aligned", "cropped")}
-    return pa.schema(
-        fields, {"huggingface": json.dumps({"info": {"features": pictures}})} if pictures else None
-    )
+class Table(NamedTuple):
+    """A table, whose rows each belong to the source that their `source` column names."""
+
+    meaning: str
+    columns: tuple[Column, ...]
+    needs: Need | None = None
+    public: bool = True  # readers never see the others
+    key: tuple[str, ...] = ()  # within a source, these columns are unique and rising
+    group_rows: int = 8192  # small groups of pictures shuffle well, and still suit one S3 request
+    compressed: bool = True  # the training reader takes pictures by byte range, so theirs are not
+
+    def schema(self, names: Iterable[str]) -> pa.Schema:
+        """Return the schema of these columns, whether or not a given dataset has them."""
+        types = {column.name: column.type for column in self.columns}
+        return pa.schema((name, types[re.sub(r"(?<=^au)\d+", "N", name)]) for name in names)
 
 
-_SOURCE = Column("source", pa.string(), "The path below the source folder, with forward slashes")
-_FRAME = Column("frame", pa.int64(), "[The frame's number](sources.md#frames), from 0")
-_TIME = Column("time", pa.float64(), "Seconds from the first frame")
-_SPLIT = Column("split", pa.string(), "`train`, `val`, `test` or null")
+def _with(needs: Need, *columns: Column) -> tuple[Column, ...]:
+    return tuple(column._replace(needs=needs) for column in columns)
 
-SOURCES = (
+
+_TEXT, _FLOAT, _DOUBLE, _INT, _LONG = pa.string(), pa.float32(), pa.float64(), pa.int32(), pa.int64()
+_SOURCE = Column("source", _TEXT, "The file's path below the source folder, with forward slashes")
+_FRAME = Column("frame", _LONG, "[The frame's number](sources.md#frames), from 0")
+_TIME = Column("time", _DOUBLE, "Seconds from the first frame")
+_SPLIT = Column("split", _TEXT, "`train`, `val`, `test` or null")
+_FOLD = Column("fold", _INT, "The cross-validation fold, from 0", "folds")
+_TAGS = _with(
+    "tags",
+    *(Column(task, pa.list_(_TEXT), f"Its {task}. Null if they were not labelled") for task in TAG_TASKS),
+)
+_KEY = Column("key", _TEXT, "The dataset's own name for the label, such as `video5_left/00012.jpg`", "labels")
+TASK_SPLITS = ("split_va", "split_expression", "split_au")
+WHOSE_LABEL = _with(
+    "labels",
+    Column("person", _TEXT, "`left` or `right` where two people are labelled, and otherwise null"),
+    Column("subject", _TEXT, "Who the person is, where the dataset says"),
+    Column("split_va", _TEXT, "The split for valence and arousal"),
+    Column("split_expression", _TEXT, "The split for expressions"),
+    Column("split_au", _TEXT, "The split for action units"),
+)
+LABEL_VALUES = _with(
+    "labels",
+    Column("valence", _DOUBLE, "From -1 to 1"),
+    Column("arousal", _DOUBLE, "From -1 to 1"),
+    Column("expression", _TEXT, "A name, such as `happiness` or `sadly_angry`"),
+    Column("expression_id", pa.int16(), "The dataset's own id for the expression"),
+    Column("auN", pa.int8(), "1 if action unit N is active, and 0 if not"),
+    Column("auN_intensity", pa.int8(), "The unit's intensity, from 0 to 5"),
+)
+_SOURCES = (
     _SOURCE,
-    Column("status", pa.string(), "[`ok`, `partial` or `failed`](sources.md#damage)"),
-    Column("error", pa.string(), "The cause"),
-    Column("sha256", pa.string(), "Of the file. Null if it could not be read"),
-    Column("frames", pa.int64(), "How many it has, up to any damage"),
-    Column("faces", pa.int64(), "Its rows in `faces`"),
-    Column("width", pa.int32(), "Upright, in square pixels"),
-    Column("height", pa.int32(), "Likewise"),
-    Column("fps", pa.float64(), "The average rate that the file states. Null for a photo"),
-    Column(
-        "duplicate_of", pa.string(), "The source that was kept instead, or `reference:` and a file's name"
-    ),
+    Column("status", _TEXT, "[`ok`, `partial` or `failed`](sources.md#damage)"),
+    Column("error", _TEXT, "Why the source is partial or failed"),
+    Column("sha256", _TEXT, "The file's SHA-256. Null if it could not be read"),
+    Column("frames", _LONG, "How many frames it has, up to any damage"),
+    Column("faces", _LONG, "How many rows it has in `faces`"),
+    Column("width", _INT, "The upright picture's width, in square pixels"),
+    Column("height", _INT, "The upright picture's height"),
+    Column("fps", _DOUBLE, "The average frame rate that the file states. Null for a photo"),
+    Column("duplicate_of", _TEXT, "The source that was kept instead, or `reference:` and a file's name"),
     _SPLIT,
-    Column("header_frames", pa.int64(), "The count that the file states, if it states one"),
-    Column("clips", pa.int64(), "Its rows in `clips`"),
+    Column("header_frames", _LONG, "The count of frames that the file states, if it states one"),
+    Column("clips", _LONG, "How many rows it has in `clips`"),
+    _FOLD,
+    *_TAGS,
+    Column("labels", _LONG, "How many frames its label files cover", "labels"),
+    Column("label_status", _TEXT, "`joined`, `surplus`, `short`, `mismatch` or `unlabelled`", "labels"),
+    Column("doubt", _TEXT, "Why the choice of person may be wrong. Null if there is no doubt", "labels"),
 )
-
-FRAMES = (_SOURCE, _FRAME, _TIME, Column("faces", pa.int32(), "A count"))
-
-QUALITY = (
-    Column("size", pa.float32(), "The box's longer side, in the source's pixels"),
-    Column("roll", pa.float32(), "Degrees, clockwise in the picture"),
-    Column("yaw", pa.float32(), "An estimate in degrees, positive when turned to the picture's right"),
-    Column("sharpness", pa.float32(), "Variance of the Laplacian, in the middle of `aligned`"),
-    Column(
-        "residual", pa.float32(), "RMS distance of the aligned landmarks from the template, over its side"
-    ),
-    Column("outside", pa.float32(), "The share of `aligned` that lies outside the picture"),
-)
-
-FACES = (
+FRAMES = (_SOURCE, _FRAME, _TIME, Column("faces", _INT, "How many faces the frame has"))
+TRACKED = (
     _SOURCE,
     _FRAME,
     _TIME,
-    Column("track", pa.int32(), "With `source` and `frame`, the key. See [tracks](faces.md#tracks)"),
-    Column("score", pa.float32(), "The detector's, from 0 to 1. 1 for a dataset's own landmarks"),
-    Column("box", pa.list_(pa.float32(), 4), "x1, y1, x2, y2. It may reach beyond the frame"),
+    Column("track", _INT, "[The track](faces.md#tracks). With `source` and `frame`, it identifies the row"),
+    Column("score", _FLOAT, "The detector's confidence, from 0 to 1. It is 1 for a dataset's own landmarks"),
+    Column("box", pa.list_(_FLOAT, 4), "x1, y1, x2, y2. The box may reach beyond the frame"),
+)
+CROPPED = (
     Column(
         "landmarks",
-        pa.list_(pa.float32(), 10),
+        pa.list_(_FLOAT, 10),
         "x then y of the image-left eye, image-right eye, nose, image-left and image-right mouth corner",
     ),
     Column(
         "transform",
-        pa.list_(pa.float64(), 6),
+        pa.list_(_DOUBLE, 6),
         "The 2x3 matrix, row by row, that took the landmarks onto the template and made `aligned`",
     ),
-    Column("aligned", FILE, "An encoded picture. `path` is only a suggested file name"),
-    Column("cropped", FILE, "The same for the box"),
-    _SPLIT,
-    Column("raw_landmarks", pa.list_(pa.float32()), "The detector's, where `landmarks` are not. Else null"),
-    *QUALITY,
+    Column("aligned", FILE, "The aligned face, encoded. `path` is only a suggested file name"),
+    Column("cropped", FILE, "The contents of the box, encoded"),
 )
-
-CLIPS = (
-    _SOURCE,
-    Column("track", pa.int32(), "Of a face clip. Null for whole frames"),
-    Column("start_frame", pa.int64(), "The number of its first frame"),
-    Column("start_time", pa.float64(), "That frame's seconds"),
-    Column("fps", pa.float64(), "The clip's own rate"),
-    Column("length", pa.int32(), "Its count of frames"),
-    Column("frames", pa.list_(pa.int64()), "Each frame's number in the source"),
-    Column("times", pa.list_(pa.float64()), "Each frame's seconds in the source"),
-    Column("rgb", pa.list_(pa.binary()), "An encoded picture for each frame"),
-    Column("flow", pa.list_(pa.binary()), "Item i leads from frame i to i + 1. Read it with `decode_flow`"),
-    Column("audio", FILE, "A 16 kHz mono WAV that starts at `start_time`. Null without sound"),
-    _SPLIT,
+MEASURED = (
+    Column("raw_landmarks", pa.list_(_FLOAT), "The detector's points, if `landmarks` are smoothed"),
+    Column("size", _FLOAT, "The box's longer side, in the source's pixels"),
+    Column("roll", _FLOAT, "Degrees, clockwise in the picture"),
+    Column("yaw", _FLOAT, "An estimate in degrees, positive when turned to the picture's right"),
+    Column("sharpness", _FLOAT, "The variance of the Laplacian, in the middle of `aligned`"),
+    Column("residual", _FLOAT, "The aligned landmarks' RMS distance from the template, over its side"),
+    Column("outside", _FLOAT, "The share of `aligned` that lies outside the picture"),
 )
-
-AUDIO = (
+CUT = (
     _SOURCE,
-    Column("start_time", pa.float64(), "Seconds from the first frame. A source's pieces join without a gap"),
+    Column("track", _INT, "The track of a face clip. Null for a clip of whole frames"),
+    Column("start_frame", _LONG, "The number of the clip's first frame"),
+    Column("start_time", _DOUBLE, "That frame's time, in seconds"),
+    Column("fps", _DOUBLE, "The clip's own frame rate"),
+    Column("length", _INT, "How many frames the clip has"),
+    Column("frames", pa.list_(_LONG), "Each frame's number in the source"),
+    Column("times", pa.list_(_DOUBLE), "Each frame's time in the source, in seconds"),
+)
+RGB = Column("rgb", pa.list_(pa.binary()), "An encoded picture for each frame")
+FLOW = Column("flow", pa.list_(pa.binary()), "Item i leads from frame i to i + 1. Read it with `decode_flow`")
+CLIP_SOUND = Column("audio", FILE, "A 16 kHz mono WAV that starts at `start_time`. Null without sound")
+_BY_FRAME = tuple(column._replace(type=pa.list_(column.type)) for column in LABEL_VALUES)
+_CLIPS = (*CUT, RGB, FLOW, CLIP_SOUND, _SPLIT, _FOLD, *_TAGS, *WHOSE_LABEL, *_BY_FRAME)
+SOUND = (
+    _SOURCE,
+    Column("start_time", _DOUBLE, "Seconds from the first frame. A source's pieces join without a gap"),
     Column("audio", FILE, "A 16 kHz mono WAV"),
-    _SPLIT,
 )
-
-# The store's own tables, which readers never see.
-
-LEDGER = (
+_LABELS = (
+    _KEY,
+    Column("source", _TEXT, "The source that the label is for. Null if none was found"),
+    Column("frame", _LONG, "The frame's number. Null for a label on a whole video"),
+    Column("track", _INT, "The track of the face that the label went to"),
+    Column("face_found", pa.bool_(), "Whether the label went to a face"),
+    Column("joined", pa.bool_(), "False if its source or frame is missing, or the counts do not match"),
+    Column("split", _TEXT, "Where the tasks' splits differ, the most held-out one"),
+    _FOLD,
+    *WHOSE_LABEL,
+    *LABEL_VALUES,
+)
+_LEDGER = (
     _SOURCE,
-    Column("kind", pa.string()),
-    Column("size", pa.int64()),
-    Column("stamp", pa.string(), "Changes when the file may have"),
-    Column("sha256", pa.string()),
-    Column("status", pa.string()),
-    Column("faces", pa.int64()),
-    Column("may_pass", pa.bool_(), "A failure that is worth trying again"),
-    Column("given", pa.binary(), "The faces that its labels gave"),
-    Column("marks", pa.string(), "A digest of the labels, split and `duplicate_of` that the driver gave it"),
-    Column("identity", pa.string(), "What its split was drawn from, if it has marks"),
+    Column("kind", _TEXT, "`video`, `photo` or `sequence`"),
+    Column("size", _LONG, "The file's size in bytes"),
+    Column("stamp", _TEXT, "The file's modification time or ETag"),
+    Column("sha256", _TEXT, "As in `sources`"),
+    Column("status", _TEXT, "As in `sources`"),
+    Column("faces", _LONG, "As in `sources`"),
+    Column("may_pass", pa.bool_(), "Whether its failure may pass, and so is worth another try"),
+    Column("given", pa.binary(), "The boxes and landmarks that came with a photo's labels"),
+    Column("marks", _TEXT, "A digest of its annotations: labels, tags, split and `duplicate_of`"),
+    Column("identity", _TEXT, "What its split was drawn from, if it has annotations"),
 )
-
 EMBEDDINGS = (
     _SOURCE,
-    Column("sha256", pa.string()),
-    Column("features", pa.list_(pa.float32(), FEATURES), "Of unit length, or zero for a blank video"),
+    Column("sha256", _TEXT, "The file's SHA-256"),
+    Column("features", pa.list_(_FLOAT, FEATURES), "A unit vector, or zeros for a blank video"),
 )
-
-SEGMENT = (  # a stretch of a long video, before its tracks are linked
+DETECTIONS = (
+    _SOURCE,
+    _FRAME,
     _TIME,
-    Column("cut", pa.bool_()),
-    Column(
-        "faces", pa.list_(pa.list_(pa.float64())), "Each one's numbers, as workers/segments.py packs them"
-    ),
-    Column("aligned", pa.list_(pa.binary())),
-    Column("cropped", pa.list_(pa.binary())),
+    Column("cut", pa.bool_(), "Whether the frame starts a shot"),
+    Column("faces", pa.list_(pa.list_(_FLOAT)), "Each face's box, landmarks and scores"),
 )
+_CROP = pa.struct([(column.name, column.type) for column in (*CROPPED, *MEASURED)])
+
+TABLES = {
+    "sources": Table("One row for each input file.", _SOURCES),
+    "frames": Table(
+        "One row for each decoded frame, with a face or without.", FRAMES, "faces", key=("frame",)
+    ),
+    "faces": Table(
+        "One row for each face in a frame. Its label columns are null except for the labelled person.",
+        (*TRACKED, *CROPPED, _SPLIT, *MEASURED, _FOLD, _KEY, *WHOSE_LABEL, *LABEL_VALUES),
+        "faces",
+        key=("frame", "track"),
+        group_rows=128,
+        compressed=False,
+    ),
+    "clips": Table(
+        "One row for each [clip](clips.md). Its label values are lists, with an item for each frame.",
+        _CLIPS,
+        "clips",
+        group_rows=1,
+        compressed=False,
+    ),
+    "audio": Table(
+        "One row for each piece of a source's sound.",
+        (*SOUND, _SPLIT, _FOLD),
+        "audio",
+        group_rows=1,
+        compressed=False,
+    ),
+    "labels": Table("One row for each [label](joining.md), with a face or without.", _LABELS, "labels"),
+    "ledger": Table(
+        "How each source was listed, so that a build can tell what changed.", _LEDGER, public=False
+    ),
+    "detections": Table(
+        "The faces found in each frame of a video, before they are linked into tracks.",
+        DETECTIONS,
+        public=False,
+        key=("frame",),
+    ),
+    "spare": Table(
+        "The clips of duplicates, in case the video that was kept goes away.",
+        _CLIPS,
+        public=False,
+        group_rows=1,
+        compressed=False,
+    ),
+    "embeddings": Table(
+        "Each video's features, for finding duplicates.",
+        EMBEDDINGS,
+        public=False,
+        group_rows=256,
+        compressed=False,
+    ),
+    "segment": Table(
+        "The detections and crops of one stretch of a long video, until its stretches are joined.",
+        (
+            _TIME,
+            Column("cut", pa.bool_(), ""),
+            Column("faces", pa.list_(pa.list_(_DOUBLE)), "Each face's numbers"),
+            Column("aligned", pa.list_(pa.binary()), ""),
+            Column("cropped", pa.list_(pa.binary()), ""),
+        ),
+        public=False,
+        group_rows=32,
+        compressed=False,
+    ),
+}
+PUBLIC_TABLES = tuple(name for name, table in TABLES.items() if table.public)
+
+
+def label_values(action_units: Iterable[int], intensities: Iterable[int]) -> pa.Schema:
+    """Return the schema of a label's values, in a dataset that codes these action units."""
+    names = [column.name for column in LABEL_VALUES if "N" not in column.name]
+    names += [*(f"au{unit}" for unit in action_units), *(f"au{unit}_intensity" for unit in intensities)]
+    return TABLES["labels"].schema(names)

@@ -19,6 +19,7 @@ import pytest
 
 import faceshard
 from faceshard.pipeline.cli.entry import main
+from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.store import layout
 from faceshard.workers.storage.locate import open_store
 from tests.assets import MODELS
@@ -114,7 +115,7 @@ def globbed(dataset):
         name: _ordered(
             row for file in files if file.parent.name == name for row in pq.read_table(file).to_pylist()
         )
-        for name in layout.TABLES
+        for name in PUBLIC_TABLES
         if any(file.parent.name == name for file in files)
     }
 

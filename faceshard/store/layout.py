@@ -8,8 +8,6 @@ import re
 from collections.abc import Iterable
 from posixpath import basename
 
-TABLES = ("sources", "frames", "faces", "clips", "audio", "labels")
-
 STORE = "__store"
 VERSIONS = f"{STORE}/versions"
 SHARDS = f"{STORE}/shards"

@@ -4,8 +4,10 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from faceshard.errors import DatasetError
-from faceshard.store.layout import TABLES
+from faceshard.errors import DatasetError, UsageError
+from faceshard.schemas.tables import PUBLIC_TABLES
+from faceshard.store import layout
+from faceshard.store.files import Files
 
 FORMAT_VERSION = 2
 
@@ -77,7 +79,7 @@ class Manifest:
     @property
     def tables(self) -> list[str]:
         """Those that readers see."""
-        return [table for table in TABLES if self.shards(table)]
+        return [table for table in PUBLIC_TABLES if self.shards(table)]
 
     def rows(self, table: str) -> int:
         return sum(shard.rows for shard in self.shards(table))
@@ -104,3 +106,26 @@ class Manifest:
 
 class NewerFormatError(DatasetError):
     """A later faceshard wrote this version."""
+
+
+class NoSuchDatasetError(DatasetError, UsageError):
+    """The dataset or version that was asked for does not exist."""
+
+
+def existing_versions(files: Files, wanted: int | None = None) -> list[int]:
+    """Return a dataset's version numbers, rising. There must be one, and `wanted` must be among them."""
+    numbers = layout.versions_among(files.list(layout.VERSIONS))
+    if not numbers:
+        raise NoSuchDatasetError(
+            f"{files.location} is not a faceshard dataset, or no build has finished there."
+        )
+    if wanted is not None and wanted not in numbers:
+        raise NoSuchDatasetError(
+            f"{files.location} has no version {wanted}. It has {', '.join(map(str, numbers))}."
+        )
+    return numbers
+
+
+def read_manifest(files: Files, version: int) -> Manifest:
+    key = layout.manifest_key(version)
+    return Manifest.from_json(files.read(key), f"{files.location}/{key}")

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
+from faceshard.store.pool import ShardPool
 from faceshard.training.labels import Affect
-from faceshard.training.shards import Shards
 from faceshard.training.spill import SPAN, Indices, Records, Texts
 
 Place = Dataset | str | os.PathLike[str]
@@ -51,7 +51,7 @@ class Samples(ABC):
             check_choice("split", name, _SPLITS)
         self._affect = Affect.of(self.datasets, expressions, action_units)
         self.expressions, self.action_units = self._affect.expressions, self._affect.action_units
-        self._shards, self._texts = Shards(self.datasets), Texts()
+        self._shards, self._texts = ShardPool(), Texts()
 
     def __repr__(self) -> str:
         places = ", ".join(f"{each.location} version {each.version}" for each in self.datasets)

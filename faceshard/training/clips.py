@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 
 from faceshard.errors import UsageError
 from faceshard.flow import decode_flow
+from faceshard.store.pool import UNREADABLE
+from faceshard.store.shards import read_table
 from faceshard.training.base import (
     Batch,
     Extras,
@@ -22,7 +24,6 @@ from faceshard.training.base import (
 )
 from faceshard.training.labels import SPLIT_COLUMNS, multi_hot, tag_vocabularies, within
 from faceshard.training.pictures import decoder_for, normalise, size_of
-from faceshard.training.shards import UNREADABLE, read_columns, schema_of
 from faceshard.training.spill import Indices, Records, Spill
 
 _Input = Literal["rgb", "flow"]
@@ -70,7 +71,7 @@ class Clips(Samples):
             raise UsageError("`flip` is for random windows. Leave it out with `windows`.")
         self._length, self._windows, self._crop, self._flip = length, windows, crop, flip
         self.tags = tag_vocabularies(self.datasets, tags)
-        schemas = [schema_of(dataset, "clips") for dataset in self.datasets]
+        schemas = [dataset.schema("clips") for dataset in self.datasets]
         self._labels = [
             [name for name in (*self._affect.columns, *SPLIT_COLUMNS) if name in each.names]
             for each in schemas
@@ -127,12 +128,12 @@ class Clips(Samples):
     def _index(self, number: int, schema: pa.Schema, where: pc.Expression | None) -> None:
         dataset, in_split = self.datasets[number], 0
         for shard in dataset.shards("clips"):
-            table, _ = read_columns(dataset, shard, schema)
+            table = read_table(dataset.storage, [shard], schema)
             table = within(table.append_column("group", pa.array(np.arange(len(table)))), self._splits)
             in_split += len(table)
             table = table if where is None else table.filter(where)
             rows = np.zeros(len(table), self._rows.dtype)
-            rows["dataset"], rows["shard"] = number, self._shards.add(dataset, shard)
+            rows["dataset"], rows["shard"] = number, self._shards.add(dataset.storage, shard)
             rows["group"], rows["track"] = table["group"].to_numpy(), table["track"].fill_null(-1).to_numpy()
             rows["extras"] = self._extras.pack(table)
             for task in self.tags.keys() & table.column_names:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
+from faceshard.store.pool import UNREADABLE
 from faceshard.training.base import (
     Batch,
     Extras,
@@ -20,7 +21,6 @@ from faceshard.training.base import (
 )
 from faceshard.training.pictures import Floats, decoder_for, normalise, size_of
 from faceshard.training.rows import NO_PICTURE, Selection, rows_of
-from faceshard.training.shards import UNREADABLE, schema_of
 from faceshard.training.slots import PictureStore
 from faceshard.training.spill import SPAN, Indices, Records, Spill, ranges
 
@@ -66,7 +66,7 @@ class Faces(Samples):
         check_choice("missing", missing, ("skip", "black", "grey", "previous"))
         check_choice("picture", picture, ("aligned", "cropped"))
         check_counts(size=size)
-        schemas = [schema_of(dataset, "faces") for dataset in self.datasets]
+        schemas = [dataset.schema("faces") for dataset in self.datasets]
         self._blank = 0.0 if missing == "grey" else -1.0
         self._store = PictureStore(self._shards, picture)
         self._extras = Extras(["source", *columns], schemas, self._texts)

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.store.manifest import Part
+from faceshard.store.pool import ShardPool
+from faceshard.store.shards import opened, read_columns, read_table
 from faceshard.training.labels import SPLIT_COLUMNS, within
-from faceshard.training.shards import Shards, read_columns
 from faceshard.training.slots import PictureStore
 from faceshard.training.spill import Indices, ranges
 
@@ -35,7 +36,7 @@ class Selection:
 
 
 def rows_of(
-    dataset: Dataset, part: Part, schema: pa.Schema, wanted: Selection, shards: Shards, store: PictureStore
+    dataset: Dataset, part: Part, schema: pa.Schema, wanted: Selection, shards: ShardPool, store: PictureStore
 ) -> tuple[pa.Table, int]:
     """The chosen rows, and how many the split had before any filter.
 
@@ -44,8 +45,11 @@ def rows_of(
     schema = pa.schema(field for field in schema if field.name in {*_PLACE, *wanted.columns})
     pieces = []
     for shard in part.of("faces"):
-        table, footer = read_columns(dataset, shard, schema)
-        pieces.append(table.append_column("slot", pa.array(store.add(shards.add(dataset, shard), footer))))
+        with opened(dataset.storage, shard) as parquet:
+            table, footer = read_columns(parquet, schema), parquet.metadata
+        pieces.append(
+            table.append_column("slot", pa.array(store.add(shards.add(dataset.storage, shard), footer)))
+        )
     rows = pa.concat_tables(pieces or [schema.append(pa.field("slot", pa.int64())).empty_table()])
     labelled = "expressions" in dataset.vocabularies
     if labelled and not wanted.unlabelled:
@@ -64,27 +68,22 @@ def rows_of(
     return _arranged(rows.drop_columns("slot"), slots, labelled, wanted), in_split
 
 
-def _table(dataset: Dataset, part: Part, name: str, schema: pa.Schema) -> pa.Table:
-    pieces = (read_columns(dataset, shard, schema)[0] for shard in part.of(name))
-    return pa.concat_tables([schema.empty_table(), *pieces])
-
-
 def _without_face(
     dataset: Dataset, part: Part, schema: pa.Schema, faces: pa.Table, labelled: bool, by_person: bool
 ) -> pa.Table:
     """Labels that went to no face. Without labels, the gaps within tracks, or else the empty frames."""
     place = [schema.field(name) for name in ("source", "frame", "time")]
-    frames = _table(dataset, part, "frames", pa.schema([*place, ("faces", pa.int32())]))
+    frames = read_table(dataset.storage, part.of("frames"), pa.schema([*place, ("faces", pa.int32())]))
     if labelled:
         flags = [("joined", pa.bool_()), ("face_found", pa.bool_())]
-        labels = _table(dataset, part, "labels", pa.schema([*schema, *flags]))
+        labels = read_table(dataset.storage, part.of("labels"), pa.schema([*schema, *flags]))
         labels = labels.filter(pc.field("joined") & ~pc.field("face_found")).select(schema.names)
         sources = frames["source"].unique()
         found = pc.index_in(pa.array(_keys(labels, sources)), pa.array(_keys(frames, sources)))
         return labels.set_column(schema.get_field_index("time"), "time", frames["time"].take(found))
     frames = _gaps(frames, faces) if by_person else frames.filter(pc.field("faces") == 0)
     shared = [field for field in schema if field.name in ("split", "fold")]
-    sources = _table(dataset, part, "sources", pa.schema([schema.field("source"), *shared]))
+    sources = read_table(dataset.storage, part.of("sources"), pa.schema([schema.field("source"), *shared]))
     sources = sources.take(pc.index_in(frames["source"], sources["source"]))
     for field in shared:
         frames = frames.append_column(field, sources[field.name])

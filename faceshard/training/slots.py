@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from faceshard.errors import UsageError
+from faceshard.store.pool import UNREADABLE, ShardPool
 from faceshard.training.pages import PREFIX, has_value_at, value_spans
-from faceshard.training.shards import UNREADABLE, Shards
 from faceshard.training.spill import Indices, Spill
 
 # A picture is known by its slot. A slot's `size` is 0 until some process has looked into its chunk.
@@ -21,7 +21,7 @@ class PictureStore:
     group takes all of it and notes the places for every process. Later ones take only their own bytes.
     """
 
-    def __init__(self, shards: Shards, column: str) -> None:
+    def __init__(self, shards: ShardPool, column: str) -> None:
         self._shards, self._column = shards, column
         self._slots, self._chunks = Spill(_SLOT), Spill(_CHUNK)
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.cli.options import DatasetArgument, VersionOption, print_lines
+from faceshard.workers.storage.locate import open_store
 
 app = typer.Typer()
 
@@ -37,7 +38,7 @@ def export(
 
     if template and layout != "abaw":
         raise UsageError("--template goes with --format abaw.")
-    stored = Stored.open(dataset, version)
+    stored = Stored(open_store(dataset), version)
     listed = read_template(template).folders.unique().to_pylist() if template else []
 
     def write(folder: Path) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def export(
             written = write_abaw(stored, listed, folder)
         else:
             written = write_webdataset(stored, round(shard_size * 1e6), folder)
-        vocabularies = stored.manifest.vocabularies
+        vocabularies = stored.vocabularies
         return {"format": layout, **stored.origin, **written, "vocabularies": vocabularies}
 
     summary = write_folder(out, write)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.pipeline.annotate.findings import read_findings
 from faceshard.pipeline.cli.summary import counted, finding_lines, problem_lines, size
 from faceshard.pipeline.labels.counts import COUNTED_COLUMNS, in_order, label_counts
 from faceshard.pipeline.plan.fingerprint import flat
-from faceshard.pipeline.plan.state import existing_versions, read_manifest
 from faceshard.pipeline.versions.record import Problem, read_problems
-from faceshard.store.manifest import Manifest
-from faceshard.store.shards import read_schema, read_table
+from faceshard.store.manifest import read_manifest
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.storage.base import Store
 
@@ -21,8 +20,8 @@ _TAGS_SHOWN = 10
 
 
 def describe(store: Store, version: int | None = None) -> dict[str, Any]:
-    numbers = existing_versions(store, version)
-    manifest = read_manifest(store, version or numbers[-1])
+    dataset = Dataset(store, version)
+    manifest = dataset.manifest
     return {
         "dataset": store.location,
         "version": manifest.version,
@@ -43,18 +42,14 @@ def describe(store: Store, version: int | None = None) -> dict[str, Any]:
         "findings": [asdict(finding) for finding in read_findings(store, manifest)],
         "vocabularies": manifest.vocabularies,
         "label_notes": manifest.label_notes,
-        "label_counts": _label_counts(store, manifest),
-        "versions": [_history(store, number) for number in numbers],
+        "label_counts": _label_counts(dataset) if "labels" in dataset.tables else {},
+        "versions": [_history(store, number) for number in dataset.versions],
     }
 
 
-def _label_counts(store: Store, manifest: Manifest) -> dict[str, dict[str, Any]]:
-    if not (shards := manifest.shards("labels")):
-        return {}
-    schema = read_schema(store, shards[0])
-    return label_counts(
-        read_table(store, shards, schema, list(filter(COUNTED_COLUMNS.fullmatch, schema.names)))
-    )
+def _label_counts(dataset: Dataset) -> dict[str, dict[str, Any]]:
+    names = filter(COUNTED_COLUMNS.fullmatch, dataset.schema("labels").names)
+    return label_counts(dataset.columns("labels", list(names)))
 
 
 def _history(store: Store, version: int) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.cli.options import DatasetArgument, VersionOption, print_lines
 from faceshard.pipeline.cli.summary import counted
 from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.storage.locate import open_store
 
 app = typer.Typer()
 
@@ -59,10 +60,10 @@ def score(
         raise UsageError("A challenge's classes and units are fixed. Choose --metric f1 or au-f1.")
     chosen = [int(number[1]) for number in numbers if number]
     request = Request(predictions, metrics, split, _items(classes), chosen, fill, skip_absent)
-    stored = Stored.open(dataset, version)
-    has_tags = any(task in stored.manifest.vocabularies for task in TAG_TASKS)
-    if not (has_tags or stored.has("labels")):
-        raise UsageError(f"{stored.store.location} has no labels. Build it with --labels.")
+    stored = Stored(open_store(dataset), version)
+    has_tags = any(task in stored.vocabularies for task in TAG_TASKS)
+    if not (has_tags or "labels" in stored.tables):
+        raise UsageError(f"{stored.location} has no labels. Build it with --labels.")
     if any((name == "soa") != has_tags for name in metrics):
         raise UsageError(f"The dataset has {'tags, so its metric is' if has_tags else 'no tags for'} soa.")
     result = (score_tags if has_tags else score_affect)(stored, request)
@@ -103,7 +104,7 @@ def submission(
     from faceshard.pipeline.export.stored import Stored
     from faceshard.pipeline.scoring.submission import write_submission
 
-    counts = write_submission(Stored.open(dataset, version), predictions, template, out, force)
+    counts = write_submission(Stored(open_store(dataset), version), predictions, template, out, force)
     meanings = {
         "no_face": "have no face",
         "beyond_end": "lie beyond the decoded frames",

@@ -1,19 +1,20 @@
 """The commands that look into a dataset, or look after it."""
 
 import json
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from faceshard.errors import FaceshardError
+from faceshard.dataset import Dataset
+from faceshard.errors import FaceshardError, UsageError
 from faceshard.pipeline.cli.info import describe, info_lines
 from faceshard.pipeline.cli.options import DatasetArgument, DryRunOption, VersionOption, print_lines
 from faceshard.pipeline.cli.summary import size
-from faceshard.pipeline.plan.state import existing_versions, read_manifest
 from faceshard.pipeline.versions.forget import forget as forget_sources
 from faceshard.pipeline.versions.vacuum import vacuum as vacuum_dataset
 from faceshard.pipeline.versions.verify import verify as verify_dataset
+from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.workers.storage.locate import open_store
 
 app = typer.Typer()
@@ -43,17 +44,14 @@ def verify(dataset: DatasetArgument, version: VersionOption = None) -> None:
 @app.command()
 def files(
     dataset: DatasetArgument,
-    table: Annotated[
-        Literal["sources", "frames", "faces", "clips", "audio", "labels"], Option(help="The table to list.")
-    ] = "faces",
+    table: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(PUBLIC_TABLES)}.")] = "faces",
     version: VersionOption = None,
 ) -> None:
     """Print one version's Parquet files, for any reader."""
-    store = open_store(dataset)
-    latest = existing_versions(store, version)[-1]
-    print_lines(
-        f"{store.location}/{shard.key}" for shard in read_manifest(store, version or latest).shards(table)
-    )
+    if table not in PUBLIC_TABLES:
+        raise UsageError(f"There is no table {table!r}. Choose from {', '.join(PUBLIC_TABLES)}.")
+    opened = Dataset(open_store(dataset), version)
+    print_lines(opened.files(table) if table in opened.tables else [])
 
 
 @app.command()

@@ -14,6 +14,7 @@ from faceshard.pipeline.export.annotations import Annotations, pictures
 from faceshard.pipeline.export.places import Places
 from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.export.ticker import Ticker
+from faceshard.schemas.tables import TABLES
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_batches
 from faceshard.vocabulary import ABAW_ACTION_UNITS
@@ -26,21 +27,21 @@ _NAMED = 5
 def write_abaw(stored: Stored, listed: list[str], out: Path) -> dict[str, Any]:
     """`listed` are the folders of the organisers' template, if one was given."""
     if not stored.manifest.rows("faces"):
-        raise UsageError(f"{stored.store.location} has no faces. Clips go out with --format webdataset.")
+        raise UsageError(f"{stored.location} has no faces. Clips go out with --format webdataset.")
     places, annotations, remarks = Places(stored, listed), None, Counter[str]()
-    if stored.has("labels"):
+    if "labels" in stored.tables:
         own_units = stored.action_units if stored.label_format == "aff_wild2" else None
         if lost := sorted(set(stored.action_units) - set(own_units or ABAW_ACTION_UNITS)):
             remarks[f"of the action units have no ABAW column: {', '.join(map(str, lost))}"] = len(lost)
-        splits = stored.table("sources", ["split"])["split"]
+        splits = stored.columns("sources", ["split"])["split"]
         annotations = Annotations(out, own_units or ABAW_ACTION_UNITS, splits.null_count < len(splits))
     folders, ticker = 0, Ticker(stored.manifest.rows("faces"))
-    schema = pa.schema([("image", pa.string()), *map(stored.schemas["faces"].field, _INDEX)])
+    schema = pa.schema([("image", pa.string()), *TABLES["faces"].schema(_INDEX)])
     with pq.ParquetWriter(out / "index.parquet", schema, compression="zstd") as index:
         for part in stored.manifest.parts:
             placed = places.faces(part)
             images = pictures(placed["folder"], placed["number"])
-            index.write_table(stored.table("faces", _INDEX, part).add_column(0, "image", images))
+            index.write_table(stored.columns("faces", _INDEX, part).add_column(0, "image", images))
             remarks["pictures are not JPEG inside, but have the .jpg names that loaders look for"] += (
                 _write_pictures(stored, part, images, out, ticker)
             )
@@ -67,7 +68,7 @@ def _some(notes: list[str], state: str) -> list[str]:
 def _write_pictures(stored: Stored, part: Part, images: pa.ChunkedArray, out: Path, ticker: Ticker) -> int:
     """Gives the count of faces that are not JPEG."""
     done, others = 0, 0
-    for batch in read_batches(stored.store, part.of("faces"), list(_TREES)):
+    for batch in read_batches(stored.storage, part.of("faces"), list(_TREES)):
         names = images.slice(done, len(batch)).to_pylist()
         for column, tree in _TREES.items():
             made = set()
@@ -88,9 +89,9 @@ def _write_pictures(stored: Stored, part: Part, images: pa.ChunkedArray, out: Pa
 def _add_labels(
     stored: Stored, part: Part, places: Places, placed: pa.Table, annotations: Annotations
 ) -> None:
-    faces = stored.table("faces", annotations.columns, part)
+    faces = stored.columns("faces", annotations.columns, part)
     faces = faces.append_column("folder", placed["folder"]).append_column("number", placed["number"])
-    labels = stored.table("labels", [*annotations.columns, "frame", "person", "face_found"], part)
+    labels = stored.columns("labels", [*annotations.columns, "frame", "person", "face_found"], part)
     labels = labels.filter(~pc.field("face_found"))
     annotations.losses["labels have no picture, and so no row in the lists"] += len(labels)
     labels = labels.filter(pc.field("source").is_valid() & pc.field("frame").is_valid())

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.store.columns import spans, with_columns
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 

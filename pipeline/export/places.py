@@ -16,7 +16,7 @@ from faceshard.pipeline.export.names import distinct, folded
 from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
 from faceshard.store.columns import spans
 from faceshard.store.manifest import Part
-from faceshard.store.shards import read_cells
+from faceshard.store.shards import read_rows_at
 from faceshard.workers.annotate.faces import Placed, pair_faces
 from faceshard.workers.annotate.pairs import WHOLE, Rows
 
@@ -38,7 +38,7 @@ class Places:
     def __init__(self, stored: Stored, listed: Iterable[str] = ()) -> None:
         """`listed` are a template's folders, which tell the unlabelled videos that have two subjects."""
         self._stored, self._taken = stored, set[str]()
-        ledger = stored.table("ledger", ["source", "kind"]).to_pydict()
+        ledger = stored.columns("ledger", ["source", "kind"]).to_pydict()
         self.kinds: dict[str, str] = dict(zip(ledger["source"], ledger["kind"], strict=True))
         # What takes a frame's number to its picture's: by source, unless ABAW's own keys say.
         self._shifts = {source: int(kind != "sequence") for source, kind in self.kinds.items()}
@@ -50,7 +50,7 @@ class Places:
         if "sequence" in self.kinds.values():
             # Numbered pictures keep their numbers, unless they count from 0.
             for part in stored.manifest.parts:
-                firsts = stored.table("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
+                firsts = stored.columns("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
                 self._shifts |= dict.fromkeys(firsts["source"].to_pylist(), 1)
         self._labelled = {source for source, _ in labelled}
         unlabelled = {source: self._choices(source, None) for source in self.kinds.keys() - self._labelled}
@@ -78,10 +78,10 @@ class Places:
 
     def faces(self, part: Part) -> pa.Table:
         """For each of the part's faces: its `source`, `frame`, `track`, `folder` and `number`."""
-        faces = self._stored.table("faces", ["source", "frame", "track", "box", "key", "person"], part)
-        labels = self._stored.table("labels", ["source", "frame", "person"], part)
+        faces = self._stored.columns("faces", ["source", "frame", "track", "box", "key", "person"], part)
+        labels = self._stored.columns("labels", ["source", "frame", "person"], part)
         labels = labels.filter(pc.field("source").is_valid())
-        sources = self._stored.table("sources", ["source", "width"], part).to_pydict()
+        sources = self._stored.columns("sources", ["source", "width"], part).to_pydict()
         widths, label_rows = dict(zip(*sources.values(), strict=True)), dict(spans(labels))
         boxes = np.full((len(faces), 4), np.nan)
         boxes[faces["box"].is_valid().to_numpy()] = pc.list_flatten(faces["box"]).to_numpy().reshape(-1, 4)
@@ -126,7 +126,7 @@ class Places:
         return [f"{name}{side}" for name in (basename(stem), stem, source.replace(".", "_"))]
 
     def _labelled_people(self, part: Part) -> dict[Who, list[str]]:
-        labels = self._stored.table("labels", ["source", "person", "key", "frame"], part)
+        labels = self._stored.columns("labels", ["source", "person", "key", "frame"], part)
         people = labels.filter(pc.field("source").is_valid()).group_by(
             ["source", "person"], use_threads=False
         )
@@ -181,8 +181,10 @@ class Places:
         return {person: pairs.targets[pairs.labels == at] for at, person in enumerate(people)}
 
     def _pictures(self, part: Part, first: int, positions: list[int]) -> list[bytes]:
-        cells = read_cells(self._stored.store, part.of("faces"), "aligned", [first + at for at in positions])
-        return [cell["bytes"] for cell in cells]
+        rows = read_rows_at(
+            self._stored.storage, part.of("faces"), [first + at for at in positions], ["aligned"]
+        )
+        return [row["aligned"]["bytes"] for row in rows]
 
 
 class _Rows(NamedTuple):

@@ -21,14 +21,14 @@ _TABLES = ("faces", "clips", "audio")
 def write_webdataset(stored: Stored, shard_bytes: int, out: Path) -> dict[str, Any]:
     counts = {table: rows for table in _TABLES if (rows := stored.manifest.rows(table))}
     if not counts:
-        raise UsageError(f"{stored.store.location} has no faces, clips or audio to export.")
+        raise UsageError(f"{stored.location} has no faces, clips or audio to export.")
     samples, ticker = Counter[str](), Ticker(sum(counts.values()))
     for table in counts:
         (out / table).mkdir()
         with ExitStack() as stack:
             shards: dict[str, _Shards] = {}
             source, place = None, 0
-            for row in read_rows(stored.store, stored.manifest.shards(table)):
+            for row in read_rows(stored.storage, stored.manifest.shards(table)):
                 source, place = row["source"], place + 1 if row["source"] == source else 0
                 split = row["split"] or "unsplit"
                 if split not in shards:

@@ -13,12 +13,11 @@ from faceshard.pipeline.labels.merge import Part, Repeats
 from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.values import HELD_OUT, Values
 from faceshard.pipeline.tabular.sheet import Sheet
-from faceshard.schemas.labels import value_columns
 from faceshard.schemas.sections.labels import LabelRecipe
-from faceshard.schemas.tables import schema_of
+from faceshard.schemas.tables import label_values
 from faceshard.workers.decode.source import Source
 
-_TYPES = {field.name: field.type for field in (*PLACE, *schema_of(value_columns(range(100), range(100))))}
+_TYPES = {field.name: field.type for field in (*PLACE, *label_values(range(100), range(100)))}
 
 
 class Labels:
@@ -66,7 +65,7 @@ class Labels:
             tuple(sorted(int(match[1]) for name in present if (match := re.fullmatch(pattern, name))))
             for pattern in (r"au(\d+)", r"au(\d+)_intensity")
         )
-        schema = pa.schema([*PLACE, *schema_of(value_columns(units, intensities))])
+        schema = pa.schema([*PLACE, *label_values(units, intensities)])
         # Absent columns all share these, where each of their own would cost a hundred megabytes.
         longest = max(map(len, self._blocks), default=0)
         nulls = {kind: pa.nulls(longest, kind) for kind in set(schema.types)}

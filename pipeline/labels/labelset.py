@@ -25,7 +25,7 @@ PLACE = pa.schema(
 @dataclass
 class LabelSet:
     """Attributes:
-    rows: `PLACE`, then `schemas.labels.value_columns(action_units, intensities)`. No key is there twice
+    rows: `PLACE`, then `label_values(action_units, intensities)`. No key is there twice
         for one source.
     action_units: those that the dataset codes, rising.
     intensities: those of them that have an intensity.

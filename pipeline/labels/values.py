@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.pipeline.tabular.sheet import Sheet
-from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
 Floats = NDArray[np.floating[Any]]

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from faceshard.errors import DatasetError, UsageError
+from faceshard.errors import DatasetError
 from faceshard.store import layout
-from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard
+from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard, read_manifest
 from faceshard.store.shards import read_batches
 from faceshard.workers.decode.source import Kind
 from faceshard.workers.shards.integrity import has_checksum, noted_damage
@@ -51,21 +51,6 @@ class State:
         """Every source of the head, with its part."""
         ids = {part.id for part in self.head.parts} if self.head else set()
         return ((part, row) for part, rows in self.parts + self.damaged if part.id in ids for row in rows)
-
-
-def existing_versions(store: Store, wanted: int | None = None) -> list[int]:
-    """For commands that need a dataset, and perhaps one version of it."""
-    numbers = layout.versions_among(store.list(layout.VERSIONS))
-    if not numbers:
-        raise UsageError(f"{store.location} is not a faceshard dataset, or no build has finished there.")
-    if wanted and wanted not in numbers:
-        raise UsageError(f"{store.location} has no version {wanted}. It has {', '.join(map(str, numbers))}.")
-    return numbers
-
-
-def read_manifest(store: Store, version: int) -> Manifest:
-    key = layout.manifest_key(version)
-    return Manifest.from_json(store.read(key), f"{store.location}/{key}")
 
 
 def read_ledger(store: Store, part: Part) -> list[Known]:

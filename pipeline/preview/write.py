@@ -21,7 +21,7 @@ from faceshard.pipeline.preview.draw import Row, Tile, draw, label_lines
 from faceshard.pipeline.preview.encode import is_ours, write_video
 from faceshard.pipeline.report.findings import counted
 from faceshard.pipeline.report.pictures import decoded, flow_picture
-from faceshard.pipeline.report.read import read_cells, read_columns
+from faceshard.pipeline.report.read import read_cells
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.recipe import Recipe
 from faceshard.vocabulary import TAG_TASKS
@@ -129,7 +129,7 @@ class _Clips:
 
     def __init__(self, dataset: Dataset) -> None:
         self._places: defaultdict[int, dict[int | None, tuple[int, int]]] = defaultdict(dict)
-        for row, clip in enumerate(read_columns(dataset, "clips", ["track", "frames"]).to_pylist()):
+        for row, clip in enumerate(dataset.columns("clips", ["track", "frames"]).to_pylist()):
             for position, frame in enumerate(clip["frames"]):
                 self._places[frame][clip["track"]] = row, position
         self._read = lru_cache(16)(
@@ -149,7 +149,7 @@ class _Clips:
 def _totals(dataset: Dataset, frames: int) -> str:
     totals = [counted(frames, "frame")]
     if "faces" in dataset.tables:
-        faces = read_columns(dataset, "faces", ["track", "key"])
+        faces = dataset.columns("faces", ["track", "key"])
         tracks = pc.count_distinct(faces["track"]).as_py()
         totals.append(f"{counted(len(faces), 'face')} in {counted(tracks, 'track')}")
         if "labels" in dataset.tables:

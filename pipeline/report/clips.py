@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.flow import decode_flow
 from faceshard.pipeline.report.pictures import decoded, fitted, flow_picture, inline
-from faceshard.pipeline.report.read import Listing, read_cells, read_columns, spread
+from faceshard.pipeline.report.read import Listing, read_cells, spread
 from faceshard.vocabulary import TAG_TASKS
 
 _CLIPS, _MOMENTS, _SIDE = 12, 3, 176
@@ -83,7 +83,7 @@ def _stills(dataset: Dataset, table: str, names: list[str]) -> dict[str, str]:
     """The middle frame of each one's first clip."""
     if not names:
         return {}
-    column = read_columns(dataset, table, ["source"])["source"].combine_chunks()
+    column = dataset.columns(table, ["source"])["source"].combine_chunks()
     found = pc.index_in(pa.array(names), column).to_pylist()
     rows = {name: row for name, row in zip(names, found, strict=True) if row is not None}
     stills = read_cells(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from faceshard.dataset import Dataset
 from faceshard.pipeline.report.pictures import decoded, fitted, inline
-from faceshard.pipeline.report.read import Rows, flags, read_cells, read_columns, spread
+from faceshard.pipeline.report.read import Rows, flags, read_cells, spread
 
 _SIDE = 112
 _TYPICAL, _OF_A_KIND, _IN_THE_MEAN, _MOST_EXPRESSIONS = 36, 12, 400, 24
@@ -44,7 +44,7 @@ class Faces:
             *(each[0] for each in _WORST),
         ]
         self.dataset = dataset
-        self.table = read_columns(dataset, "faces", columns)
+        self.table = dataset.columns("faces", columns)
         self.source: Rows = pc.index_in(self.table["source"], sources["source"].combine_chunks()).to_numpy()
         self.frame: Rows = self.table["frame"].to_numpy()
         self.track: Rows = self.table["track"].to_numpy()

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.pipeline.labels.counts import label_counts
-from faceshard.pipeline.report.read import Listing, flags, read_columns
+from faceshard.pipeline.report.read import Listing, flags
 from faceshard.pipeline.report.sources import READ
-from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import TAG_TASKS
 
 BINS = 20
@@ -61,7 +61,7 @@ def read_labels(dataset: Dataset) -> Labels | None:
         return None
     units = [f"au{unit}" for unit in dataset.vocabularies.get("action_units", ())]
     facts = ["key", "source", "joined", "face_found", "subject", "split", *TASK_SPLITS]
-    table = read_columns(dataset, "labels", [*facts, "valence", "arousal", "expression", *units])
+    table = dataset.columns("labels", [*facts, "valence", "arousal", "expression", *units])
     cases = {
         "on a face": table["face_found"],
         "no face found" if "faces" in dataset.tables else "on a frame": table["joined"],

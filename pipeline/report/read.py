@@ -1,30 +1,23 @@
-"""Reading what the page needs: whole columns of numbers and names, and pictures only from a few rows."""
+"""Picking the few rows that the report shows, and reading their pictures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from faceshard.dataset import Dataset
-from faceshard.errors import DatasetError
-from faceshard.schemas.shape import Shape
-from faceshard.store.columns import conformed
-from faceshard.store.manifest import Shard
+from faceshard.store.shards import read_rows_at
 
 T = TypeVar("T")
 Rows = NDArray[np.int64]
 """Positions in a table, which count through its shards in the manifest's order."""
 
-_READERS = 8  # on S3 they mostly wait
-# Any column may be asked for. One that a dataset or its format lacks is all null.
-_SCHEMAS = Shape(folds=True, tags=True, action_units=()).schemas
+_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -42,40 +35,18 @@ class Listing:
         return bool(self.total)
 
 
-def read_columns(dataset: Dataset, table: str, columns: Sequence[str]) -> pa.Table:
-    known = _SCHEMAS[table]
-    # Those it does not know are action units.
-    schema = pa.schema(known.field(name) if name in known.names else (name, pa.int8()) for name in columns)
-
-    def read(shard: Shard) -> pa.Table:
-        with _opened(dataset, shard) as parquet:
-            present = [name for name in columns if name in parquet.schema_arrow.names]
-            return conformed(parquet.read(present, use_threads=False), schema).combine_chunks()
-
-    with ThreadPoolExecutor(_READERS) as readers:
-        return pa.concat_tables([schema.empty_table(), *readers.map(read, dataset.manifest.shards(table))])
-
-
 def read_cells(
     dataset: Dataset, table: str, rows: Iterable[int], columns: Sequence[str], use: Callable[..., T]
 ) -> dict[int, T]:
-    """What `use` makes of these columns' values in each row. Only their row groups are read."""
-    shards = dataset.manifest.shards(table)
+    """Return what `use` makes of these columns' values in each row, by the row's position."""
+    shards, wanted = dataset.manifest.shards(table), sorted(set(rows))
 
-    def read(job: tuple[int, int, Rows]) -> dict[int, T]:
-        number, first, inside = job
-        made = {}
-        with _opened(dataset, shards[number]) as parquet:
-            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-            for group, start, offsets in _grouped(inside, sizes):
-                cells = parquet.read_row_group(group, columns, use_threads=False)
-                for offset in offsets.tolist():
-                    made[first + start + offset] = use(*(cells[name][offset].as_py() for name in columns))
-        return made
+    def read(positions: list[int]) -> list[T]:
+        found = read_rows_at(dataset.storage, shards, positions, columns)
+        return [use(*(row[name] for name in columns)) for row in found]
 
-    jobs = _grouped(np.unique(np.fromiter(rows, np.int64)), [shard.rows for shard in shards])
-    with ThreadPoolExecutor(_READERS) as readers:
-        return {row: made for some in readers.map(read, jobs) for row, made in some.items()}
+    shares = [share.tolist() for share in np.array_split(wanted, _READERS)]
+    return dict(zip(wanted, chain.from_iterable(dataset.storage.each(read, shares)), strict=True))
 
 
 def spread(rows: Rows, most: int) -> list[int]:
@@ -87,22 +58,3 @@ def spread(rows: Rows, most: int) -> list[int]:
 def flags(values: pa.ChunkedArray) -> NDArray[np.bool_]:
     """Null counts as false."""
     return pc.fill_null(values, False).to_numpy(zero_copy_only=False)
-
-
-def _grouped(rows: Rows, sizes: Sequence[int]) -> Iterator[tuple[int, int, Rows]]:
-    """For each block that holds some of the sorted `rows`: its number, its start and their offsets."""
-    starts = np.cumsum([0, *sizes])
-    edges = np.searchsorted(rows, starts)
-    for block in np.flatnonzero(np.diff(edges)).tolist():
-        yield block, int(starts[block]), rows[edges[block] : edges[block + 1]] - starts[block]
-
-
-@contextmanager
-def _opened(dataset: Dataset, shard: Shard) -> Iterator[pq.ParquetFile]:
-    try:
-        with dataset.open_file(shard.key) as file:
-            yield pq.ParquetFile(file, pre_buffer=True)
-    except (OSError, pa.ArrowException) as error:
-        raise DatasetError(
-            f"Cannot read {dataset.location}/{shard.key}: {error}. Run `faceshard verify` on the dataset."
-        ) from error

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
-from faceshard.pipeline.report.read import Listing, flags, read_columns
+from faceshard.pipeline.report.read import Listing, flags
 from faceshard.store.manifest import Manifest
 from faceshard.vocabulary import TAG_TASKS
 
@@ -55,7 +55,7 @@ class Change:
 
 
 def read_sources(dataset: Dataset) -> Sources:
-    table = read_columns(dataset, "sources", _COLUMNS).sort_by("source").combine_chunks()
+    table = dataset.columns("sources", _COLUMNS).sort_by("source").combine_chunks()
     problems = table.filter(pc.field("status") != "ok").sort_by([("status", "ascending")])
     frames = pc.field("frames")
     differing = table.filter(
@@ -124,7 +124,7 @@ def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
     columns = ["source", "status", "sha256"]
     try:
         before = Dataset(dataset.location, earlier[-1])
-        old = read_columns(before, "sources", columns)
+        old = before.columns("sources", columns)
     except DatasetError:
         return None
     both = sources.select(columns).join(old, "source", join_type="full outer", right_suffix="_old")

@@ -24,7 +24,7 @@ from faceshard.pipeline.report import labels as label_tables
 from faceshard.pipeline.report.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
 from faceshard.pipeline.report.crops import Faces, read_crops
 from faceshard.pipeline.report.findings import Finding, counted, find
-from faceshard.pipeline.report.read import Listing, read_columns
+from faceshard.pipeline.report.read import Listing
 from faceshard.pipeline.report.sources import MOST_ROWS, read_change, read_sources
 from faceshard.pipeline.report.timelines import STEPS, read_timelines
 from faceshard.schemas.recipe import Recipe
@@ -66,7 +66,7 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
     faces = Faces(dataset, sources.table)
     labels = label_tables.read_labels(dataset)
     change = read_change(dataset, sources.table)
-    clips = read_columns(dataset, "clips", CLIP_FACTS)
+    clips = dataset.columns("clips", CLIP_FACTS)
     splits = label_tables.split_totals(sources.table, faces.table, clips)
     doubts = sources.table.filter(pc.field("doubt").is_valid() & pc.field("fps").is_null())  # of photos
     has_tracks = "faces" in dataset.tables
@@ -93,8 +93,8 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
 
 def _last_run(dataset: Dataset) -> dict[str, Any]:
     if dataset.version == dataset.versions[-1]:
-        with suppress(OSError, ValueError), dataset.open_file(layout.LATEST_RECORD) as file:
-            return json.loads(file.read())
+        with suppress(OSError, ValueError):
+            return json.loads(dataset.storage.read(layout.LATEST_RECORD))
     return {}
 
 

@@ -20,7 +20,7 @@ from faceshard.pipeline.scoring.request import Flags, Request, Result
 from faceshard.pipeline.scoring.sets import SETS, USUAL_UNITS, Scope, Scored
 from faceshard.pipeline.scoring.template import AFFECT
 from faceshard.pipeline.tabular.sheet import word
-from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.schemas.tables import TASK_SPLITS
 
 _IDENTITY = ("key", "source", "frame", "person", "track", "face_found", *TASK_SPLITS)
 
@@ -28,7 +28,7 @@ _IDENTITY = ("key", "source", "frame", "person", "track", "face_found", *TASK_SP
 def score_affect(stored: Stored, request: Request) -> Result:
     predictions = read_predictions(request.path, stored)
     units = [f"au{unit}" for unit in stored.action_units]
-    labels = stored.table("labels", [*_IDENTITY, *AFFECT, "expression", *units])
+    labels = stored.columns("labels", [*_IDENTITY, *AFFECT, "expression", *units])
     scope = _scope(stored, request, labels, predictions.classes)
     metrics = request.metrics or scope.defaults(stored.label_format, predictions.values)
     columns = _columns(scope, metrics, labels, predictions)
@@ -109,7 +109,7 @@ def _exported(stored: Stored, labels: pa.Table) -> pa.ChunkedArray:
 
 def _scope(stored: Stored, request: Request, labels: pa.Table, every_class: Sequence[str]) -> Scope:
     has = [name for name in labels.column_names if labels[name].null_count < len(labels)]
-    own = list(stored.manifest.vocabularies.get("expressions", {}).values()) * ("expression" in has)
+    own = list(stored.vocabularies.get("expressions", {}).values()) * ("expression" in has)
     classes = list(dict.fromkeys(EXPRESSION_NAMES.get(name, name) for name in map(word, request.classes)))
     if strange := [name for name in classes if name not in own]:
         raise UsageError(f"--classes: the dataset has no {strange[0]}. It has {', '.join(own) or 'none'}.")

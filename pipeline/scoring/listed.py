@@ -60,7 +60,7 @@ class Listed:
         at = pc.index_in(_joined(own, pa.array(numbers)), _joined(placed["folder"], placed["number"]))
         tracks = placed["track"].take(at)
 
-        counts = stored.table("sources", ["source", "frames"])
+        counts = stored.columns("sources", ["source", "frames"])
         lengths = counts["frames"].take(pc.index_in(sources, counts["source"])).fill_null(0).to_numpy()
         is_video = np.array([places.kinds.get(source) == "video" for source, _ in people])[groups]
         past = (frames + 1 - lengths) * is_video

@@ -44,7 +44,7 @@ def read_table(path: Path) -> Sheet:
 def read_predictions(path: Path, stored: Stored, by_id: Sequence[str] = ()) -> Predictions:
     """`by_id` are the classes of the challenge, where a template names them."""
     sheet = read_table(path)
-    own = {int(number): name for number, name in stored.manifest.vocabularies.get("expressions", {}).items()}
+    own = {int(number): name for number, name in stored.vocabularies.get("expressions", {}).items()}
     classes = tuple(dict.fromkeys([*EXPRESSIONS, *own.values()]))
     named = {name: EXPRESSION_NAMES.get(name, name) for name in sheet.names}
     named = {column: name for column, name in named.items() if name in classes}

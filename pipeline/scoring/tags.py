@@ -20,7 +20,7 @@ def score_tags(stored: Stored, request: Request) -> Result:
     sheet = read_table(request.path)
     sheet.check_width(len(sheet.names), least=1)
     videos = _as_wanted(
-        stored.table("sources", ["source", "split", "duplicate_of", "clips", "faces", *TAG_TASKS])
+        stored.columns("sources", ["source", "split", "duplicate_of", "clips", "faces", *TAG_TASKS])
     )
     columns = _columns(sheet)
     tasks = [task for task in TAG_TASKS if task in columns and videos[task].null_count < len(videos)]

@@ -5,6 +5,7 @@ from posixpath import basename
 
 import pyarrow as pa
 
+from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, Part
 from faceshard.workers.shards.integrity import noted_damage
@@ -24,7 +25,7 @@ def with_every_table(
         return tuple(parts)
     with job.writer() as writer:
         for table in sorted(missing):
-            writer.add_batch(table, job.shape.schemas[table].empty_table())
+            writer.add_batch(table, job.schemas[table].empty_table())
         if orphans:
             writer.add_batch("labels", orphans)
         return (*parts, writer.finish())
@@ -43,11 +44,11 @@ def commit(store: Store, manifest: Manifest) -> None:
 def publish(store: Store, manifest: Manifest) -> None:
     """Make the table folders show this version. Old names go first, so no row is ever seen twice."""
     wanted = {
-        layout.view_key(shard.key): shard for table in layout.TABLES for shard in manifest.shards(table)
+        layout.view_key(shard.key): shard for table in PUBLIC_TABLES for shard in manifest.shards(table)
     }
     shown = {
         key: entry
-        for table in layout.TABLES
+        for table in PUBLIC_TABLES
         for key, entry in store.list(table).items()
         if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
     }

@@ -6,32 +6,25 @@ It is the one command that rewrites history. If it is interrupted, running it ag
 import json
 from collections.abc import Collection, Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.errors import DatasetError, UsageError
-from faceshard.pipeline.plan.state import Known, existing_versions, read_ledger, read_manifest
+from faceshard.pipeline.plan.state import Known, read_ledger
 from faceshard.pipeline.versions.commit import publish, with_every_table
 from faceshard.pipeline.versions.forgotten import Forgotten, name_digest
 from faceshard.pipeline.versions.record import count_sources, read_problems
 from faceshard.pipeline.versions.vacuum import unused_shards
 from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.store import layout
-from faceshard.store.manifest import Manifest, Part
+from faceshard.store.manifest import Manifest, Part, existing_versions, read_manifest
 from faceshard.store.shards import read_rows, read_schema, read_table
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.repack import repack
 from faceshard.workers.storage.base import Store
 from faceshard.workers.tasks.messages import Job, Keep, Repack
-
-
-@dataclass(frozen=True)
-class _AsStored:
-    """An old version keeps the columns that it has, whatever today's would be."""
-
-    schemas: dict[str, pa.Schema]
 
 
 def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
@@ -89,9 +82,10 @@ def _with_duplicates(store: Store, parts: Iterable[Part], names: Collection[str]
 
 
 def _job(store: Store, manifest: Manifest) -> Job:
+    """Return a job that writes the columns that this version has, whatever today's would be."""
     shards = {shard.table: shard for part in manifest.parts for shard in part.shards}
     schemas = {table: read_schema(store, shard) for table, shard in shards.items()}
-    return Job(store, manifest.version, Recipe(), {}, _AsStored(schemas))
+    return Job(store, manifest.version, Recipe(), {}, schemas)
 
 
 def _erase_unplaced_labels(
@@ -107,11 +101,11 @@ def _erase_unplaced_labels(
     for position, manifest in enumerate(manifests):
         for part in (part for part in manifest.parts if part.of("labels") and not part.of("ledger")):
             job = _job(store, manifest)
-            schema = job.shape.schemas["labels"]
-            unplaced = read_table(store, part.of("labels"), schema, schema.names)
+            schema = job.schemas["labels"]
+            unplaced = read_table(store, part.of("labels"), schema)
             if len(kept := unplaced.filter(~pc.field("key").isin(keys))) < len(unplaced):
                 others = [each for each in manifest.parts if each is not part]
-                tables = job.shape.schemas.keys() & layout.TABLES
+                tables = job.schemas.keys() & PUBLIC_TABLES
                 manifests[position] = replace(manifest, parts=with_every_table(job, tables, others, kept))
                 store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 
@@ -132,7 +126,7 @@ def _erase(
         manifests[position] = replace(
             manifest,
             counts=counts,
-            parts=with_every_table(job, job.shape.schemas.keys() & layout.TABLES, parts),
+            parts=with_every_table(job, job.schemas.keys() & PUBLIC_TABLES, parts),
         )
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 

@@ -7,10 +7,9 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from faceshard.errors import DatasetError
-from faceshard.pipeline.plan.state import existing_versions, read_manifest
 from faceshard.pipeline.versions.commit import publish
 from faceshard.store import layout
-from faceshard.store.manifest import Manifest
+from faceshard.store.manifest import Manifest, existing_versions, read_manifest
 from faceshard.workers.storage.base import Entry, Store
 
 

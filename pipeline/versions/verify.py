@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import pyarrow.parquet as pq
 
 from faceshard.errors import DatasetError
-from faceshard.pipeline.plan.state import existing_versions, read_manifest
+from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.store import layout
-from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard
+from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard, existing_versions, read_manifest
 from faceshard.store.shards import read_batches, read_rows
 from faceshard.workers.shards.integrity import has_checksum, note_damage
 from faceshard.workers.storage.base import Entry, Store
@@ -105,7 +105,7 @@ def _tuples(store: Store, shard: Shard, columns: list[str]) -> Iterator[tuple[An
 
 
 def _view_problems(store: Store, manifest: Manifest) -> Iterator[Damage]:
-    for table in layout.TABLES:
+    for table in PUBLIC_TABLES:
         files = store.list(table)
         shards = {layout.view_key(shard.key): shard for shard in manifest.shards(table)}
         for key, shard in shards.items():

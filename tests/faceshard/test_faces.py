@@ -16,8 +16,8 @@ import faceshard
 from benchmarks.written import write_dataset
 from faceshard import DatasetError, Faces, Sequences, UsageError
 from faceshard.schemas.shape import Shape
+from faceshard.store.pool import ShardPool
 from faceshard.training.pages import value_spans
-from faceshard.training.shards import Shards
 from tests.faceshard.made import SIDE, encoded, face, labelled, numbered, picture, same
 from tests.helpers import ROOT
 
@@ -50,8 +50,8 @@ def test_any_order_of_reads_gives_each_face_its_own_picture_and_label(many):
 
 
 def test_a_second_read_from_a_row_group_takes_only_its_own_bytes(many, monkeypatch):
-    faces, sizes, real = Faces(many), [], Shards.read_bytes
-    monkeypatch.setattr(Shards, "read_bytes", lambda *words: sizes.append(words[-1]) or real(*words))
+    faces, sizes, real = Faces(many), [], ShardPool.read_bytes
+    monkeypatch.setattr(ShardPool, "read_bytes", lambda *words: sizes.append(words[-1]) or real(*words))
     assert same(faces[3]["image"], picture(3))
     assert same(faces[90]["image"], picture(90))
     assert sizes[0] > 100 * sizes[1] == 100 * (len(picture(90)) + 4)

@@ -8,7 +8,7 @@ import pytest
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.labelset import PLACE
 from faceshard.pipeline.labels.read import READERS
-from faceshard.schemas.labels import value_columns
+from faceshard.schemas.tables import label_values
 from tests.labels.downloads import (
     AFFECTNET,
     AUS,
@@ -45,7 +45,7 @@ def load(tmp_path):
 @pytest.mark.parametrize("name", DOWNLOADS)
 def test_rows_keep_the_contract(load, name):
     found = load(name)
-    values = [(each.name, each.type) for each in value_columns(found.action_units, found.intensities)]
+    values = [(each.name, each.type) for each in label_values(found.action_units, found.intensities)]
     assert [(each.name, each.type) for each in found.rows.schema] == [
         *zip(PLACE.names, PLACE.types, strict=True),
         *values,

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faceshard.schemas.labels import IDENTITY
+from faceshard.schemas.tables import TABLES, WHOSE_LABEL
 from faceshard.store.columns import spans, with_columns
 from faceshard.store.manifest import Part
-from faceshard.store.shards import read_cells, read_table
+from faceshard.store.shards import read_rows_at, read_table
 from faceshard.workers.annotate.faces import Placed, pair_faces
 from faceshard.workers.annotate.pairs import (
     NO_PAIRS,
@@ -29,6 +29,7 @@ from faceshard.workers.annotate.splits import SPLITS, final_codes, official_code
 from faceshard.workers.tasks.messages import Annotations, Job
 
 _PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")
+_FACE_PLACE = ("source", "frame", "track", "box")
 _ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)
 _NONE = slice(0, 0)
 
@@ -51,9 +52,7 @@ class LabelJoin:
     ) -> None:
         """`labels` are as a reader gave them, each source's together. `sources` also have their `kind`."""
         self._job, self._part = job, part
-        faces = read_table(
-            job.store, part.of("faces"), job.shape.schemas["faces"], ["source", "frame", "track", "box"]
-        )
+        faces = read_table(job.store, part.of("faces"), TABLES["faces"].schema(_FACE_PLACE))
         self._face_spans = dict(spans(faces))
         self._faces, self._tracks = _placed(faces), faces["track"].to_numpy().astype(np.int64)
         labels = self._by_frames(labels)
@@ -98,7 +97,7 @@ class LabelJoin:
         columns = gathered(
             table, Pairs(pairs.targets, theirs[pairs.labels]), len(frames), breadth
         ).to_pydict()
-        for name in ("split", *(column.name for column in IDENTITY)):
+        for name in ("split", "key", *(column.name for column in WHOSE_LABEL)):
             known = set(columns[name]) - {None}
             columns[name] = max(known, key=SPLITS.index if name.startswith("split") else str, default=None)
         return columns
@@ -129,12 +128,11 @@ class LabelJoin:
 
     def _clocks(self) -> dict[str, tuple[Rows, NDArray[np.float64]]]:
         """The numbers and times of each source's frames, as far as the dataset holds them."""
-        store, part, schemas = self._job.store, self._part, self._job.shape.schemas
-        table = read_table(store, part.of("frames"), schemas["frames"], ["source", "frame", "time"])
+        store, part = self._job.store, self._part
+        table = read_table(store, part.of("frames"), TABLES["frames"].schema(["source", "frame", "time"]))
         if not len(table):
-            clips = read_table(
-                store, part.of("clips") + part.of("spare"), schemas["clips"], ["source", "frames", "times"]
-            )
+            schema = TABLES["clips"].schema(["source", "frames", "times"])
+            clips = read_table(store, part.of("clips") + part.of("spare"), schema)
             columns = [clips["source"].take(pc.list_parent_indices(clips["frames"]))]
             table = pa.table(
                 [*columns, *map(pc.list_flatten, clips.columns[1:])], ["source", "frame", "time"]
@@ -196,10 +194,10 @@ class LabelJoin:
         return told
 
     def _pictures(self, first: int, positions: list[int]) -> list[bytes]:
-        cells = read_cells(
-            self._job.store, self._part.of("faces"), "aligned", [first + at for at in positions]
+        rows = read_rows_at(
+            self._job.store, self._part.of("faces"), [first + at for at in positions], ["aligned"]
         )
-        return [cell["bytes"] for cell in cells]
+        return [row["aligned"]["bytes"] for row in rows]
 
 
 def _placed(table: pa.Table) -> Placed:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faceshard.schemas.tables import CLIPS, FACES
+from faceshard.schemas.tables import CLIP_SOUND, CROPPED, CUT, FLOW, MEASURED, RGB, TABLES, TRACKED
 from faceshard.store.columns import conformed, with_columns
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_batches, read_rows, read_table
@@ -19,7 +19,8 @@ from faceshard.workers.tasks.messages import Annotate, Job
 
 _UNCHANGED = ("frames", "embeddings")
 _UNLABELLED = {"labels": 0, "label_status": "unlabelled", "doubt": None, **dict.fromkeys(TAG_TASKS)}
-_CLIP_OWN = {column.name for column in CLIPS}
+_FACE_OWN = [column.name for column in (*TRACKED, *CROPPED, *MEASURED)]
+_CLIP_OWN = [column.name for column in (*CUT, RGB, FLOW, CLIP_SOUND)]
 
 
 def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
@@ -45,7 +46,7 @@ def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
     join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.annotations, tick)
     for name, findings in join.findings.items() if join else ():
         sources[name] |= findings
-    table = pa.Table.from_pylist(list(sources.values()), job.shape.schemas["sources"])
+    table = pa.Table.from_pylist(list(sources.values()), job.schemas["sources"])
 
     with job.writer() as writer:
         writer.keep(shard for shard in part.shards if shard.table in _UNCHANGED)
@@ -73,19 +74,19 @@ def _inherited(rows: pa.Table, sources: pa.Table, names: list[str]) -> dict[str,
 
 
 def _faces(job: Job, part: Part, sources: pa.Table, join: LabelJoin | None) -> Iterator[tuple[str, pa.Table]]:
-    schema = job.shape.schemas["faces"]
+    schema = job.schemas["faces"]
     added = _inherited(
-        read_table(job.store, part.of("faces"), schema, ["source"]), sources, ["split", "fold"]
+        read_table(job.store, part.of("faces"), TABLES["faces"].schema(["source"])),
+        sources,
+        ["split", "fold"],
     )
     if join:
         split = pc.if_else(join.faces["key"].is_valid(), join.faces["split"], added["split"])
         added |= dict(zip(join.faces.column_names, join.faces.columns, strict=True)) | {"split": split}
     # Conformed once here, so that each batch only has to be cut from it.
-    fields = pa.schema(schema.field(name) for name in [*schema.names[len(FACES) :], "split"])
+    fields = pa.schema(field for field in schema if field.name not in _FACE_OWN)
     added_columns, done = conformed(pa.table(added), fields), 0
-    for batch in read_batches(
-        job.store, part.of("faces"), [name for name in schema.names if name not in fields.names]
-    ):
+    for batch in read_batches(job.store, part.of("faces"), _FACE_OWN):
         columns = [*batch.columns, *added_columns.slice(done, len(batch)).columns]
         yield "faces", pa.table(columns, [*batch.schema.names, *fields.names])
         done += len(batch)
@@ -94,9 +95,7 @@ def _faces(job: Job, part: Part, sources: pa.Table, join: LabelJoin | None) -> I
 def _clips(
     job: Job, part: Part, sources: dict[str, dict[str, Any]], join: LabelJoin | None
 ) -> Iterator[tuple[str, pa.Table]]:
-    fields = [
-        field for field in job.shape.schemas["clips"] if field.name == "split" or field.name not in _CLIP_OWN
-    ]
+    fields = [field for field in job.schemas["clips"] if field.name not in _CLIP_OWN]
     batches = read_batches(job.store, part.of("clips") + part.of("spare"))
     for batch in (several.slice(row, 1) for several in batches for row in range(len(several))):
         (clip,) = batch.select(["source", "track", "frames"]).to_pylist()

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faceshard.schemas.labels import TASK_SPLITS
 from faceshard.schemas.sections.join import SplitRecipe
+from faceshard.schemas.tables import TASK_SPLITS
 
 SPLITS = (None, "train", "val", "test")
 """By code. Each is more held out than the one before."""

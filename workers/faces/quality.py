@@ -1,4 +1,4 @@
-"""Cheap measures of a face, to filter on. `schemas.tables.QUALITY` says what each one means."""
+"""Cheap measures of a face, to filter on. `schemas.tables.MEASURED` says what each one means."""
 
 import cmath
 import math

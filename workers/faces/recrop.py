@@ -27,7 +27,7 @@ class StoredFaces:
         check_sound(store, (*ledger, *faces), tick)
         self._old_names = {source.name: old for old, source in keep.sources.items()}
         self._hashes = {row["source"]: row["sha256"] for row in read_rows(store, ledger)}
-        self._table = read_table(store, faces, tables.schema_of(tables.FACES), _NEEDED)
+        self._table = read_table(store, faces, tables.TABLES["faces"].schema(_NEEDED))
         self._spans = dict(spans(self._table))
 
     def sha256(self, name: str) -> str:

@@ -30,7 +30,7 @@ def _copy(keep: Keep, job: Job, writer: PartWriter, tick: Callable[[], None], *,
     """`all_listed` says that the part's ledger names every source that has rows in it."""
     part, sources = keep.part, keep.sources
     names, columns = None, {}
-    tables = list(job.shape.schemas)
+    tables = list(job.schemas)
     same_columns = part.made_with.get("columns") == job.made_with.get("columns")
     if sources is not None:
         listed = sum(shard.rows for shard in part.of("ledger"))

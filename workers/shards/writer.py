@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,25 +13,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from faceshard.schemas.shape import Schemas
+from faceshard.schemas.tables import TABLES
 from faceshard.store import layout
 from faceshard.store.columns import conformed
 from faceshard.store.manifest import Part, Shard
 from faceshard.workers.storage.base import Store, StoreError
 
 SHARD_BYTES = 256 * 2**20
-# The training reader takes pictures by byte range, so their tables are not compressed.
-# Small groups of pictures shuffle well and are still a sensible size for one S3 request.
-_GROUP_ROWS = {"faces": 128, "segment": 32, "clips": 1, "spare": 1, "audio": 1, "embeddings": 256}
-_PLAIN_GROUP_ROWS = 8192
 _SEARCHED_COLUMNS = ("source", "frame", "time", "track", "score", "status", "split", "start_frame")
 
 
 class PartWriter:
     """Collects the rows of one part. Nothing counts until `finish` has returned."""
 
-    def __init__(self, store: Store, version: int, made_with: dict[str, str], shape: Schemas) -> None:
-        self._store, self._version, self._made_with, self._shape = store, version, made_with, shape
+    def __init__(
+        self, store: Store, version: int, made_with: dict[str, str], schemas: Mapping[str, pa.Schema]
+    ) -> None:
+        self._store, self._version, self._made_with, self._schemas = store, version, made_with, schemas
         # Unique to the attempt, since an actor that was given up on may still be writing.
         self._id = f"{time.time_ns():016x}{secrets.token_hex(4)}"
         self._tables: dict[str, _TableWriter] = {}
@@ -63,9 +61,7 @@ class PartWriter:
 
     def _table(self, name: str) -> "_TableWriter":
         if name not in self._tables:
-            self._tables[name] = _TableWriter(
-                self._store, self._version, self._id, name, self._shape.schemas[name]
-            )
+            self._tables[name] = _TableWriter(self._store, self._version, self._id, name, self._schemas[name])
         return self._tables[name]
 
 
@@ -73,7 +69,7 @@ class _TableWriter:
     def __init__(self, store: Store, version: int, part: str, table: str, schema: pa.Schema) -> None:
         self._store, self._version, self._part, self._table = store, version, part, table
         self._schema = schema
-        self._group_rows = _GROUP_ROWS.get(table, _PLAIN_GROUP_ROWS)
+        self._group_rows = TABLES[table].group_rows
         self._rows: list[dict[str, Any]] = []
         self._pending = self._schema.empty_table()
         self._shards: list[Shard] = []
@@ -120,7 +116,7 @@ class _TableWriter:
                 writer = pq.ParquetWriter(
                     path,
                     self._schema,
-                    compression="none" if self._table in _GROUP_ROWS else "zstd",
+                    compression="zstd" if TABLES[self._table].compressed else "none",
                     use_dictionary=["source"],
                     write_statistics=[name for name in _SEARCHED_COLUMNS if name in self._schema.names],
                 )

@@ -1,15 +1,13 @@
 """What the job needs from the place where a dataset lives."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from faceshard.errors import FaceshardError
-
-T = TypeVar("T")
-R = TypeVar("R")
+from faceshard.store.files import Files
 
 
 class StoreError(FaceshardError):
@@ -21,11 +19,8 @@ class Entry(NamedTuple):
     modified: float
 
 
-class Store(ABC):
+class Store(Files):
     """Files by key. Every write is whole or not at all. A store can be sent to an actor."""
-
-    def __init__(self, location: str) -> None:
-        self.location = location
 
     @abstractmethod
     def is_dataset(self) -> bool:
@@ -55,20 +50,9 @@ class Store(ABC):
         """Show files under second keys. `copies` gives the original for each new key."""
 
     @abstractmethod
-    def open(self, key: str) -> BinaryIO: ...
-
-    @abstractmethod
     def list(self, folder: str) -> dict[str, Entry]:
         """Every key below a folder, at any depth."""
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
         """Keys that are already gone are no error."""
-
-    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
-        """`map`, for a function that mostly waits on this store."""
-        return map(function, items)
-
-    def read(self, key: str) -> bytes:
-        with self.open(key) as file:
-            return file.read()

@@ -1,8 +1,7 @@
 """A dataset below an S3 prefix."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import BinaryIO
 from faceshard.errors import UsageError
 from faceshard.store import layout
 from faceshard.workers.storage import s3
-from faceshard.workers.storage.base import Entry, R, Store, StoreError, T
+from faceshard.workers.storage.base import Entry, Store, StoreError
 from faceshard.workers.storage.lease import Lease
 
 _DELETES_PER_REQUEST = 1000
-_REQUESTS_AT_ONCE = 16
 _leases: dict[str, Lease] = {}  # apart from the stores, which are sent to actors
 
 
@@ -76,10 +74,6 @@ class S3Store(Store):
                 client.copy_object(Bucket=self._bucket, Key=self._prefix + key, CopySource=original)
 
         self.each(copy, copies)
-
-    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            return [*threads.map(function, items)]
 
     def open(self, key: str) -> BinaryIO:
         return s3.open_object(self._address(key))

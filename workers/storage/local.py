@@ -6,13 +6,14 @@ import os
 import shutil
 import socket
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from faceshard.errors import UsageError
 from faceshard.store import layout
+from faceshard.store.files import R, T
 from faceshard.workers.storage.base import Entry, Store, StoreError
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # exFAT, SMB, many FUSE mounts
@@ -95,6 +96,9 @@ class LocalStore(Store):
         for copy, key in copies.items():
             if not _link(self._root / key, self._target(copy)):
                 self.put(shutil.copyfile(self._root / key, self.scratch() / uuid.uuid4().hex), copy)
+
+    def each(self, function: Callable[[T], R], items: Iterable[T]) -> Iterable[R]:
+        return map(function, items)  # a disk answers too quickly for threads to help
 
     def open(self, key: str) -> BinaryIO:
         return (self._root / key).open("rb")

@@ -8,7 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from faceshard.schemas.recipe import Recipe
-from faceshard.schemas.shape import Schemas
 from faceshard.store.manifest import Part
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.writer import PartWriter
@@ -23,10 +22,10 @@ class Job:
     version: int
     recipe: Recipe
     made_with: dict[str, str]
-    shape: Schemas
+    schemas: dict[str, pa.Schema]
 
     def writer(self) -> PartWriter:
-        return PartWriter(self.store, self.version, self.made_with, self.shape)
+        return PartWriter(self.store, self.version, self.made_with, self.schemas)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from faceshard.pipeline.labels.values import (
     unit_of,
 )
 from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches, word
-from faceshard.schemas.labels import TASK_SPLITS
+from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
 _FILES = ("video", "file", "filename", "file_name", "path", "file_path", "filepath", "image", "photo")

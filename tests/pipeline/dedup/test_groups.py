@@ -37,7 +37,7 @@ class Nights:
         with self.store.lock():
             parts, names = [], list(videos)
             for start in range(0, len(names), per_part):
-                writer = PartWriter(self.store, 1, {}, Shape())
+                writer = PartWriter(self.store, 1, {}, Shape().schemas)
                 for name in names[start : start + per_part]:
                     row = {"source": name, "sha256": str(videos[name]), "features": at(videos[name])}
                     writer.add("embeddings", row)
