@@ -40,6 +40,7 @@ class ShardPool:
         return self._cache()[0](number).read_at(size, start)
 
     def read_group(self, number: int, group: int, columns: list[str]) -> pa.Table:
+        """Read one row group. Columns that the shard lacks are left out."""
         parquet = as_parquet(self._shards[number][0], *(cached(number) for cached in self._cache()))
         return parquet.read_row_group(group, columns, use_threads=False)
 

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.store.pool import ShardPool
+from faceshard.training.columns import Extras, columns_in, shared_schema
 from faceshard.training.labels import Affect
-from faceshard.training.spill import SPAN, Indices, Records, Texts
+from faceshard.training.spill import Indices, Records, Texts
 
 Place = Dataset | str | os.PathLike[str]
 Batch = dict[str, Any]
@@ -30,10 +31,9 @@ class Samples(ABC):
         action_units: the numbers of the columns of `au`.
     """
 
-    buffer: int
-    """How many samples a stream mixes by default."""
-    run: int
-    """How many neighbours a stream reads together."""
+    buffer: int  # how many samples a stream mixes by default
+    run: int  # how many neighbours a stream reads together
+    _table: str
 
     def __init__(
         self,
@@ -41,6 +41,7 @@ class Samples(ABC):
         split: str | Sequence[str] | None,
         expressions: Iterable[str] | None,
         action_units: Iterable[int] | None,
+        columns: Sequence[str],
     ) -> None:
         places = [datasets] if isinstance(datasets, Dataset | str | os.PathLike) else datasets
         self.datasets = [place if isinstance(place, Dataset) else Dataset(place) for place in places]
@@ -52,6 +53,8 @@ class Samples(ABC):
         self._affect = Affect.of(self.datasets, expressions, action_units)
         self.expressions, self.action_units = self._affect.expressions, self._affect.action_units
         self._shards, self._texts = ShardPool(), Texts()
+        self._schema = shared_schema(self.datasets, self._table)
+        self._extras = Extras(["source", *columns], self._schema, self._texts)
 
     def __repr__(self) -> str:
         places = ", ".join(f"{each.location} version {each.version}" for each in self.datasets)
@@ -91,78 +94,16 @@ class Samples(ABC):
     def classes(self, name: str, indices: Indices) -> Records:
         """bool [samples, classes]: which classes of a label each sample has."""
 
+    def _schema_of(self, names: Iterable[str], *filters: pc.Expression | None) -> pa.Schema:
+        """Return the columns to read: these, and those of the filters. A dataset may lack some of them."""
+        wanted = {*names, *(name for each in filters for name in columns_in(each, self._schema))}
+        return pa.schema(field for field in self._schema if field.name in wanted)
+
     def _check_found(self, dataset: Dataset, count: int, what: str) -> None:
         """One of several datasets must not drop out of a training run unnoticed."""
         if not count:
             where = f" in the split {' or '.join(self._splits)}" if self._splits else ""
             raise UsageError(f"{dataset.location} has no {what}{where}. See `faceshard info`.")
-
-
-class Extras:
-    """Columns that are passed on as they are: strings, numbers, and lists of a fixed size."""
-
-    def __init__(self, names: Sequence[str], schemas: Sequence[pa.Schema], texts: Texts) -> None:
-        types = {field.name: field.type for schema in schemas for field in schema}
-        self.names, self._texts = list(dict.fromkeys(names)), texts
-        self.dtype = np.dtype([(name, *self._field(name, types.get(name))) for name in self.names])
-
-    def pack(self, table: pa.Table) -> Records:
-        packed = np.zeros(len(table), self.dtype)
-        for name in self.names:
-            out = packed[name]
-            if name not in table.column_names:
-                out[...] = 0 if out.dtype == SPAN else np.nan
-            elif out.dtype == SPAN:
-                out[...] = self._texts.add(table[name])
-            elif out.ndim == 2:
-                out[...] = np.nan
-                values = pc.list_flatten(table[name]).to_numpy()
-                out[table[name].is_valid().to_numpy()] = values.reshape(-1, out.shape[1])
-            else:
-                out[...] = table[name].cast(pa.float64()).to_numpy()
-        return packed
-
-    def unpack(self, packed: Records) -> Batch:
-        columns = {name: packed[name] for name in self.names}
-        return {
-            name: self._texts.read(values) if values.dtype == SPAN else values.copy()
-            for name, values in columns.items()
-        }
-
-    @staticmethod
-    def _field(name: str, kind: pa.DataType | None) -> tuple[Any, ...]:
-        if kind is None:
-            raise UsageError(f"There is no column {name!r}.")
-        if kind == pa.string():
-            return (SPAN,)
-        if pa.types.is_fixed_size_list(kind):
-            return np.float32, (kind.list_size,)
-        if pa.types.is_primitive(kind):
-            return (np.float32,)
-        raise UsageError(f"The column {name!r} holds {kind}, which cannot be stacked into a batch.")
-
-
-def columns_in(condition: pc.Expression | None, schema: pa.Schema) -> list[str]:
-    """Those that it cannot do without, which pyarrow has no direct way to tell."""
-    if condition is None:
-        return []
-    empty = schema.empty_table()
-    try:
-        if not isinstance(condition, pc.Expression):
-            raise TypeError('write it like pyarrow.compute.field("score") > 0.9')
-        empty.filter(condition)
-    except (pa.ArrowException, TypeError) as error:
-        problem = str(error).partition(" in source:")[0]
-        raise UsageError(
-            f"Cannot filter by {condition}: {problem}. The columns: {', '.join(schema.names)}."
-        ) from None
-    needed = []
-    for name in schema.names:
-        try:
-            empty.drop_columns(name).filter(condition)
-        except pa.ArrowInvalid:
-            needed.append(name)
-    return needed
 
 
 def check_choice(name: str, value: object, choices: Sequence[object]) -> None:

@@ -42,9 +42,9 @@ class Reader:
             del self._blocks[block]
         seed = [order.seed, position.epoch, order.rank, position.batch, 2]
         batch, padding = self._samples.decode(indices[place], fetched, seed), padding[place]
-        for name in batch:
-            if name.endswith("_mask") or name == "expression":
-                batch[name][padding] = NO_CLASS if name == "expression" else False
+        for name, values in batch.items():
+            if (name.endswith("_mask") or name == "expression") and not isinstance(values, list):
+                values[padding] = NO_CLASS if name == "expression" else False
         return batch | {"padding": padding}
 
     def _enter(self, block: Block) -> None:

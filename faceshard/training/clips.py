@@ -12,16 +12,7 @@ from faceshard.errors import UsageError
 from faceshard.flow import decode_flow
 from faceshard.store.pool import UNREADABLE
 from faceshard.store.shards import read_table
-from faceshard.training.base import (
-    Batch,
-    Extras,
-    Place,
-    Samples,
-    Seed,
-    check_choice,
-    check_counts,
-    columns_in,
-)
+from faceshard.training.base import Batch, Place, Samples, Seed, check_choice, check_counts
 from faceshard.training.labels import SPLIT_COLUMNS, multi_hot, tag_vocabularies, within
 from faceshard.training.pictures import decoder_for, normalise, size_of
 from faceshard.training.spill import Indices, Records, Spill
@@ -45,6 +36,7 @@ class Clips(Samples):
     """
 
     buffer, run = 1, 1  # each is a row group, so a stream can take them in any order
+    _table = "clips"
 
     def __init__(
         self,
@@ -62,7 +54,7 @@ class Clips(Samples):
         action_units: Iterable[int] | None = None,
         columns: Sequence[str] = (),
     ) -> None:
-        super().__init__(datasets, split, expressions, action_units)
+        super().__init__(datasets, split, expressions, action_units, columns)
         self._inputs: list[str] = [inputs] if isinstance(inputs, str) else list(inputs)
         for name in self._inputs or [""]:
             check_choice("inputs", name, ("rgb", "flow"))
@@ -71,23 +63,17 @@ class Clips(Samples):
             raise UsageError("`flip` is for random windows. Leave it out with `windows`.")
         self._length, self._windows, self._crop, self._flip = length, windows, crop, flip
         self.tags = tag_vocabularies(self.datasets, tags)
-        schemas = [dataset.schema("clips") for dataset in self.datasets]
-        self._labels = [
-            [name for name in (*self._affect.columns, *SPLIT_COLUMNS) if name in each.names]
-            for each in schemas
-        ]
-        self._labelled = any("expression" in each.names for each in schemas)
-        self._extras = Extras(["source", *columns], schemas, self._texts)
+        self._columns = ["frames", "times", *self._inputs, *self._affect.columns, *SPLIT_COLUMNS]
+        self._labelled = "expression" in self._schema.names
         own = [(name, np.int32) for name in ("dataset", "shard", "group", "track")]
         # Eight tags to a byte, behind whether the task was labelled.
         bits = [(task, np.uint8, (len(names) // 8 + 1,)) for task, names in self.tags.items()]
         self._rows = Spill([*own, *bits, ("extras", self._extras.dtype)])
-        schema = pa.unify_schemas(schemas)
-        named = {"source", "track", *SPLIT_COLUMNS, *self.tags, *columns, *columns_in(where, schema)}
+        schema = self._schema_of(["source", "track", *SPLIT_COLUMNS, *self.tags, *columns], where)
         for number, dataset in enumerate(self.datasets):
             if "flow" in self._inputs and not dataset.manifest.recipe["flow"]["enabled"]:
                 raise UsageError(f"{dataset.location} was built without flow.")
-            self._index(number, pa.schema(field for field in schema if field.name in named), where)
+            self._index(number, schema, where)
         if not len(self):
             raise UsageError("No clip is left after `where`.")
 
@@ -96,7 +82,7 @@ class Clips(Samples):
 
     def fetch(self, indices: Indices) -> dict[int, pa.Table]:
         indices = np.unique(indices)
-        clips = self._shards.each(self._read, self._rows[indices][["dataset", "shard", "group"]].tolist())
+        clips = self._shards.each(self._read, self._rows[indices][["shard", "group"]].tolist())
         return dict(zip(indices.tolist(), clips, strict=True))
 
     def decode(self, indices: Indices, fetched: dict[int, pa.Table], seed: Seed) -> Batch:
@@ -142,16 +128,16 @@ class Clips(Samples):
             self._rows.append(rows)
         self._check_found(dataset, in_split, "clips")
 
-    def _read(self, row: tuple[int, int, int]) -> pa.Table:
-        dataset, shard, group = row
+    def _read(self, row: tuple[int, int]) -> pa.Table:
+        shard, group = row
         try:
-            columns = ["frames", "times", *self._inputs, *self._labels[dataset]]
-            clip = self._shards.read_group(shard, group, columns)
+            clip = self._shards.read_group(shard, group, self._columns)
             if len(clip) != 1:
                 raise ValueError(f"a row group holds {len(clip)} clips")
-            if "rgb" in columns or clip["flow"][0].values:
+            if "rgb" in self._inputs or clip["flow"][0].values:
                 return clip
-            return self._shards.read_group(shard, group, [*columns, "rgb"])  # nothing else tells its size
+            # A clip of one frame has no flow, so only its picture tells its size.
+            return self._shards.read_group(shard, group, [*self._columns, "rgb"])
         except UNREADABLE as error:
             raise self._shards.blame(shard, error) from error
 

@@ -9,18 +9,9 @@ import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
 from faceshard.store.pool import UNREADABLE
-from faceshard.training.base import (
-    Batch,
-    Extras,
-    Place,
-    Samples,
-    Seed,
-    check_choice,
-    check_counts,
-    columns_in,
-)
+from faceshard.training.base import Batch, Place, Samples, Seed, check_choice, check_counts
 from faceshard.training.pictures import Floats, decoder_for, normalise, size_of
-from faceshard.training.rows import NO_PICTURE, Selection, rows_of
+from faceshard.training.rows import NO_PICTURE, PLACE_COLUMNS, Selection, rows_of
 from faceshard.training.slots import PictureStore
 from faceshard.training.spill import SPAN, Indices, Records, Spill, ranges
 
@@ -45,7 +36,7 @@ class Faces(Samples):
     """
 
     buffer, run = 16384, 128
-    _by_person = False
+    _table, _by_person = "faces", False
 
     def __init__(
         self,
@@ -62,24 +53,20 @@ class Faces(Samples):
         columns: Sequence[str] = (),
         unlabelled: bool = False,
     ) -> None:
-        super().__init__(datasets, split, expressions, action_units)
+        super().__init__(datasets, split, expressions, action_units, columns)
         check_choice("missing", missing, ("skip", "black", "grey", "previous"))
         check_choice("picture", picture, ("aligned", "cropped"))
         check_counts(size=size)
-        schemas = [dataset.schema("faces") for dataset in self.datasets]
         self._blank = 0.0 if missing == "grey" else -1.0
         self._store = PictureStore(self._shards, picture)
-        self._extras = Extras(["source", *columns], schemas, self._texts)
         own = [("slot", np.int64), ("dataset", np.int32), ("key", SPAN), *_PLACE.items()]
         self._rows = Spill([*own, ("labels", self._affect.dtype), ("extras", self._extras.dtype)])
-        # Each filter may name a column that only some of the datasets have. In the others it is null.
-        schema = pa.unify_schemas(schemas)
-        named = [*self._affect.columns, *columns, *columns_in(where, schema), *columns_in(quality, schema)]
-        wanted = Selection(self._splits, where, quality, missing, unlabelled, named, self._by_person)
-        samples = [self._index(number, schema, wanted) for number in range(len(self.datasets))]
+        schema = self._schema_of([*PLACE_COLUMNS, *self._affect.columns, *columns], where, quality)
+        wanted = Selection(schema, self._splits, where, quality, missing, unlabelled, self._by_person)
+        slots = [self._index(number, wanted) for number in range(len(self.datasets))]
         if not len(self._rows):
             raise UsageError("No face is left after `where` and `quality`.")
-        self._size = (size, size) if size else self._stored_size(samples)
+        self._size = (size, size) if size else self._stored_size(np.array(slots, np.int64))
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -89,8 +76,7 @@ class Faces(Samples):
         return self._store.fetch(slots[slots != NO_PICTURE])
 
     def decode(self, indices: Indices, fetched: dict[int, bytes], seed: Seed) -> Batch:
-        rows = self._rows[indices]
-        return self._batch(rows, fetched) | {"index": indices}
+        return self._batch(self._rows[indices], fetched) | {"index": indices}
 
     def classes(self, name: str, indices: Indices) -> Records:
         check_choice("balance", name, ("expression", "au", "dataset"))
@@ -99,11 +85,11 @@ class Faces(Samples):
             return rows["dataset"][..., None] == np.arange(len(self.datasets))
         return self._affect.classes(name, rows["labels"])
 
-    def _index(self, number: int, schema: pa.Schema, wanted: Selection) -> int:
+    def _index(self, number: int, wanted: Selection) -> int:
         """Adds a dataset, a part at a time. Returns the slot of one of its pictures."""
         dataset, in_split, sample = self.datasets[number], 0, NO_PICTURE
         for part in dataset.manifest.parts:
-            table, count = rows_of(dataset, part, schema, wanted, self._shards, self._store)
+            table, count = rows_of(dataset, part, wanted, self._shards, self._store)
             in_split += count
             if len(table):
                 self._add(table, number)
@@ -119,18 +105,13 @@ class Faces(Samples):
         rows["time"], rows["face_found"] = table["time"].to_numpy(), table["face_found"].to_numpy()
         if "key" in table.column_names:
             rows["key"] = self._texts.add(table["key"])
-        rows["dataset"], rows["labels"], rows["extras"] = (
-            dataset,
-            self._affect.pack(table),
-            self._extras.pack(table),
-        )
+        rows["dataset"] = dataset
+        rows["labels"], rows["extras"] = self._affect.pack(table), self._extras.pack(table)
         self._rows.append(rows)
 
-    def _stored_size(self, slots: list[int]) -> tuple[int, int]:
+    def _stored_size(self, slots: Indices) -> tuple[int, int]:
         sizes = set()
-        for slot, data in self._store.fetch(
-            np.array([slot for slot in slots if slot != NO_PICTURE], np.int64)
-        ).items():
+        for slot, data in self._store.fetch(slots[slots != NO_PICTURE]).items():
             try:
                 sizes.add(size_of(data))
             except UNREADABLE as error:

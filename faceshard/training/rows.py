@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
+from faceshard.store.columns import with_columns
 from faceshard.store.manifest import Part
 from faceshard.store.pool import ShardPool
 from faceshard.store.shards import opened, read_columns, read_table
@@ -16,46 +17,40 @@ from faceshard.training.slots import PictureStore
 from faceshard.training.spill import Indices, ranges
 
 NO_PICTURE = -1
-_PLACE = ("source", "frame", "time", "track", "key", "person", *SPLIT_COLUMNS)
+PLACE_COLUMNS = ("source", "frame", "time", "track", "key", "person", *SPLIT_COLUMNS)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Attributes:
-    columns: those to read, where a dataset has them.
-    by_person: order by source, person and frame, and not by source and frame.
-    """
+    """The options of `Faces` that decide which rows become samples."""
 
+    schema: pa.Schema  # the columns to read, which are null where a dataset lacks them
     splits: Sequence[str] | None
     where: pc.Expression | None
     quality: pc.Expression | None
     missing: str
     unlabelled: bool
-    columns: Sequence[str]
-    by_person: bool
+    by_person: bool  # order by source, person and frame, instead of by source and frame
 
 
 def rows_of(
-    dataset: Dataset, part: Part, schema: pa.Schema, wanted: Selection, shards: ShardPool, store: PictureStore
+    dataset: Dataset, part: Part, wanted: Selection, shards: ShardPool, store: PictureStore
 ) -> tuple[pa.Table, int]:
     """The chosen rows, and how many the split had before any filter.
 
     They gain `slot`, their picture in the store, `face_found`, and `who`, a number for each person.
     """
-    schema = pa.schema(field for field in schema if field.name in {*_PLACE, *wanted.columns})
-    pieces = []
+    pieces = [wanted.schema.append(pa.field("slot", pa.int64())).empty_table()]
     for shard in part.of("faces"):
         with opened(dataset.storage, shard) as parquet:
-            table, footer = read_columns(parquet, schema), parquet.metadata
-        pieces.append(
-            table.append_column("slot", pa.array(store.add(shards.add(dataset.storage, shard), footer)))
-        )
-    rows = pa.concat_tables(pieces or [schema.append(pa.field("slot", pa.int64())).empty_table()])
+            slots = store.add(shards.add(dataset.storage, shard), parquet.metadata)
+            pieces.append(with_columns(read_columns(parquet, wanted.schema), {"slot": slots}))
+    rows = pa.concat_tables(pieces)
     labelled = "expressions" in dataset.vocabularies
     if labelled and not wanted.unlabelled:
         rows = rows.filter(rows["key"].is_valid())
     if wanted.missing != "skip":
-        absent = _without_face(dataset, part, schema, rows, labelled, wanted.by_person)
+        absent = _without_face(dataset, part, wanted.schema, rows, labelled, wanted.by_person)
         rows = pa.concat_tables([rows, absent], promote_options="default")
     rows = within(rows, wanted.splits)
     in_split = len(rows)
@@ -72,22 +67,18 @@ def _without_face(
     dataset: Dataset, part: Part, schema: pa.Schema, faces: pa.Table, labelled: bool, by_person: bool
 ) -> pa.Table:
     """Labels that went to no face. Without labels, the gaps within tracks, or else the empty frames."""
-    place = [schema.field(name) for name in ("source", "frame", "time")]
-    frames = read_table(dataset.storage, part.of("frames"), pa.schema([*place, ("faces", pa.int32())]))
+    frames = dataset.columns("frames", ["source", "frame", "time", "faces"], part)
     if labelled:
         flags = [("joined", pa.bool_()), ("face_found", pa.bool_())]
         labels = read_table(dataset.storage, part.of("labels"), pa.schema([*schema, *flags]))
         labels = labels.filter(pc.field("joined") & ~pc.field("face_found")).select(schema.names)
         sources = frames["source"].unique()
         found = pc.index_in(pa.array(_keys(labels, sources)), pa.array(_keys(frames, sources)))
-        return labels.set_column(schema.get_field_index("time"), "time", frames["time"].take(found))
+        return with_columns(labels, {"time": frames["time"].take(found)})
     frames = _gaps(frames, faces) if by_person else frames.filter(pc.field("faces") == 0)
-    shared = [field for field in schema if field.name in ("split", "fold")]
-    sources = read_table(dataset.storage, part.of("sources"), pa.schema([schema.field("source"), *shared]))
+    sources = dataset.columns("sources", ["source", "split", "fold"], part)
     sources = sources.take(pc.index_in(frames["source"], sources["source"]))
-    for field in shared:
-        frames = frames.append_column(field, sources[field.name])
-    return frames.drop_columns("faces")
+    return with_columns(frames.drop_columns("faces"), {"split": sources["split"], "fold": sources["fold"]})
 
 
 def _gaps(frames: pa.Table, faces: pa.Table) -> pa.Table:
@@ -114,9 +105,7 @@ def _arranged(rows: pa.Table, slots: Indices, labelled: bool, wanted: Selection)
     found = slots != NO_PICTURE
     if wanted.missing == "previous":
         slots = _filled(slots, who)
-    rows = rows.take(order)
-    for name, values in (("slot", slots), ("face_found", found), ("who", who)):
-        rows = rows.append_column(name, pa.array(values))
+    rows = with_columns(rows.take(order), {"slot": slots, "face_found": found, "who": who})
     # As they are stored, so that neighbours share a row group.
     kept = np.arange(len(rows)) if wanted.by_person else np.lexsort((frames[order], sources[order]))
     return rows.take(kept[found[kept]] if wanted.missing == "skip" else kept)

@@ -123,3 +123,17 @@ def test_flow_points_where_the_picture_moves_under_a_flip_too(tmp_path, out):
 def test_wrong_options_are_explained(dataset, options, message):
     with pytest.raises(UsageError, match=message):
         Clips(dataset, **options)[0]
+
+
+def test_clips_with_tags_and_with_labels_are_read_together(dataset, out):
+    row = clip("a", 2, expression=["fear"] * 2, start_frame=2**40 + 1, start_time=86399.001)
+    clips = Clips(
+        [dataset, labelled(out, [{"clips": [row]}])], length=2, crop=4, columns=["start_frame", "start_time"]
+    )
+    batch = clips.batch([0, 3])
+    assert (batch["expression"].tolist(), batch["scenes_mask"].tolist()) == (
+        [[-1, -1], [3, 3]],
+        [True, False],
+    )
+    np.testing.assert_array_equal(batch["start_frame"], [np.nan, 2**40 + 1])
+    np.testing.assert_array_equal(batch["start_time"], [np.nan, 86399.001])

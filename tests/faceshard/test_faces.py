@@ -2,6 +2,7 @@ import io
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -279,3 +280,73 @@ import sys, faceshard
 assert not {{"PIL", "faceshard.training"}} & set(sys.modules)
 print(len(list(faceshard.Batches(faceshard.Faces({many.location!r}), 100))), "torch" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "6 False\n"
+
+
+@pytest.mark.parametrize("kind", [Faces, partial(Sequences, length=1)])
+@pytest.mark.parametrize("step", [1, -1])
+def test_ready_made_and_detected_faces_are_read_together(tmp_path, kind, step):
+    box, vocabularies = [1, 2, 3, 4], {"expressions": {}}
+    frames = [{"source": "b", "frame": n, "time": n / 10, "faces": int(n != 1)} for n in range(3)]
+    found = {"faces": [face("b", n, box=box) for n in (0, 2)], "frames": frames, "sources": [{"source": "b"}]}
+    shape, crops = Shape(ready_made=True, action_units=()), {"faces": [face("a", 5, key="k")]}
+    datasets = [
+        write_dataset(tmp_path / "crops", shape, [crops], vocabularies),
+        write_dataset(tmp_path / "found", Shape(), [found], {}),
+    ]
+    batch = everything(kind(datasets[::step], columns=["box"], missing="previous"))
+    order = np.argsort(batch["frame"].ravel())
+    assert batch["frame"].ravel()[order].tolist() == [0, 1, 2, 5]
+    np.testing.assert_array_equal(batch["box"].reshape(4, 4)[order], [box, [np.nan] * 4] * 2)
+    assert same(batch["image"][order[3]], picture(5))
+    assert np.isnan(everything(kind(datasets[0], columns=["landmarks"]))["landmarks"]).sum() == 10
+
+
+def with_column(out, kind, *values):
+    """A dataset whose faces have one more column, `own`, with each value in a part of its own."""
+    shape = Shape()
+    shape.schemas["faces"] = shape.schemas["faces"].append(pa.field("own", kind))
+    parts = [{"faces": [face(f"{n}.jpg", n, own=value)]} for n, value in enumerate(values)]
+    return write_dataset(out, shape, parts, {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "dtype"),
+    [
+        (pa.int64(), [2**62 + 1, -(2**53) - 1], np.int64),
+        (pa.int32(), [2**24 + 1, 0], np.int64),
+        (pa.int64(), [2**53 - 1, None], np.float64),
+        (pa.float64(), [86399.001, None], np.float64),
+        (pa.float32(), [0.5, None], np.float32),
+        (pa.int16(), [-32768, None], np.float32),
+        (pa.bool_(), [True, False, None], np.float32),
+        (pa.list_(pa.int64(), 2), [[2**62 + 1, 1], [2, 3]], np.int64),
+        (pa.list_(pa.int32(), 2), [[2**24 + 1, None], [2, 3]], np.float64),
+        (pa.list_(pa.float64(), 2), [[0.1, None], [0.2, 0.3]], np.float64),
+    ],
+)
+def test_columns_keep_their_values_and_one_type_in_every_batch(out, kind, values, dtype):
+    faces = Faces(with_column(out, kind, *values), columns=["own"])
+    assert [sample["own"].dtype for sample in faces] == [dtype] * len(values)
+    found = everything(faces)["own"]
+    assert np.where(np.isnan(found), None, found.astype(object)).tolist() == values
+
+
+def test_a_column_that_no_array_can_hold_is_refused(tmp_path):
+    large = with_column(tmp_path / "large", pa.int64(), 2**53 + 1, None)
+    with pytest.raises(UsageError, match="both nulls and integers too large"):
+        Faces(large, columns=["own"])
+    assert Faces(large, columns=["own"], where=pc.field("own").is_valid())[0]["own"].item() == 2**53 + 1
+    words = with_column(tmp_path / "words", pa.string(), "a")
+    assert len(Faces([large, words])) == 3
+    with pytest.raises(UsageError, match="its type differs between the datasets"):
+        Faces([large, words], columns=["own"])
+
+
+def test_a_column_of_two_number_types_takes_the_wider(tmp_path):
+    datasets = [with_column(tmp_path / "a", pa.int8(), 3), with_column(tmp_path / "b", pa.float64(), 0.1)]
+    assert everything(Faces(datasets, columns=["own"]))["own"].tolist() == [3, 0.1]
+
+
+def test_expressions_can_be_passed_on_by_name(many):
+    batch = next(iter(faceshard.Batches(Faces(many, columns=["expression"]), 3, order="stored")))
+    assert batch["expression"] == ["anger", "", "neutral"]
