@@ -36,8 +36,13 @@ class Tile:
     colour: Colour = _WHITE
 
 
-def draw(frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, warning: str) -> Pixels:
-    """`faces` are rows of that table. `tiles` follow their aligned pictures in the strip."""
+def draw(
+    frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, notes: Sequence[str], warn: bool
+) -> Pixels:
+    """Draw a frame with its rows of `faces`. The strip below shows their aligned crops, then `tiles`.
+
+    The first of `notes` follows `facts` above the picture, and the others go below it. `warn` makes them red.
+    """
     size = np.array(frame.picture.size)
     longest = min(max(size.max(), _LEAST_SIDE), _MOST_SIDE)
     width, height = (max(2 * round(length * longest / size.max() / 2), 2) for length in size.tolist())
@@ -48,7 +53,8 @@ def draw(frame: Frame, faces: Sequence[Row], tiles: Sequence[Tile], facts: str, 
     canvas[_HEAD : _HEAD + height, :width] = picture
 
     right = _write(canvas, f"frame {frame.index}   {frame.time:.2f} s   {facts}", (_GAP, _LINE), _WHITE)
-    _write(canvas, warning, (right + _LINE, _LINE), _WARNING)
+    for number, note in enumerate(notes):
+        _tag(canvas, note, right + _LINE, 4 + number * _LINE, _WARNING if warn else _WHITE)
     labelled_first = sorted(faces, key=lambda face: (face.get("key") is None, face["track"]))
     crops = [Tile(f"track {f['track']}", decoded(f["aligned"]["bytes"]), _colour(f)) for f in labelled_first]
     _lay_out(canvas[-_STRIP:], [*crops, *tiles])

@@ -24,6 +24,7 @@ from faceshard.pipeline.report.pictures import decoded, flow_picture
 from faceshard.pipeline.report.read import read_cells
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.recipe import Recipe
+from faceshard.store.shards import read_rows
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.picture import Frame, Pixels
@@ -89,39 +90,34 @@ def _alone(recipe: Recipe) -> Recipe:
 
 
 def _drawn(dataset: Dataset, frames: Iterator[Frame]) -> Iterator[tuple[float, Pixels]]:
-    (source,) = dataset.table("sources").to_pylist()
+    (source,) = _rows(dataset, "sources")
     tags = [printable(tag) for task in TAG_TASKS for tag in source.get(task) or ()]
     facts = "   ".join(filter(None, (source["split"], ", ".join(tags))))
     clips, unplaced = _Clips(dataset), _labels_without_face(dataset)
-    by_frame = groupby(_faces(dataset), itemgetter("frame"))
+    by_frame = groupby(_rows(dataset, "faces"), itemgetter("frame"))  # they are stored in frame order
     number, coming = next(by_frame, (None, iter(())))
     for frame in frames:
         faces = []
         if number == frame.index:
             faces = list(coming)
             number, coming = next(by_frame, (None, iter(())))
-        labels = unplaced.get(frame.index, "")
+        notes, warn = unplaced.get(None, []) + unplaced.get(frame.index, []), "faces" in dataset.tables
         if source.get("label_status") == "mismatch":
-            shown = facts, "the labels do not match this video's length, and are left off"
-        elif "faces" in dataset.tables:
-            shown = facts, labels and f"no face for the label: {labels}"
-        else:
-            shown = f"{facts}   {labels}", ""
-        yield frame.time, draw(frame, faces, clips.tiles(frame.index), *shown)
+            notes, warn = ["the labels do not match this video's length, and are left off"], True
+        yield frame.time, draw(frame, faces, clips.tiles(frame.index), facts, notes, warn)
 
 
-def _faces(dataset: Dataset) -> Iterator[Row]:
-    """A source's rows are stored in the order of its frames."""
-    if "faces" in dataset.tables:
-        for batch in dataset.faces.to_batches(batch_readahead=1, fragment_readahead=1):
-            yield from batch.to_pylist()
+def _rows(dataset: Dataset, table: str) -> Iterator[Row]:
+    return read_rows(dataset.storage, dataset.manifest.shards(table))
 
 
-def _labels_without_face(dataset: Dataset) -> dict[int, str]:
-    if "labels" not in dataset.tables:
-        return {}
-    rows = dataset.table("labels", filter=pc.field("joined") & ~pc.field("face_found")).to_pylist()
-    return {row["frame"]: ", ".join(label_lines(row)) or row["key"] for row in rows}
+def _labels_without_face(dataset: Dataset) -> dict[int | None, list[str]]:
+    """Return a line for each label that went to no face, by frame. None stands for the whole video."""
+    lines, prefix = defaultdict(list), "no face for the label: " if "faces" in dataset.tables else ""
+    for row in _rows(dataset, "labels"):
+        if row["joined"] and not row["face_found"]:
+            lines[row["frame"]].append(prefix + (", ".join(label_lines(row)) or row["key"]))
+    return lines
 
 
 class _Clips:

@@ -57,6 +57,29 @@ def test_each_frame_shows_the_rows_of_a_build_at_its_own_time(tmp_path, out):
     assert warned == [n == empty for n in range(8)]
 
 
+def red_lines(picture):
+    """How many lines of red text a preview's frame starts with."""
+    redness = picture[..., 2].astype(int) - picture[..., 0]
+    return sum(redness[top + 2 : top + 16].max() > 80 for top in (4, 22, 40))
+
+
+@pytest.mark.parametrize(
+    ("labels", "lines"),
+    [
+        (
+            "source,frame,person,expression\nv.mp4,1,left,fear\nv.mp4,1,right,anger\nv.mp4,2,left,fear\n",
+            [0, 2, 1],
+        ),
+        ("source,expression\nv.mp4,fear\n", [1, 1, 1]),
+    ],
+)
+def test_every_label_without_a_face_gets_a_line(tmp_path, labels, lines):
+    video = media.write_video(tmp_path / "v.mp4", [np.full((128, 160, 3), 90, np.uint8)] * 3)
+    (tmp_path / "l.csv").write_text(labels)
+    preview(video, "--labels", "l.csv", "--set", "labels.first_frame=0", "--out", "p.mp4")
+    assert [red_lines(picture) for _, picture in played("p.mp4")] == lines
+
+
 def test_clips_are_shown_on_their_own_frames(tmp_path):
     video = media.write_video(tmp_path / "v.mp4")
     assert "1 clip" in preview(video, "--recipe", "soa", "--set", "clips.frames=10", "--out", "p.mp4").out
