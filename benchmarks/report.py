@@ -22,7 +22,7 @@ from faceshard.pipeline.versions.commit import commit
 from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
-from faceshard.schemas.tables import FILE, MEASURED
+from faceshard.schemas.tables import FILE, MEASURED, TRACKED
 from faceshard.store.manifest import Manifest, Part
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS, USUAL_ACTION_UNITS
 from faceshard.workers.shards.writer import PartWriter
@@ -31,7 +31,8 @@ from faceshard.workers.storage.locate import open_store
 _PART_FACES = 20_000
 _SHAPE = Shape(action_units=USUAL_ACTION_UNITS)
 _TRACK_FRAMES = 100
-_COMMAND = (sys.executable, "-c", "import sys, pipeline.entry; sys.exit(pipeline.entry.main())")
+_NUMBERS = [column for column in (*TRACKED, *MEASURED) if column.type == pa.float32()]
+_COMMAND = (sys.executable, "-c", "from faceshard.pipeline.cli.entry import main; raise SystemExit(main())")
 
 
 def make_dataset(out: Path, sources: int, faces: int, name: str = "archive/video_{:07d}.mp4") -> None:
@@ -96,10 +97,7 @@ def _tables(
     faces = {
         **{column: pa.array(cells).take(twice) for column, cells in place.items()},
         **{column: pa.array(cells).take(first_only) for column, cells in values.items()},
-        **{
-            column: random.random(2 * count) / 5
-            for column in ("score", *(each.name for each in MEASURED[1:]))
-        },
+        **{column.name: random.random(2 * count) / 5 for column in _NUMBERS},
         "size": random.uniform(30, 300, 2 * count),
         "track": frame[twice] // _TRACK_FRAMES * 2 + person,
         "aligned": pictures.take(random.integers(0, len(pictures), 2 * count)),

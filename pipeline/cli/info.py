@@ -1,5 +1,6 @@
 """`faceshard info`: a dataset's contents and history."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -35,6 +36,7 @@ def describe(store: Store, version: int | None = None) -> dict[str, Any]:
                 "rows": manifest.rows(table),
                 "shards": len(manifest.shards(table)),
                 "bytes": sum(shard.bytes for shard in manifest.shards(table)),
+                "columns": dataset.schema(table).names,
             }
             for table in manifest.tables
         },
@@ -94,6 +96,7 @@ def info_lines(info: dict[str, Any]) -> Iterator[str]:
     for name, table in info["tables"].items():
         shards = f"{table['shards']:,} shard{'s' * (table['shards'] > 1)}"
         yield f"  {name:8} {table['rows']:>12,} rows  {size(table['bytes']):>10}  {shards}"
+        yield textwrap.indent(textwrap.fill(", ".join(table["columns"]), 90), " " * 11)
     yield f"Sources: {counted(info['sources']) or 'none'}"
     yield from problem_lines([Problem(**problem) for problem in info["problems"]])
     yield from finding_lines([Problem(**finding) for finding in info["findings"]])

@@ -8,14 +8,12 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.errors import DatasetError
 from faceshard.pipeline.report.read import Listing, flags
+from faceshard.schemas.tables import TABLES
 from faceshard.store.manifest import Manifest
 from faceshard.vocabulary import TAG_TASKS
 
 MOST_ROWS = 200
-_COLUMNS = (
-    *("source", "status", "error", "sha256", "frames", "header_frames", "faces", "clips", "fps", "split"),
-    *("duplicate_of", "labels", "label_status", "doubt", *TAG_TASKS),
-)
+_COLUMNS = [column.name for column in TABLES["sources"].columns]
 _NAMES_OF_A_COPY = 6
 
 READ = pc.field("status") != "failed"
@@ -43,7 +41,7 @@ class Sources:
     near_leaks: int
 
     def count(self, which: pc.Expression) -> int:
-        return len(self.table.select(_COLUMNS[: -len(TAG_TASKS)]).filter(which))
+        return len(self.table.drop_columns(list(TAG_TASKS)).filter(which))
 
 
 @dataclass(frozen=True)
@@ -123,7 +121,7 @@ def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
         return None
     columns = ["source", "status", "sha256"]
     try:
-        before = Dataset(dataset.location, earlier[-1])
+        before = Dataset(dataset.storage, earlier[-1])
         old = before.columns("sources", columns)
     except DatasetError:
         return None

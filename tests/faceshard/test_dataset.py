@@ -1,12 +1,19 @@
+import json
 import subprocess
 import sys
+import tarfile
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pytest
 
 import faceshard
-from tests.helpers import ROOT, build
+from benchmarks.written import write_dataset
+from faceshard.schemas.shape import Shape
+from faceshard.schemas.tables import TABLES, Column
+from tests.faceshard.made import face
+from tests.helpers import ROOT, build, cli
 
 
 def test_tables(archive, out):
@@ -46,5 +53,19 @@ def test_a_newer_format_is_neither_read_nor_written(archive, out):
 
 
 def test_the_reader_loads_nothing_of_the_job():
-    code = "import faceshard, sys; print(*{'ray', 'onnxruntime', 'av', 'cv2', 'workers'} & set(sys.modules))"
+    heavy = {"ray", "onnxruntime", "av", "cv2", "faceshard.workers"}
+    code = f"import faceshard, sys; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == ""
+
+
+def test_a_newly_declared_column_reaches_the_reader_info_and_the_export(out, tmp_path, monkeypatch):
+    columns = (*TABLES["faces"].columns, Column("glare", pa.float32(), "A new measure"))
+    monkeypatch.setitem(TABLES, "faces", TABLES["faces"]._replace(columns=columns))
+    write_dataset(out, Shape(), [{"faces": [face("a", 0, glare=0.25), face("a", 1, glare=0.75)]}], {})
+    (sample,) = faceshard.Faces(out, columns=["glare"], where=pc.field("glare") > 0.5)
+    assert sample["glare"] == 0.75
+    assert "glare" in cli("info", out).out
+    assert cli("export", out, "--format", "webdataset", "--out", tmp_path / "tars").status == 0
+    with tarfile.open(tmp_path / "tars/faces/unsplit-000000.tar") as tar:
+        rows = [json.load(tar.extractfile(each)) for each in tar if each.name.endswith(".json")]
+    assert [row["glare"] for row in rows] == [0.25, 0.75]
