@@ -18,6 +18,7 @@ from faceshard.pipeline.models.convert.params import CheckpointError, read_param
 from faceshard.pipeline.models.convert.symbol import to_onnx
 from tests.checkpoints import Symbol, tiny_ssh
 from tests.helpers import cli
+from tests.writes import names_written
 
 X = np.random.default_rng(0).standard_normal((2, 4, 10, 14), np.float32)
 NORM = {"gamma": [4], "beta": [4], "moving_mean": [4], "moving_var": [4]}
@@ -148,8 +149,9 @@ def test_a_checkpoint_by_any_of_its_names(tmp_path, monkeypatch):
         archive.writestr("__MACOSX/._sshb-0000.params", "")
     # Converting again is allowed only because it gives the same bytes.
     for name in ("model", "model/sshb", "model/sshb-0000.params", "model/sshb-symbol.json", "final.zip"):
-        assert "Wrote sshb.onnx" in cli("models", "convert", name).out
-    assert not (tmp_path.parent / "up").exists()
+        with names_written() as written:
+            assert "Wrote sshb.onnx" in cli("models", "convert", name).out
+        assert written == {"sshb.onnx"}  # so no member of the zip was extracted, to any place
     outputs = session("sshb.onnx").run(None, {"data": np.zeros((2, 3, 64, 96), np.float32)})
     assert [each.shape for each in outputs] == [(2, c, 64 // s, 96 // s) for s in (32, 16, 8) for c in (4, 8)]
 
