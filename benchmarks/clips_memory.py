@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import build_command, hardware, latest_record, parser
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import read_portrait
 
 _SIZE, _FRAMES, _FPS, _RATE = (640, 360), 750, 25, 16_000
 _FACE = np.array([165.0, 100, 365, 330])

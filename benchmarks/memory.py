@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import hardware, parser, run_faceshard, run_peer
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import read_portrait
 
 _SIZE, _FRAMES = (1920, 1080), 250
 _FACE = np.array([165.0, 100, 365, 330])

@@ -7,7 +7,7 @@ import cv2
 
 import faceshard
 from benchmarks.runs import build_command, hardware, latest_record, parser, run_measured
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import read_portrait
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 import faceshard
 from benchmarks.runs import hardware, run_measured
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import read_portrait
 from faceshard.pipeline.versions.commit import commit
 from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe

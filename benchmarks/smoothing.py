@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import faceshard
 from benchmarks.motion import moved, wander, write_video
 from benchmarks.runs import parser, run_faceshard
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import read_portrait
 from faceshard.workers.decode.picture import Affine, Pixels
 
 _SIZE, _FRAMES, _FACE_HEIGHT = (480, 360), 100, 110

@@ -17,7 +17,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.pipeline.models.embedder import embedding_model
+from faceshard.pipeline.models.catalogue import RESNET50
+from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.decode.video import Video
@@ -124,7 +125,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder of different pictures of one kind")
     parser.add_argument("--models", type=Path)
     arguments = parser.parse_args()
-    embedder = Embedder(embedding_model(arguments.models), CPU)
+    embedder = Embedder(load_onnx(RESNET50, arguments.models), CPU)
 
     def embed(pictures: Iterable[Picture]) -> Features:
         return embedder.features([embedder.view(picture) for picture in pictures])

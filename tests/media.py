@@ -1,5 +1,6 @@
 """Makes the tests' videos and photos. Numbered frames carry their own number as a barcode."""
 
+import functools
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -8,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from faceshard.pipeline.demo.videos import read_portrait
+from tests import assets
 
 WIDTH, HEIGHT, FPS = 256, 144, 30
 PATCHES = np.array([(40, 40, 200), (60, 180, 40), (200, 60, 40), (140, 172, 224)], np.uint8)  # BGR
@@ -25,12 +26,17 @@ MPEG4 = ("mpeg4", {"b": "1000k", "g": "12", "bf": "2"})
 _TEXTURE = cv2.GaussianBlur(
     np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH, 3), np.uint8), (0, 0), 0.8
 )
-_PORTRAIT = read_portrait()[:430]
 _FACE_CENTRE, _FACE_HEIGHT = (265, 215), 230  # in the portrait
 
 
+@functools.cache
+def read_portrait():
+    """Return the demo's photograph. It is read on first use, after the session has fetched it."""
+    return cv2.imread(str(assets.PORTRAIT))
+
+
 def numbered(number):
-    """A barcode along the top, known colours along the bottom, and moving texture between."""
+    """Return a frame with a barcode along the top, known colours along the bottom, and texture between."""
     picture = np.roll(_TEXTURE, number, axis=1)
     bits = [bit == "1" for bit in f"10{number:010b}{number % 7:03b}0"]
     picture[:24] = np.repeat(np.where(bits, 255, 0), WIDTH // 16)[:, None]
@@ -52,11 +58,11 @@ def colour_error(bgr):
 
 
 def scene(size, *faces, grey=90):
-    """A flat picture with the portrait at each (x, y, face height) or (x, y, face height, roll)."""
+    """Return a flat picture with the portrait at each (x, y, face height) or (x, y, face height, roll)."""
     picture = np.full((size[1], size[0], 3), grey, np.uint8)
     for x, y, height, *roll in faces:
         scale = height / _FACE_HEIGHT
-        portrait = _PORTRAIT
+        portrait = read_portrait()[:430]
         portrait = cv2.GaussianBlur(portrait, (0, 0), 0.4 / scale) if scale < 0.7 else portrait
         matrix = cv2.getRotationMatrix2D(_FACE_CENTRE, roll[0] if roll else 0, scale)
         matrix[:, 2] += np.subtract((x, y), _FACE_CENTRE)
@@ -67,7 +73,7 @@ def scene(size, *faces, grey=90):
 def write_video(
     path, pictures=None, codec=H264, *, ticks=None, fps=FPS, muxing=None, convert=None, **settings
 ):
-    """Encodes BGR `pictures`, by default 48 numbered ones. `settings` go to the encoder's context."""
+    """Encode BGR `pictures`, by default 48 numbered ones. `settings` go to the encoder's context."""
     pictures = [numbered(n) for n in range(48)] if pictures is None else list(pictures)
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", options=muxing) as container:
@@ -90,7 +96,7 @@ def write_video(
 
 
 def face_video(path, frames=8, shift=0):
-    """A small, quick video of one moving face. Different `shift`s give different files."""
+    """Write a small video of one moving face. Different `shift`s give different files."""
     return write_video(path, [scene((160, 128), (70 + shift + n, 64, 70)) for n in range(frames)])
 
 
@@ -118,6 +124,6 @@ def set_display_matrix(path, a, b, c, d):
 
 
 def packet_spans(path):
-    """The offset and size of each video packet, in file order."""
+    """Return the offset and size of each video packet, in file order."""
     with av.open(str(path)) as container:
         return [(packet.pos, packet.size) for packet in container.demux(video=0) if packet.size]

@@ -1,4 +1,4 @@
-"""`faceshard doctor`."""
+"""The `faceshard doctor` command."""
 
 import sys
 from typing import Annotated
@@ -45,7 +45,7 @@ def doctor(
     failed = []
     for check in run_checks(loaded, models, one_source(video, loaded) if video else None, run):
         print_lines([f"{check.state:8}{check.topic:12}{check.detail}".replace("\n", "\n" + " " * 20)])
-        sys.stdout.flush()  # the next may take a while
+        sys.stdout.flush()  # the next check may take a while
         if check.state == "FAILED":
             failed.append(check.topic)
     if failed:

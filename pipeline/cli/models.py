@@ -1,7 +1,6 @@
-"""`faceshard models`."""
+"""The `faceshard models` commands, which list, download and convert weights."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +9,9 @@ from typer import Argument, Option
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.cli.options import ModelsOption, print_lines
+from faceshard.pipeline.models.catalogue import MODELS
 from faceshard.pipeline.models.choose import check_folder
-from faceshard.pipeline.models.stock import entries, needed, stock
+from faceshard.pipeline.models.stock import locate, needed, stock
 from faceshard.schemas.sections.detector import DEFAULT_MODEL
 from faceshard.workers.storage.cache import save
 
@@ -31,12 +31,14 @@ def _list(
     if context.invoked_subcommand:
         return
     check_folder(models)
+    listed = [(m.name, m.family, m.megabytes, m.licence, locate(m, models)) for m in MODELS.values()]
     if as_json:
-        print(json.dumps([asdict(entry) for entry in entries(models)], indent=1, default=str))
+        keys = ("name", "family", "download_megabytes", "licence", "path")
+        print(json.dumps([dict(zip(keys, row, strict=True)) for row in listed], indent=1, default=str))
         return
     rows = [("Model", "Family", "Download", "Licence", "Present")] + [
-        (each.name, each.family, f"{each.download_megabytes:g} MB", each.licence, str(each.path or "no"))
-        for each in entries(models)
+        (name, family, f"{megabytes:g} MB", licence, str(path or "no"))
+        for name, family, megabytes, licence, path in listed
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print_lines("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -53,8 +55,8 @@ def download(
     ] = None,
 ) -> None:
     """Download models now. The folder then serves as --models on a machine without internet."""
-    for name in needed(names or [DEFAULT_MODEL]):
-        print_lines([f"{name}: {stock(name, models or context.obj)}"])
+    for model in needed(names or [DEFAULT_MODEL]):
+        print_lines([f"{model.name}: {stock(model, models or context.obj)}"])
 
 
 @_group.command()

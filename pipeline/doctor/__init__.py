@@ -1,1 +1,1 @@
-"""`faceshard doctor`: whether this machine, or a cluster, can do the job."""
+"""The checks behind `faceshard doctor`, which say whether a machine or a cluster can run a build."""

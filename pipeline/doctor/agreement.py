@@ -1,4 +1,4 @@
-"""How closely the faces found on two providers agree."""
+"""Measuring how closely the faces found in two runs agree, such as on a GPU and on the CPU."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,18 +7,18 @@ import numpy as np
 
 from faceshard.workers.detect.faces import LANDMARKS, SCORE, Faces, best_pairs, overlaps
 
-# Rounding may tip a weak face over a threshold, and so move a window. A broken device moves them all.
+# A few faces may differ, since rounding can tip a weak one over a threshold. A broken device moves them all.
 _PAIRED_SHARE, _USUAL_PERCENT = 0.98, 95
 _MOST_PIXELS, _MOST_SCORE = 0.25, 0.01
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """`pixels` and `scores` are the differences in each pair: of its furthest landmark, and of its score."""
+    """The differences between the faces that two runs found in the same frames."""
 
-    counts: tuple[int, int]
-    pixels: list[float]
-    scores: list[float]
+    counts: tuple[int, int]  # the faces found in the reference run, and in the other
+    pixels: list[float]  # for each pair of faces, the largest difference in a landmark's coordinate
+    scores: list[float]  # for each pair of faces, the difference in score
 
     @classmethod
     def of(cls, frames: Iterable[tuple[Faces, Faces]]) -> "Agreement":

@@ -1,4 +1,4 @@
-"""Every check in turn: the weights, this machine, then Ray or the nodes of a cluster that was named."""
+"""The doctor's checks in order: the weights, this machine, and then a private Ray or a cluster's nodes."""
 
 import time
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from faceshard.workers.tasks.node import code_version
 def run_checks(
     recipe: Recipe, models: Path | None, sample: Source | None, run: RunOptions
 ) -> Iterator[Check]:
-    """Only `run.address` is ever contacted, whatever the environment names."""
+    """Yield each check as it ends. No cluster is contacted but `run.address`, whatever RAY_ADDRESS says."""
     files = None
     try:
         files = JobModels(recipe, models).fetch()
@@ -40,9 +40,8 @@ def run_checks(
         except FaceshardError as error:
             yield Check("cluster", "FAILED", str(error))
         return
-    yield (
-        Check("ray", "skipped", "--no-ray") if run.workers == 0 else attempt("ray", lambda: _private_ray(run))
-    )
+    skipped = Check("ray", "skipped", "--no-ray")
+    yield skipped if run.workers == 0 else attempt("ray", lambda: _private_ray(run))
     unnamed = cluster_address(None)
     hint = f"a build here would attach to {unnamed}. Check it with --address" if unnamed else "no --address"
     yield Check("cluster", "skipped", hint)
@@ -78,28 +77,19 @@ def _check_nodes(
         on_gpu = run.device != "cpu" and bool(node["Resources"].get("GPU"))
         arguments = files, recipe, sample, "cuda" if on_gpu else "cpu"
         version = on_node(node["NodeID"], code_version)
-        calls.append(
-            (
-                node["NodeName"],
-                version,
-                on_node(node["NodeID"], check_machine, *arguments, gpus=0.01 * on_gpu),
-            )
-        )
+        call = on_node(node["NodeID"], check_machine, *arguments, gpus=0.01 * on_gpu)
+        calls.append((node["NodeName"], version, call))
     deadline = time.monotonic() + run.stall_seconds
     for name, version, call in calls:
         try:
             if (theirs := ray.get(version, timeout=max(deadline - time.monotonic(), 1))) != code_version():
-                checks = [
-                    Check(
-                        "install", "FAILED", f"it has faceshard {theirs}, and the driver has {code_version()}"
-                    )
-                ]
+                detail = f"it has faceshard {theirs}, and the driver has {code_version()}"
+                checks = [Check("install", "FAILED", detail)]
             else:
                 checks = ray.get(call, timeout=max(deadline - time.monotonic(), 1))
         except ray.exceptions.GetTimeoutError:
-            checks = [
-                Check("node", "FAILED", f"no answer in {run.stall_seconds:g} s. Are its GPUs all taken?")
-            ]
+            detail = f"no answer in {run.stall_seconds:g} s. Are its GPUs all taken?"
+            checks = [Check("node", "FAILED", detail)]
         except ray.exceptions.RayError as error:
             checks = [Check("node", "FAILED", f"it cannot run this faceshard: {_last_line(error)}")]
         yield from (replace(check, detail=f"node {name}: {check.detail}") for check in checks)

@@ -21,18 +21,16 @@ from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CUDA, release_device
 from faceshard.workers.tasks.node import code_version
 
-State = Literal["ok", "FAILED", "skipped"]
-
 
 @dataclass(frozen=True)
 class Check:
     topic: str
-    state: State
+    state: Literal["ok", "FAILED", "skipped"]
     detail: str
 
 
 def attempt(topic: str, check: Callable[[], str]) -> Check:
-    """`check` says what it saw, or raises the cause."""
+    """Run `check`, which returns a description of what it saw or raises the cause of its failure."""
     try:
         return Check(topic, "ok", check())
     except (FaceshardError, OSError) as error:
@@ -42,7 +40,7 @@ def attempt(topic: str, check: Callable[[], str]) -> Check:
 def check_machine(
     files: ModelFiles | None, recipe: Recipe, given: Source | None, wanted: Device
 ) -> list[Check]:
-    """`files` is None if the weights could not be had. Without a `given` video, one is made."""
+    """Check this machine on the `given` video, or on a made-up one. `files` is None without weights."""
     with tempfile.TemporaryDirectory() as scratch:
         sample = Sample(given or made_up(Path(scratch, "sample.mp4")), recipe, has_a_face=not given)
         checks = [attempt("install", _install), attempt("decoder", sample.decodes)]

@@ -1,4 +1,4 @@
-"""A short video, decoded and searched as a build would. Each method says what it saw, or raises."""
+"""The doctor's sample: a short video that is decoded and searched as in a build."""
 
 import time
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from faceshard.errors import FaceshardError
-from faceshard.pipeline.demo.videos import read_portrait
+from faceshard.pipeline.demo.portrait import FACE_CENTRE, drawn_portrait
 from faceshard.pipeline.doctor.agreement import Agreement
 from faceshard.pipeline.preview.encode import write_video
 from faceshard.schemas.recipe import Recipe
@@ -32,11 +32,11 @@ _LEAST_COSINE = 0.9999
 
 
 def made_up(path: Path) -> Source:
-    """The demo's portrait, drifting and turning."""
-    portrait = read_portrait()
+    """Write a video of a drawn face that drifts and turns. It needs no download, so any node can make it."""
+    portrait = drawn_portrait()
 
     def picture(number: int) -> Pixels:
-        matrix = cv2.getRotationMatrix2D((265, 205), number / 4, 0.6)
+        matrix = cv2.getRotationMatrix2D(FACE_CENTRE, number / 4, 0.6)
         matrix[:, 2] += 2 * number - 80, -50
         return cv2.warpAffine(portrait, matrix, (480, 320))
 
@@ -46,17 +46,17 @@ def made_up(path: Path) -> Source:
 
 @dataclass(frozen=True)
 class _Results:
-    """`alone` and `together` are the faces in some pictures, sent one by one and as one batch."""
-
-    faces: list[Faces]
-    alone: list[Faces]
-    together: list[Faces]
+    faces: list[Faces]  # in every frame, found as a build finds them
+    alone: list[Faces]  # in a few frames, sent to the detector one by one
+    together: list[Faces]  # in the same frames, sent as one batch
     features: np.ndarray | None
-    seconds: float
+    seconds: float  # spent on `faces`
 
 
 @dataclass(frozen=True)
 class Sample:
+    """Checks on one video. Each returns a description of what it saw, or raises the cause of a failure."""
+
     source: Source
     recipe: Recipe
     has_a_face: bool
@@ -100,7 +100,7 @@ class Sample:
             lines[f"batched against alone: {in_a_batch}"] = in_a_batch.is_close
             lines[f"one actor is {reference.seconds / other.seconds:.1f} times as fast"] = True
         if reference.features is not None and other.features is not None:
-            cosine = 1 - np.square(reference.features - other.features).sum() / 2  # also 1 for two blanks
+            cosine = 1 - np.square(reference.features - other.features).sum() / 2  # 1 if both are blank
             lines[f"ResNet-50's features have a cosine of {cosine:.6f}"] = cosine >= _LEAST_COSINE
         if not all(lines.values()):
             raise FaceshardError("\n".join(["the results differ, so build with --device cpu", *lines]))
@@ -111,11 +111,8 @@ class Sample:
         detector, embedder = models.detector, models.embedder
         began = time.perf_counter()
         with self._frames() as decoded, read_ahead(decoded, enabled=models.on_device) as frames:
-            faces = (
-                [each.faces for each in find_faces(frames, detector, self.recipe.detector)]
-                if detector
-                else []
-            )
+            searched = find_faces(frames, detector, self.recipe.detector) if detector else ()
+            faces = [each.faces for each in searched]
         seconds = time.perf_counter() - began
         with self._frames() as frames:
             pictures = [frame.picture for frame in islice(frames, 0, None, _FRAMES // _VIEWS)]

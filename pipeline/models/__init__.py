@@ -1,4 +1,4 @@
-"""Getting the detector's weights. Only the driver does, since compute nodes are often offline."""
+"""The models' weights. Only the driver gets them, since compute nodes are often offline."""
 
 from faceshard.pipeline.models.choose import Weights
 from faceshard.pipeline.models.fetch import WeightsUnavailableError

@@ -1,4 +1,4 @@
-"""Reading one file of a zip. Nothing is unpacked to disk, so a member's path decides nothing."""
+"""Reading files out of a zip. Nothing is unpacked to disk, so a member's path cannot direct a write."""
 
 import zipfile
 import zlib
@@ -12,13 +12,13 @@ MAX_MODEL_BYTES = 2**31 - 1  # an ONNX file can hold no more
 
 
 def member_names(path: Path) -> list[str]:
-    """Without their folders."""
+    """Return the names of the files in a zip, without their folders."""
     with _opened(path) as archive:
         return [PurePosixPath(name).name for name in archive.namelist()]
 
 
 def read_member(path: Path, *names: str) -> bytes:
-    """The one member that has one of `names`, in whatever folder."""
+    """Return the bytes of the only file in a zip that has one of `names`, in whatever folder."""
     with _opened(path) as archive:
         found = [each for each in archive.infolist() if PurePosixPath(each.filename).name in names]
         if len(found) != 1:
@@ -34,5 +34,5 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last for a password
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # a password gives RuntimeError
         raise UsageError(f"{path} cannot be read as a zip archive: {error}.") from None

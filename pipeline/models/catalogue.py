@@ -1,48 +1,58 @@
-"""The published detectors: where they are, and how to recognise them."""
+"""The catalogue of published models. One entry lets a model be listed, downloaded, checked and loaded."""
 
 import os
 from dataclasses import dataclass
 
+from faceshard.schemas.sections.detector import DEFAULT_MODEL
+
+_HUGGING_FACE = "https://huggingface.co"
 _UNIFACE = "https://github.com/yakhyo/uniface/releases/download/weights"
-_UNIFACE_MIRROR = "https://huggingface.co/yakhyo/uniface-weights/resolve/main"
+_UNIFACE_MIRROR = f"{_HUGGING_FACE}/yakhyo/uniface-weights/resolve/main"
 _INSIGHTFACE = "https://github.com/deepinsight/insightface/releases/download"
+_MATPLOTLIB = "https://raw.githubusercontent.com/matplotlib/matplotlib/v3.10.0/lib/matplotlib"
 _RESEARCH = "non-commercial research"
 
 
 @dataclass(frozen=True)
-class PublishedModel:
-    """Attributes:
-    sha256: of `file`. A pack's other networks are never used, so its archive is not pinned.
-    megabytes: of the download, as its publisher states.
-    archive: the zip that `public` serves and that holds `file`, if it does not come alone.
-    """
+class Published:
+    """A file that someone else publishes, pinned by its hash."""
 
     name: str
-    file: str
-    sha256: str
-    megabytes: float
+    family: str  # a detector's family, or what another kind of model is for
+    file: str  # its path in the cache or in a --models folder
+    sha256: str  # of `file`, not of the archive around it
+    megabytes: float  # of the download, as its publisher states
     licence: str
-    public: tuple[str, ...]
-    archive: str | None = None
+    public: tuple[str, ...]  # its addresses, tried in order
+    archive: str | None = None  # the zip that holds `file`, if the file is not published alone
+    converter: str | None = None  # MODULE:FUNCTION, from the file's bytes to ONNX; imported on first use
+    kept_as: str | None = None  # the converted file, if that is kept and then used like a user's own
+    needs: tuple[str, ...] = ()  # the models that `faceshard models download` gets along with this one
+    uses_hub: bool = True  # whether FACESHARD_HUB replaces `public`
+    advice: str = ""  # another way out when the file is missing, which may mention {folder}
 
     def addresses(self) -> list[str]:
-        """`FACESHARD_HUB` names servers with the published files, to use instead of the public ones."""
-        if hub := os.environ.get("FACESHARD_HUB"):
+        """Return the addresses to try, with the user's mirrors in place of the publisher."""
+        if self.uses_hub and (hub := os.environ.get("FACESHARD_HUB")):
             files = filter(None, (self.file, self.archive))
             return [f"{base.rstrip('/')}/{file}" for file in files for base in hub.split(",")]
-        return list(self.public)
+        mirror = (os.environ.get("HF_ENDPOINT") or _HUGGING_FACE).rstrip("/")
+        return [address.replace(_HUGGING_FACE, mirror) for address in self.public]
 
 
-def _retinaface(name: str, mirrored_as: str, megabytes: float, sha256: str) -> PublishedModel:
+def _retinaface(name: str, mirrored_as: str, megabytes: float, sha256: str) -> Published:
     public = (f"{_UNIFACE}/{name}.onnx", f"{_UNIFACE_MIRROR}/{mirrored_as}.onnx")
-    return PublishedModel(name, f"{name}.onnx", sha256, megabytes, "MIT", public)
+    return Published(name, "retinaface", f"{name}.onnx", sha256, megabytes, "MIT", public)
 
 
-def _pack(name: str, file: str, megabytes: float, sha256: str) -> PublishedModel:
+def _pack(name: str, file: str, megabytes: float, sha256: str) -> Published:
     public = tuple(f"{_INSIGHTFACE}/{tag}/{name}.zip" for tag in ("v0.7", "model-zoo"))
-    return PublishedModel(name, file, sha256, megabytes, _RESEARCH, public, f"{name}.zip")
+    return Published(name, "scrfd", file, sha256, megabytes, _RESEARCH, public, f"{name}.zip")
 
 
+RESNET50 = "resnet50.a1_in1k"
+PORTRAIT = "portrait"  # the demo's photograph, which is no model but travels with them
+_RESNET50_REVISION = "767268603ca0cb0bfe326fa87277f19c419566ef"
 _SCRFD_10G = "5838f7fe053675b1c7a08b633df49e7af5495cee0493c7dcf6697200b85b5b91"
 MODELS = {
     model.name: model
@@ -85,17 +95,40 @@ MODELS = {
         ),
         _pack("buffalo_l", "det_10g.onnx", 326, _SCRFD_10G),
         _pack("antelopev2", "scrfd_10g_bnkps.onnx", 407, _SCRFD_10G),
+        Published(
+            name="ssh",
+            family="ssh",
+            file="ssh-model-final.zip",
+            sha256="1ac43c830fe8f5de069a35101cc38b03751c8502e9c62e9a945424a05e25dc6c",
+            megabytes=73,
+            licence=_RESEARCH,
+            public=("https://www.dropbox.com/s/06zmchmq4iwj6rt/ssh-model-final.zip?dl=1",),
+            converter="faceshard.pipeline.models.convert.checkpoint:convert_zip",
+            kept_as="ssh.onnx",
+            needs=(DEFAULT_MODEL,),  # SSH borrows its landmarks
+            advice="Or run `faceshard models convert ssh-model-final.zip --out {folder}/ssh.onnx` on it.",
+        ),
+        Published(
+            name=RESNET50,
+            family="duplicates",
+            file=f"{RESNET50}/model.safetensors",  # many models publish a file of this name
+            sha256="773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+            megabytes=102,
+            licence="Apache-2.0",
+            public=(f"{_HUGGING_FACE}/timm/{RESNET50}/resolve/{_RESNET50_REVISION}/model.safetensors",),
+            converter="faceshard.pipeline.models.resnet:resnet50",
+            uses_hub=False,  # its mirror is HF_ENDPOINT
+            advice="Or build without de-duplication: --set dedup.enabled=false.",
+        ),
+        Published(
+            name=PORTRAIT,
+            family="demo",
+            file="grace_hopper.jpg",
+            sha256="a8ca6d734765703b09728ab47fe59f473d93ae3967fc24c7c0288c3c7adb7130",
+            megabytes=0.06,
+            licence="public domain",
+            public=(f"{_MATPLOTLIB}/mpl-data/sample_data/grace_hopper.jpg",),
+            advice="In a clone, `make demo` can also get it from a package index.",
+        ),
     )
 }
-
-SSH_FILE = "ssh.onnx"
-"""What the name `ssh` stands for. It is made from `SSH_CHECKPOINT`, and counts by its content."""
-
-SSH_CHECKPOINT = PublishedModel(
-    "ssh",
-    "ssh-model-final.zip",
-    "1ac43c830fe8f5de069a35101cc38b03751c8502e9c62e9a945424a05e25dc6c",
-    73,
-    _RESEARCH,
-    ("https://www.dropbox.com/s/06zmchmq4iwj6rt/ssh-model-final.zip?dl=1",),
-)

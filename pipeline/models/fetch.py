@@ -1,128 +1,153 @@
-"""Finding a published model on this machine, or downloading it."""
+"""Finding a published file on this machine, or downloading it. Every copy is checked against its hash."""
 
 import hashlib
 import os
+import pkgutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from faceshard.errors import FaceshardError, UsageError
 from faceshard.pipeline.cli.terminal import is_watched
 from faceshard.pipeline.models.archive import read_member
-from faceshard.pipeline.models.catalogue import MODELS, PublishedModel
+from faceshard.pipeline.models.catalogue import MODELS, Published
+from faceshard.schemas.sections.detector import FAMILY_OF
 from faceshard.workers.storage.cache import cache_folder, save
 
-_TIMEOUT_SECONDS = 20
+_CONNECT_SECONDS = 20
+_READ_SECONDS = 300  # a mirror may fetch the whole file before it sends the first byte
+_BUSY_STATUSES = (429, 500, 502, 503, 504)
+_CHUNK_BYTES = 2**16
 
 
 class WeightsUnavailableError(FaceshardError):
-    pass
+    """A published file is not on this machine, and cannot or may not be downloaded."""
 
 
-def obtain(model: PublishedModel, folder: Path | None) -> bytes:
-    """With a `folder` nothing is downloaded."""
+def load_onnx(name: str, folder: Path | None) -> bytes:
+    """Return a model of the catalogue as ONNX. With a `folder`, nothing is downloaded."""
+    return as_onnx(MODELS[name], obtain(MODELS[name], folder))
+
+
+def as_onnx(model: Published, data: bytes) -> bytes:
+    return pkgutil.resolve_name(model.converter)(data) if model.converter else data
+
+
+def obtain(model: Published, folder: Path | None) -> bytes:
+    """Return the published file from `folder`. Without a folder, use the cache and download into it."""
     if found := find(model, folder):
         return found[1]
     if folder is None:
-        return download(model, cache_folder())
-    raise WeightsUnavailableError(
-        _impostor(model, folder)
-        or f"{folder / model.file} is missing. Download it from {_source(model)} and put it there, "
+        save(data := download(model, cache_folder()), cache_folder() / model.file)
+        return data
+    missing = (
+        f"{folder / model.file} is missing. Download it from {_source(model)} and put it there, "
         f"or run `faceshard models download {model.name} --models {folder}`."
     )
+    raise _unavailable(model, folder, _wrong_file(model, folder) or missing)
 
 
-def find(model: PublishedModel, folder: Path | None) -> tuple[Path, bytes] | None:
-    """The first copy with the right content, in `folder` or else the cache, or in insightface's folder."""
-    for path in _candidates(model, folder):
+def find(model: Published, folder: Path | None) -> tuple[Path, bytes] | None:
+    """Return the path and bytes of the first true copy in `folder`, or in the cache if none is given."""
+    for path in _candidates(model, folder or cache_folder()):
         if (data := _verified(path, model)) is not None:
             return path, data
     return None
 
 
-def download(model: PublishedModel, folder: Path, remedy: str | None = None) -> bytes:
-    """Leaves `model.file` in `folder`, whole or not at all."""
-    import pooch  # slow to import, and most runs find nothing to do
-
-    pooch.get_logger().setLevel("WARNING")
+def download(model: Published, folder: Path) -> bytes:
+    """Return the file from the first address that has it. `folder` is where the caller will keep it."""
     folder.mkdir(parents=True, exist_ok=True)
     failures = []
     for address in model.addresses():
-        downloader = pooch.HTTPDownloader(progressbar=is_watched(), timeout=_TIMEOUT_SECONDS)
-        name = model.archive if model.archive and address.endswith(model.archive) else model.file
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            try:
-                path = Path(pooch.retrieve(address, None, name, scratch, downloader=downloader))
-            except OSError as error:
-                failures.append(f"  {_public(address)}: {_cause(error)}")
-                continue
-            if (data := _verified(path, model)) is not None:
-                save(data, folder / model.file)
+            name = model.archive if model.archive and address.endswith(model.archive) else "download"
+            path = Path(scratch, name)
+            cause = _transfer(address, path, model.name)
+            if not cause and (data := _verified(path, model)) is not None:
                 return data
-        failures.append(f"  {_public(address)}: the file there has another SHA-256")
-    lines = [
-        f"The weights {model.file} could not be downloaded:",
+        failures.append(f"  {_without_password(address)}: {cause or 'the file there has another SHA-256'}")
+    raise _unavailable(
+        model,
+        folder,
+        f"{model.file} could not be downloaded:",
         *failures,
-        f"Fetch the file from {_source(model)} elsewhere, then",
-        remedy or f"put it in {folder}, or in any folder that you name with --models.",
-        _impostor(model, folder),
-    ]
-    raise WeightsUnavailableError("\n".join(filter(None, lines)))
+        f"Fetch the file from {_source(model)} elsewhere, put it in {(folder / model.file).parent}",
+        "or in any folder that you name with --models, and try again.",
+        _wrong_file(model, folder),
+    )
 
 
-def _candidates(model: PublishedModel, folder: Path | None) -> Iterator[Path]:
-    root = folder or cache_folder()
-    places = [root / model.file]
-    if model.archive:
-        # Two packs hold one detector, and some archives unpack into a second folder of their name.
-        packs = [each for each in MODELS.values() if each.sha256 == model.sha256]
-        places += [
-            base / place
-            for base in (root, root / "models", Path(os.path.expanduser("~/.insightface/models")))
-            for pack in packs
-            for place in (*(f"{pack.name}/" * depth + pack.file for depth in range(3)), f"{pack.name}.zip")
-        ]
-    return (path for path in places if os.path.isfile(path) and os.access(path, os.R_OK))
+def _transfer(address: str, path: Path, title: str) -> str | None:
+    """Write what `address` serves to `path`. Return the cause if that fails."""
+    # These are slow to import, and most runs download nothing.
+    import requests
+    from requests.adapters import HTTPAdapter, Retry
+    from rich.console import Console
+    from rich.progress import track
 
-
-def _verified(path: Path, model: PublishedModel) -> bytes | None:
+    # A busy server is worth waiting for. One that cannot be reached is not.
+    retry = Retry(5, 0, 0, other=0, status_forcelist=_BUSY_STATUSES, backoff_factor=1, raise_on_status=False)
     try:
-        if model.archive and path.suffix == ".zip":
-            data = read_member(path, *(each.file for each in MODELS.values() if each.sha256 == model.sha256))
-        else:
-            data = path.read_bytes()
+        with requests.Session() as session, path.open("wb") as file:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=retry))
+            response = session.get(address, stream=True, timeout=(_CONNECT_SECONDS, _READ_SECONDS))
+            if not response.ok:
+                return f"HTTP {response.status_code}"
+            chunks = response.iter_content(_CHUNK_BYTES)
+            total = int(response.headers.get("Content-Length", 0)) / _CHUNK_BYTES or None
+            watched = track(chunks, title, total, console=Console(stderr=True))
+            file.writelines(watched if is_watched() else chunks)
+    except requests.RequestException as error:
+        return f"no connection ({type(error).__name__})"  # its message may hold a password
+    return None
+
+
+def _candidates(model: Published, folder: Path) -> list[Path]:
+    """Return the readable files that have a name under which the model may have been stored."""
+    places = [folder / model.file, folder / Path(model.file).name]
+    for base in (folder, folder / "models", Path(os.path.expanduser("~/.insightface/models"))):
+        for archive, file in _archives(model).items():
+            # Some of insightface's archives unpack into a second folder of their own name.
+            pack = Path(archive).stem
+            places += [base / file, base / pack / file, base / pack / pack / file, base / archive]
+    return [path for path in dict.fromkeys(places) if os.path.isfile(path) and os.access(path, os.R_OK)]
+
+
+def _archives(model: Published) -> dict[str, str]:
+    """Return each archive that holds the model, with its name there. Two packs can hold one detector."""
+    return {
+        each.archive: each.file for each in MODELS.values() if each.archive and each.sha256 == model.sha256
+    }
+
+
+def _verified(path: Path, model: Published) -> bytes | None:
+    """Return the model's bytes from a file or its archive, or None if they are not the published ones."""
+    archives = _archives(model)
+    try:
+        data = read_member(path, *archives.values()) if path.name in archives else path.read_bytes()
     except UsageError:
         return None
     return data if hashlib.sha256(data).hexdigest() == model.sha256 else None
 
 
-def _impostor(model: PublishedModel, folder: Path) -> str | None:
-    """About a file that has the model's name, when none has its content."""
-    for path in _candidates(model, folder):
-        return (
-            f"{path} is not the published file: its SHA-256 differs. "
-            f"Download it again from {_source(model)}, or give its path as detector.model."
-        )
-    return None
+def _wrong_file(model: Published, folder: Path) -> str | None:
+    """Describe a file that has the model's name. Call this only when no true copy was found."""
+    if not (paths := _candidates(model, folder)):
+        return None
+    own = ", or give its path as detector.model" if model.name in FAMILY_OF and not model.converter else ""
+    again = f"Download it again from {_source(model)}{own}."
+    return f"{paths[0]} is not the published file: its SHA-256 differs. {again}"
 
 
-def _source(model: PublishedModel) -> str:
-    return _public(model.addresses()[0])
+def _unavailable(model: Published, folder: Path, *lines: str | None) -> WeightsUnavailableError:
+    return WeightsUnavailableError("\n".join(filter(None, (*lines, model.advice.format(folder=folder)))))
 
 
-def _cause(error: OSError) -> str:
-    import requests
-
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"HTTP {error.response.status_code}"
-    return (
-        f"no connection ({type(error).__name__})"
-        if isinstance(error, requests.RequestException)
-        else str(error)
-    )
+def _source(model: Published) -> str:
+    return _without_password(model.addresses()[0])
 
 
-def _public(address: str) -> str:
-    """Without a user name and password."""
-    scheme, _, rest = address.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2]}"
+def _without_password(address: str) -> str:
+    scheme, separator, rest = address.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2]}" if separator else address.rpartition("@")[2]

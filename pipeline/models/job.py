@@ -1,10 +1,11 @@
-"""Which networks a recipe needs. Nothing is fetched until there is work for them."""
+"""The models that a recipe needs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from faceshard.pipeline.models import Weights
-from faceshard.pipeline.models.embedder import embedding_model
+from faceshard.pipeline.models.catalogue import RESNET50
+from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -12,9 +13,7 @@ if TYPE_CHECKING:
 
 
 class JobModels:
-    """Attributes:
-    sha256: of the detector's weights, or empty without a detector.
-    """
+    """A recipe's models. Planning needs only the detector's hash, so `fetch` can wait until there is work."""
 
     def __init__(self, recipe: Recipe, folder: Path | None) -> None:
         self._recipe, self._folder = recipe, folder
@@ -22,6 +21,7 @@ class JobModels:
         self.sha256 = self._weights.sha256 if self._weights else ""
 
     def fetch(self) -> "ModelFiles":
+        """Return the files that the actors need, downloading any that the cache lacks."""
         from faceshard.workers.decode.decord import check_installed
         from faceshard.workers.inference.models import ModelFiles
         from faceshard.workers.inference.runtime import CPU
@@ -31,4 +31,4 @@ class JobModels:
         detector = self._weights.load() if self._weights else None
         if self._weights and not self._weights.is_pinned:
             ModelFiles(detector).load(CPU)  # refuses a file that is not what the recipe says
-        return ModelFiles(detector, embedding_model(self._folder) if self._recipe.dedup.enabled else None)
+        return ModelFiles(detector, load_onnx(RESNET50, self._folder) if self._recipe.dedup.enabled else None)

@@ -1,9 +1,9 @@
 """timm's ResNet-50 as an ONNX graph, built from its weights so that nothing needs PyTorch."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
@@ -17,20 +17,20 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 class _Graph:
-    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(self, weights: dict[str, NDArray[Any]]) -> None:
         self._weights = weights
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
     def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
-        """Returns the name of the result."""
+        """Add a node, and return the name of its result."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         result = f"{operator}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
     def convolve(self, picture: str, convolution: str, norm: str, stride: int = 1) -> str:
-        """With the batch norm that follows it folded in."""
+        """Add a convolution, with the batch norm that follows it folded into its weights."""
         kernel = self._weights[f"{convolution}.weight"]
         gain, bias, mean, variance = (
             self._weights[f"{norm}.{name}"] for name in ("weight", "bias", "running_mean", "running_var")
@@ -53,8 +53,9 @@ class _Graph:
         return name
 
 
-def resnet50(weights: Mapping[str, NDArray[Any]]) -> bytes:
-    """From uint8 BGR [batch, height, width, 3] to the pooled features, [batch, 2048]."""
+def resnet50(published: bytes) -> bytes:
+    """Convert the safetensors file to a graph from uint8 BGR [batch, height, width, 3] to [batch, 2048]."""
+    weights = safetensors.numpy.load(published)
     # Reordering the first kernel is cheaper than reordering every picture.
     graph = _Graph({**weights, "conv1.weight": weights["conv1.weight"][:, ::-1]})
     picture = graph.add("Transpose", graph.add("Cast", INPUT, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])

@@ -139,7 +139,7 @@ def test_the_manuals_commands_run(tmp_path):
         words = [
             sys.executable,
             "-c",
-            "import sys, pipeline.entry as e; sys.exit(e.main())",
+            "import sys, faceshard.pipeline.cli.entry as e; sys.exit(e.main())",
             *line.split()[1:],
         ]
         settings = {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": str(ROOT)}

@@ -1,13 +1,11 @@
 """insightface's packs, SSH and `faceshard models`, with downloads from a server on loopback."""
 
-import functools
+import bz2
 import hashlib
-import http.server
 import io
 import json
 import shlex
 import shutil
-import threading
 import zipfile
 from dataclasses import replace
 
@@ -18,8 +16,9 @@ import faceshard
 from benchmarks import detectors, fast_path
 from benchmarks.references import as_in_packs, without_landmarks
 from faceshard.errors import UsageError
-from faceshard.pipeline.models import Weights, WeightsUnavailableError, archive, stock
-from faceshard.pipeline.models.catalogue import MODELS, SSH_CHECKPOINT
+from faceshard.pipeline.models import Weights, WeightsUnavailableError, archive
+from faceshard.pipeline.models.catalogue import MODELS, Published
+from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe
@@ -27,6 +26,7 @@ from faceshard.workers.storage.cache import cache_folder
 from tests import assets, families, media
 from tests.checkpoints import tiny_ssh
 from tests.helpers import ROOT, build, cli, code_blocks, rows
+from tests.writes import names_written
 
 
 def sha256(data):
@@ -66,18 +66,6 @@ def pack(monkeypatch):
     return data
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """The folder that is served."""
-    put(tmp_path / "hub" / assets.WEIGHTS.name, assets.WEIGHTS.read_bytes())
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "hub")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("FACESHARD_HUB", f"http://127.0.0.1:{server.server_port}")
-        yield tmp_path / "hub"
-        server.shutdown()
-
-
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
@@ -106,10 +94,10 @@ def test_a_pack_is_downloaded_and_only_its_detector_kept(hub, pack, tmp_path):
     zipped(hub / "antelopev2.zip", members)
     weights = Weights(DetectorRecipe(model="antelopev2"), None)
     assert (weights.sha256, listed()["antelopev2"]) == (sha256(pack), None)
-    assert (weights.load().onnx, weights.load().family) == (pack, "scrfd")
+    with names_written() as written:
+        assert (weights.load().onnx, weights.load().family) == (pack, "scrfd")
+    assert written == {"antelopev2.zip", "scrfd_10g_bnkps.onnx", "download"}
     assert [path.name for path in cache_folder().iterdir()] == ["scrfd_10g_bnkps.onnx"]
-    assert not list(cache_folder().parent.rglob("evil.txt"))
-    assert not (cache_folder().parents[1] / "evil.txt").exists()
     assert listed()["buffalo_l"] == str(cache_folder() / "scrfd_10g_bnkps.onnx")
 
 
@@ -159,20 +147,36 @@ def test_downloading_ahead_serves_an_offline_build(hub, pack, tmp_path, out):
 
 def test_the_list_has_every_model():
     lines = {line.split()[0]: line for line in cli("models", "--models", assets.MODELS).out.splitlines()}
-    assert set(FAMILY_OF) == {*MODELS, "ssh"} < set(lines)
+    assert set(lines) == {"Model", *MODELS}
+    assert {name: lines[name].split()[1] for name in FAMILY_OF} == FAMILY_OF
     assert lines[DEFAULT_MODEL].split(maxsplit=5)[2:] == ["1.7", "MB", "MIT", str(assets.WEIGHTS)]
     assert lines["buffalo_l"].split()[2:] == ["326", "MB", "non-commercial", "research", "no"]
     assert cli("models", "download", "bufalo_l").status == 2
+
+
+@pytest.mark.parametrize("form", ["compressed", "in a pack"])
+def test_one_entry_adds_a_model(hub, home, monkeypatch, form):
+    if form == "compressed":
+        data = put(hub / "new.bz2", bz2.compress(b"network")).read_bytes()
+        entry = Published("new", "people", "new.bz2", sha256(data), 1, "MIT", (), converter="bz2:decompress")
+    else:
+        zipped(hub / "buffalo_l.zip", {"det_10g.onnx": "another", "new.onnx": "network"})
+        entry = Published("new", "people", "new.onnx", sha256(b"network"), 1, "MIT", (), "buffalo_l.zip")
+    monkeypatch.setitem(MODELS, "new", entry)
+    assert listed()["new"] is None
+    assert cli("models", "download", "new", "--models", home).status == 0
+    assert listed("--models", home)["new"] == str(home / entry.file)
+    assert load_onnx("new", home) == load_onnx("new", None) == b"network"
 
 
 def test_ssh_is_downloaded_and_converted_with_its_landmark_model(hub, tmp_path, monkeypatch):
     assert "faceshard models convert ssh-model-final.zip" in cli("models", "download", "ssh").err
     tiny_ssh(tmp_path / "mx")
     path = zipped(
-        hub / SSH_CHECKPOINT.file, {each.name: each.read_bytes() for each in (tmp_path / "mx").iterdir()}
+        hub / MODELS["ssh"].file, {each.name: each.read_bytes() for each in (tmp_path / "mx").iterdir()}
     )
     assert "another SHA-256" in cli("models", "download", "ssh").err
-    monkeypatch.setattr(stock, "SSH_CHECKPOINT", replace(SSH_CHECKPOINT, sha256=sha256(path.read_bytes())))
+    monkeypatch.setitem(MODELS, "ssh", replace(MODELS["ssh"], sha256=sha256(path.read_bytes())))
     assert cli("models", "download", "ssh").status == 0
     assert {each.name for each in cache_folder().iterdir()} == {"ssh.onnx", assets.WEIGHTS.name}
     assert Weights(DetectorRecipe(family="ssh"), None).load().landmarker.onnx == assets.WEIGHTS.read_bytes()
@@ -217,9 +221,9 @@ def test_the_manuals_commands_run(hub, pack, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     tiny_ssh(tmp_path / "mx")
     path = zipped(
-        hub / SSH_CHECKPOINT.file, {each.name: each.read_bytes() for each in (tmp_path / "mx").iterdir()}
+        hub / MODELS["ssh"].file, {each.name: each.read_bytes() for each in (tmp_path / "mx").iterdir()}
     )
-    monkeypatch.setattr(stock, "SSH_CHECKPOINT", replace(SSH_CHECKPOINT, sha256=sha256(path.read_bytes())))
+    monkeypatch.setitem(MODELS, "ssh", replace(MODELS["ssh"], sha256=sha256(path.read_bytes())))
     shutil.copy(path, tmp_path)
     zipped(hub / "buffalo_l.zip", {"det_10g.onnx": pack})
     media.face_video(tmp_path / "videos/a.mp4", frames=2)

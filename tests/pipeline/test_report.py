@@ -201,7 +201,7 @@ def test_a_released_dataset(look, tmp_path):
     assert len(texts(page, ".lane")) == 3
 
 
-def test_videos_make_way_to_keep_the_page_small(out, tmp_path, monkeypatch):
+def test_videos_make_way_to_keep_the_page_small(out, tmp_path, monkeypatch, cached_portrait):
     make_dataset(out, sources=60, faces=120, name="&" * 200 + "{:02d}.mp4")
     monkeypatch.setattr(timelines, "_THUMBNAILS", 60)
     write.write_report(out, path := tmp_path / "page.html")
@@ -213,7 +213,7 @@ def test_videos_make_way_to_keep_the_page_small(out, tmp_path, monkeypatch):
     assert page.count(">doubtful<") == 2
 
 
-def test_pictures_come_from_the_rows_asked_for(out):
+def test_pictures_come_from_the_rows_asked_for(out, cached_portrait):
     make_dataset(out, sources=3, faces=900)
     dataset = faceshard.open(out)
     everything = dataset.table("faces", ["source", "frame", "track"]).to_pylist()

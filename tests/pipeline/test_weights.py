@@ -12,7 +12,8 @@ import pytest
 
 from faceshard.pipeline.models import Weights, WeightsUnavailableError
 from faceshard.pipeline.models import fetch as hub
-from faceshard.pipeline.models.catalogue import MODELS
+from faceshard.pipeline.models.catalogue import MODELS, RESNET50
+from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.storage.cache import cache_folder
 from tests import assets
@@ -30,6 +31,16 @@ def server(tmp_path):
     (tmp_path / "bad" / FILE).write_text("<html>Sign in</html>")
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.startswith("/busy/") and not running.requests:
+                self.send_error(503)
+            elif self.path.startswith("/busy/"):
+                self.send_response(302)
+                self.send_header("Location", f"/good/{FILE}")
+                self.end_headers()
+            else:
+                super().do_GET()
+
         def log_request(self, *_):
             running.requests.append(self.path)
 
@@ -55,6 +66,37 @@ def test_the_mirror_stands_in_for_the_publisher(server, monkeypatch, weights, pu
     monkeypatch.setitem(MODELS, NAME, replace(MODELS[NAME], public=public))
     assert Weights(DetectorRecipe(), None).load().onnx == weights
     assert server.requests == [f"/{publisher}/{FILE}", "/good/retinaface_mnet025.onnx"]
+
+
+def test_a_busy_server_is_asked_again_and_its_redirect_followed(server, monkeypatch, weights):
+    monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/busy")
+    assert load_onnx(NAME, None) == weights
+    assert server.requests == [f"/busy/{FILE}", f"/busy/{FILE}", f"/good/{FILE}"]
+
+
+def test_a_server_that_cannot_be_reached_is_not_tried_again(monkeypatch):
+    attempts = []
+
+    def refuse(address, *_, **__):
+        attempts.append(address)
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr("urllib3.util.connection.create_connection", refuse)
+    monkeypatch.setenv("FACESHARD_HUB", "http://127.0.0.1")
+    with pytest.raises(WeightsUnavailableError, match="no connection"):
+        load_onnx(NAME, None)
+    assert len(attempts) == 1
+
+
+@pytest.mark.parametrize(("folder", "cause"), [("good", "HTTP 404"), ("bad", "the file there has another")])
+def test_resnet_comes_from_hf_endpoint_and_not_from_the_hub(server, tmp_path, monkeypatch, folder, cause):
+    path = MODELS[RESNET50].public[0].removeprefix("https://huggingface.co")
+    (junk := tmp_path / f"bad{path}").parent.mkdir(parents=True)
+    junk.write_text("junk")
+    monkeypatch.setenv("HF_ENDPOINT", f"{server.url}/{folder}/")
+    with pytest.raises(WeightsUnavailableError, match=rf"(?s){cause}.*--set dedup.enabled=false"):
+        load_onnx(RESNET50, None)
+    assert server.requests == [f"/{folder}{path}"]
 
 
 def test_a_damaged_cache_is_fetched_again(server, monkeypatch, weights):
@@ -88,18 +130,3 @@ def test_a_models_folder_is_checked_and_never_bypassed(server, monkeypatch, tmp_
     with pytest.raises(WeightsUnavailableError, match=f"is missing. Download it from {server.url}"):
         Weights(DetectorRecipe(), tmp_path).load()
     assert server.requests == []
-
-
-def test_the_demo_without_weights_says_so_and_shows_its_videos(tmp_path):
-    result = cli("demo", "--out", tmp_path / "demo")
-    assert result.status == 0
-    assert all(
-        words in result.out
-        for words in ("No faces were detected", FILE, "make demo MODELS=DIR", "report.html")
-    )
-    assert len(list(tmp_path.glob("demo/videos/*.mp4"))) == 3
-
-
-def test_the_demo_leaves_other_folders_alone(archive):
-    assert cli("demo", "--out", archive).status == 2
-    assert not (archive / "videos").exists()

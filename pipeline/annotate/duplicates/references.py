@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.models.embedder import SHA256
+from faceshard.pipeline.models.catalogue import MODELS, RESNET50
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.store import layout
@@ -123,7 +123,10 @@ def _listed(path: str, recipe: DedupRecipe) -> _Listing:
     videos = [source for source in found.sources.values() if source.kind != "photo"]
     if not videos:
         raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
-    by_id = {_hash([each.location, each.size, each.stamp, recipe.frames, SHA256]): each for each in videos}
+    by_id = {
+        _hash([each.location, each.size, each.stamp, recipe.frames, MODELS[RESNET50].sha256]): each
+        for each in videos
+    }
     return _Listing(by_id, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 

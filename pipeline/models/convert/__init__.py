@@ -1,1 +1,1 @@
-"""From an MXNet checkpoint to ONNX, without MXNet."""
+"""Converting an MXNet checkpoint to ONNX, without MXNet."""

@@ -1,7 +1,8 @@
-"""Finding a checkpoint's two files, however it is named, and converting them."""
+"""Finding an MXNet checkpoint's two files, its graph and its weights, and converting them."""
 
 import os
 import re
+import tempfile
 from pathlib import Path
 
 from faceshard.errors import UsageError
@@ -16,7 +17,7 @@ _PARAMS = re.compile(r"([^.].*)-\d+\.params")  # not the `._` files that macOS a
 
 
 def convert(given: Path) -> tuple[str, bytes]:
-    """The checkpoint's prefix, and an ONNX file that is known to run as an SSH model.
+    """Return a checkpoint's prefix and its ONNX file, which has been run once as an SSH model.
 
     `given` is its `.params` or `-symbol.json` file, their prefix, or a folder or zip that holds them.
     """
@@ -50,3 +51,10 @@ def convert(given: Path) -> tuple[str, bytes]:
         raise UsageError(f"{home / (params if arrays is None else symbol)}: {error}.") from None
     load_detector(DetectorModel(str(home / symbol), data, "ssh"), CPU)
     return prefix, data
+
+
+def convert_zip(data: bytes) -> bytes:
+    """Return the ONNX file for the bytes of a zipped checkpoint."""
+    with tempfile.NamedTemporaryFile(suffix=".zip") as file:
+        Path(file.name).write_bytes(data)
+        return convert(Path(file.name))[1]

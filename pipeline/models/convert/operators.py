@@ -1,4 +1,4 @@
-"""MXNet's operators in ONNX: those of SSH and of its ResNet and MobileNet relatives.
+"""Translations into ONNX of the MXNet operators that SSH and its ResNet and MobileNet variants use.
 
 Defaults are MXNet's. A setting that would change the result and is not translated is refused.
 """
@@ -18,9 +18,9 @@ from faceshard.pipeline.models.convert.params import CheckpointError
 
 @dataclass
 class Layer:
-    """An MXNet node, and the graph so far. `name` is that of its result."""
+    """An MXNet node that is being translated, with the ONNX graph that has been built so far."""
 
-    name: str
+    name: str  # also names the layer's result
     inputs: list[str]
     settings: dict[str, str]
     nodes: list[onnx.NodeProto]
@@ -41,6 +41,7 @@ class Layer:
         return self.settings.get(key, str(default)).lower() in ("true", "1")
 
     def word(self, key: str, default: str, *others: str) -> str:
+        """Return a setting's value, and refuse any value but `default` and `others`."""
         word = self.settings.get(key, "None")
         word = default if word == "None" else word
         self.refuse(key, word not in (default, *others))
@@ -124,7 +125,7 @@ def _upsampling(layer: Layer) -> None:
 
 
 def _crop(layer: Layer) -> None:
-    """The top left of one map, at the size of another."""
+    """Cut the first input down to the size of the second, keeping its top left."""
     layer.refuse("center_crop", layer.flag("center_crop"))
     layer.refuse("offset", any(layer.numbers("offset")))
     layer.refuse("num_args", len(layer.inputs) != 2)

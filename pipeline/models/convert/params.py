@@ -1,4 +1,4 @@
-"""MXNet's `.params` format, as written by `NDArray::Save` in its `src/ndarray/ndarray.cc`."""
+"""Reading MXNet's `.params` format, as written by `NDArray::Save` in its `src/ndarray/ndarray.cc`."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ _MOST_AXES = 32
 
 
 class CheckpointError(Exception):
-    """The message is the cause, without the file."""
+    """A checkpoint cannot be converted. The message gives the cause, and the caller adds the file's name."""
 
 
 class _Reader:
@@ -33,7 +33,7 @@ class _Reader:
 
 
 def read_params(data: bytes) -> Arrays:
-    """By name, without the `arg:` or `aux:` before it."""
+    """Return the arrays by name, without the `arg:` or `aux:` that MXNet puts in front."""
     reader = _Reader(data)
     if reader.many("<u8", 2)[0] != _LIST:
         raise CheckpointError("it is not an MXNet .params file")
@@ -53,7 +53,7 @@ def _array(reader: _Reader) -> NDArray[np.float32]:
     if axes == (-1 if version == _V3 else 0):  # an empty placeholder
         return np.zeros(0, np.float32)
     shape = reader.many(kind, axes).tolist() if axes <= _MOST_AXES else [0]
-    *_, flag = reader.many("<i4", 3).tolist()  # after the device that it was saved from
+    *_, flag = reader.many("<i4", 3).tolist()  # the first two name the device that saved it
     if min(shape, default=1) < 1 or not 0 <= flag < len(_TYPES):
         raise CheckpointError("it is damaged")
     return reader.many(_TYPES[flag], math.prod(shape)).reshape(shape).astype(np.float32)

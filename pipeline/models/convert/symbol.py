@@ -1,4 +1,4 @@
-"""MXNet's `-symbol.json` graph, with its weights, as an ONNX model of free batch, height and width."""
+"""Converting MXNet's `-symbol.json` graph and its weights to an ONNX model that takes any input size."""
 
 import json
 from typing import Any
@@ -43,7 +43,7 @@ def _graph(layers: list[dict[str, Any]], heads: list[int], arrays: Arrays) -> on
                 raise CheckpointError(f"it needs {name}, which the .params file lacks")
         elif operator in OPERATORS:
             names[index] = f"{name}/{index}" if name in names.values() else name  # Gluon repeats names
-            # The key for these changed twice before MXNet 1.0.
+            # The key that holds the settings changed twice before MXNet 1.0.
             settings = layer.get("param", {}) | layer.get("attr", {}) | layer.get("attrs", {})
             inputs = [names[source[0]] for source in layer["inputs"]]
             OPERATORS[operator](Layer(names[index], inputs, settings, nodes, constants))

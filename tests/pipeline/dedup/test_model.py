@@ -1,10 +1,3 @@
-import os
-import socket
-import subprocess
-import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import cv2
 import numpy as np
 import pytest
@@ -13,13 +6,13 @@ from safetensors.torch import load_file
 from torch import nn
 
 from faceshard.pipeline.models import WeightsUnavailableError
-from faceshard.pipeline.models import embedder as model
+from faceshard.pipeline.models.catalogue import RESNET50
+from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.workers.decode.picture import Picture
 from faceshard.workers.inference.embedder import Embedder
 from faceshard.workers.inference.runtime import CPU, Provider
 from tests.assets import MEDIA, MODELS
-from tests.helpers import ROOT
 
 PHOTOS = [cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "mountain.jpg")]
 
@@ -57,8 +50,7 @@ class ResNet50(nn.Module):
 
 @pytest.fixture(scope="module")
 def onnx():
-    model.fetch(MODELS)
-    return model.embedding_model(MODELS)
+    return load_onnx(RESNET50, MODELS)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +65,7 @@ def embed(embedder, *pictures):
 def test_features_are_pytorchs(embedder):
     with torch.device("meta"):
         network = ResNet50().eval()
-    network.load_state_dict(load_file(model.weights_path(MODELS)), assign=True)
+    network.load_state_dict(load_file(MODELS / RESNET50 / "model.safetensors"), assign=True)
     views = [embedder.view(Picture.of(photo)) for photo in PHOTOS]
     with torch.no_grad():
         expected = nn.functional.normalize(network(np.stack(views)).mean(0), dim=0)
@@ -102,50 +94,12 @@ def test_bars_neither_hide_a_copy_nor_make_one(embedder):
 
 def test_a_folder_is_never_downloaded_into(tmp_path):
     with pytest.raises(WeightsUnavailableError, match=r"a1_in1k/model.safetensors is missing. Download it"):
-        model.embedding_model(tmp_path)
+        load_onnx(RESNET50, tmp_path)
     (tmp_path / "model.safetensors").write_text("another model")
     with pytest.raises(WeightsUnavailableError, match="SHA-256 differs"):
-        model.embedding_model(tmp_path)
+        load_onnx(RESNET50, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("status", "cause"), [(404, "HTTP 404"), (200, "the file there has another SHA-256")]
-)
-def test_a_wrong_hub_is_asked_only_for_the_file_and_the_error_gives_the_way_out(status, cause):
-    asked = set()
-
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            asked.add(self.path)
-            self.send_response(status)
-            for name, value in {"Content-Length": 4, "ETag": '"e"', "X-Repo-Commit": "c" * 40}.items():
-                self.send_header(name, value)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(b"junk")
-
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
-        command = [
-            sys.executable,
-            "-c",
-            "from faceshard.pipeline.models.embedder import *; embedding_model(None)",
-        ]
-        said = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True).stderr
-        server.shutdown()
-    assert f"timm/resnet50.a1_in1k could not be downloaded: {cause}." in said
-    assert "--set dedup.enabled=false" in said
-    assert [path.rpartition("/")[2] for path in asked] == [model.FILE]
-
-
-def test_a_hub_that_cannot_be_reached_is_not_tried_again(tmp_path, monkeypatch):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        address = f"http://127.0.0.1:{deaf.getsockname()[1]}/weights"
-        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_, **__: address)
-        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("it would retry"))
-        with pytest.raises(WeightsUnavailableError, match="could not be downloaded: ConnectError"):
-            model.fetch(tmp_path)
+def test_the_weights_may_lie_loose_in_a_folder(onnx, tmp_path):
+    (tmp_path / "model.safetensors").symlink_to(MODELS / RESNET50 / "model.safetensors")
+    assert load_onnx(RESNET50, tmp_path) == onnx

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import faceshard
-from faceshard.pipeline.demo.videos import read_portrait
 from faceshard.schemas.load import load_recipe
 from faceshard.workers.inference.embedder import Embedder
 from tests import media
@@ -47,7 +46,7 @@ def duplicates():
 @pytest.fixture
 def videos(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, photo in {"park": FACES, "beach": MOUNTAIN, "home": read_portrait()}.items():
+    for name, photo in {"park": FACES, "beach": MOUNTAIN, "home": media.read_portrait()}.items():
         video(tmp_path / f"videos/{name}.mp4", photo)
     return tmp_path / "videos"
 
