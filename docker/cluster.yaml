@@ -1,4 +1,4 @@
-# Your own machines as a Ray cluster. Fill in the addresses, the user, the image and the shared folder.
+# Runs a Ray cluster on your own machines. Fill in the addresses, the user, the image and the shared folder.
 #   ray up docker/cluster.yaml
 #   ray submit docker/cluster.yaml pipeline/run.py -- /data/videos --out /data/faces
 cluster_name: faceshard

@@ -1,4 +1,4 @@
-# One build on one machine. Create the two folders that it writes to first, so that they are yours:
+# Runs one build on one machine. First create the two folders that it writes to, so that you own them:
 #   mkdir -p /data/faces ~/.cache/faceshard
 #   SOURCES=/data/videos DATASET=/data/faces RUN_AS=$(id -u):$(id -g) \
 #     docker compose -f docker/compose.yaml run --rm build      # or build-gpu

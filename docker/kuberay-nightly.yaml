@@ -1,5 +1,6 @@
-# A nightly build on Kubernetes, on a cluster that exists only while it runs. It needs the KubeRay
-# operator, and a secret `faceshard-aws` with the AWS_* variables. Fill in the image and the buckets.
+# Builds every night on Kubernetes, on a Ray cluster that exists only during the build.
+# It needs the KubeRay operator, and a secret `faceshard-aws` with the AWS_* variables.
+# Fill in the image and the buckets.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -16,7 +17,7 @@ data:
     spec:
       entrypoint: faceshard build --recipe /config/nightly.yaml --address auto
       shutdownAfterJobFinishes: true
-      activeDeadlineSeconds: 82800  # ends before the next night's, which resumes its work
+      activeDeadlineSeconds: 82800  # ends the build before the next night's, which resumes its work
       rayClusterSpec:
         rayVersion: "2.61.0"
         enableInTreeAutoscaling: true
