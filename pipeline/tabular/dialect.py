@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.tabular.files import check_limit
 from faceshard.pipeline.tabular.sheet import NOTHING, NUMBER, word
 
 SPACE = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -16,16 +17,18 @@ _SEPARATORS = "\t;|, "  # on equal evidence the first wins, since commas and spa
 _HEAD_ROWS = 30
 _HEAD_LINES = 10_000
 
+Head = list[tuple[int, str]]  # the first lines that are not blank, each with its number from 0
+
 
 class Dialect(NamedTuple):
-    evidence: tuple[float, ...]
+    evidence: tuple[float, ...]  # how well this separator explains the rows, strongest test first
     separator: str
     header: list[str]
     skipped: int  # lines above the first row
 
 
 def split_cells(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
-    """A `csv.reader`."""
+    """Return a `csv.reader` of the lines. A space as separator stands for any run of spaces and tabs."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -34,15 +37,14 @@ def split_cells(lines: Iterable[str], separator: str, *, strict: bool) -> Any:
 def dialect_of(
     path: Path, file: TextIO, known: Collection[str], first_cell: str | None, width: int | None
 ) -> Dialect:
-    """The arguments are those of `read_sheet`."""
-    head: list[tuple[int, str]] = []
+    """Try each separator on the first rows, and return the best fit. See `read_sheet` for the arguments."""
+    head: Head = []
     for number in range(_HEAD_LINES):
         if len(head) == _HEAD_ROWS or not (line := file.readline(MAX_LINE + 1)):
             break
-        if len(line) > MAX_LINE:
-            raise UsageError(f"{path} has more than {MAX_LINE:,} characters in a line, which is the limit.")
+        check_limit(path, len(line), MAX_LINE, "characters in a line")
         if "\0" in line:
-            raise UnicodeError
+            raise UnicodeError  # UTF-16 text and binary files have zero bytes
         if line.strip(SPACE + _SEPARATORS + '"'):
             head.append((number, line))
     if not head:
@@ -59,12 +61,9 @@ def dialect_of(
 
 
 def _tried(
-    head: list[tuple[int, str]],
-    separator: str,
-    known: Collection[str],
-    pattern: str | None,
-    width: int | None,
+    head: Head, separator: str, known: Collection[str], pattern: str | None, width: int | None
 ) -> Dialect | None:
+    """Split the rows with one separator. Return None if that shows neither a header nor a row of data."""
     rows = [
         [cell.strip(SPACE) for cell in next(split_cells([line], separator, strict=False))] for _, line in head
     ]
@@ -101,7 +100,7 @@ def _tried(
 
 
 def _may_be_data(cells: list[str], width: int) -> bool:
-    """A damaged first row must be refused later, not dropped as a title."""
+    """Tell a mistyped first row from a title. The row must be kept, so that its error is reported."""
     if len(cells) != width:
         return False
     if width == 1:

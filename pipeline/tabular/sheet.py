@@ -1,4 +1,4 @@
-"""The cells of a file, and their values. Every complaint names the file and the line."""
+"""A table that has been read, and the conversion of its cells. Every error names the file and the line."""
 
 import math
 import re
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from faceshard.errors import UsageError
 
 T = TypeVar("T")
+Column = int | str | None
 
 NUMBER = "[-+\N{MINUS SIGN}]?" + r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", r"\n")
@@ -22,48 +23,51 @@ NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", r"\n")
 
 
 def word(text: str) -> str:
-    """A header or a keyword without its case and punctuation: `'Start Time'` gives `start_time`."""
+    """Return a header or a keyword in lower snake case: `Start Time` gives `start_time`."""
     return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Columns are asked for by position, or by their name in `names`.
+    """A table as columns of text, with methods that convert and check them.
 
-    Attributes:
-        names: the header's cells as `word` gives them. Empty without a header.
-        header: the header's cells as written.
-        columns: strings without the space around them, and null where a cell is empty or absent.
-        lines: each row's line in the file, from 1.
-        widths: how many cells each row has, empty ones included.
-        header_line: 0 without a header.
+    Methods take a column by its position or its name. None, which `find` returns for a column that the
+    table lacks, reads as a column of empty cells.
     """
 
     path: Path
-    names: tuple[str, ...]
-    header: tuple[str, ...]
-    columns: tuple[pa.ChunkedArray, ...]
-    lines: NDArray[np.int64]
-    widths: NDArray[np.int64]
-    header_line: int = 0
+    names: tuple[str, ...]  # the header's cells as `word` gives them; empty if there is no header
+    header: tuple[str, ...]  # the header's cells as written
+    columns: tuple[pa.ChunkedArray, ...]  # trimmed strings, and null where a cell is empty or absent
+    lines: NDArray[np.int64]  # each row's line in the file, counted from 1
+    widths: NDArray[np.int64]  # how many cells each row has, empty ones included
+    header_line: int = 0  # 0 if there is no header
     separator: str = ""
-    unit: str = "line"
+    unit: str = "line"  # what errors call a row of the file
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def fail(self, row: int | None, cause: str) -> NoReturn:
-        """Row None is the header."""
+        """Raise an error about a row, or about the header if `row` is None."""
         line = self.header_line if row is None else self.lines[row]
         raise UsageError(f"{self.path}{f', {self.unit} {line}' if line else ''}: {cause}")
 
-    def refuse(self, wrong: NDArray[np.bool_], column: int | str, cause: str) -> None:
-        """Fails at the first wrong row, if there is one. `cause` follows the cell's text."""
+    def fail_where(self, wrong: NDArray[np.bool_], cause: str) -> None:
+        """Raise an error about the first wrong row, if there is one."""
         if wrong.any():
-            row = int(wrong.argmax())
-            cell = self.text(column)[row].as_py() or ""
-            name = column if isinstance(column, str) else f"column {column + 1}"
-            self.fail(row, f"{name} is {cell[:80]!r}, {cause}")
+            self.fail(int(wrong.argmax()), cause)
+
+    def refuse(self, wrong: NDArray[np.bool_], column: Column, cause: str) -> None:
+        """Like `fail_where`, but quote the row's cell in `column` before the cause."""
+        if wrong.any():
+            cell = self.text(column)[int(wrong.argmax())].as_py() or ""
+            name = f"column {column + 1}" if isinstance(column, int) else column
+            self.fail_where(wrong, f"{name} is {cell[:80]!r}, {cause}")
+
+    def only(self, column: str, rows: NDArray[np.bool_]) -> "Sheet":
+        """Return this column alone, emptied outside `rows`. Use it where cells are of several kinds."""
+        return replace(self, names=(column,), columns=(pc.if_else(rows, self.text(column), None),))
 
     def named(self, names: Sequence[str]) -> "Sheet":
         return replace(self, names=tuple(names))
@@ -74,17 +78,17 @@ class Sheet:
         return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
 
     def find(self, *names: str) -> str | None:
-        """Which of these names for one thing the header has."""
+        """Return whichever of these synonyms the header has, or None. Having two of them is an error."""
         found = [name for name in self.names if name in names]
         if len(found) > 1:
             self.fail(None, f"the columns {found[0]} and {found[1]} mean the same. Remove or rename one.")
         return found[0] if found else None
 
-    def text(self, column: int | str, *, required: bool = False) -> pa.ChunkedArray:
+    def text(self, column: Column, *, required: bool = False) -> pa.ChunkedArray:
         if isinstance(column, str) and not self.find(column):
             self.fail(None, f"there is no column named {column}.")
         index = self.names.index(column) if isinstance(column, str) else column
-        if index < len(self.columns):
+        if index is not None and index < len(self.columns):
             cells = self.columns[index]
         else:
             cells = pa.chunked_array([pa.nulls(len(self), pa.string())])
@@ -94,7 +98,7 @@ class Sheet:
 
     def numbers(
         self,
-        column: int | str,
+        column: Column,
         low: float = -math.inf,
         high: float = math.inf,
         *,
@@ -102,12 +106,12 @@ class Sheet:
         whole: bool = False,
         required: bool = False,
     ) -> NDArray[np.float64]:
-        """NaN for an empty cell, and for the values in `unknown`."""
+        """Return the column as numbers from `low` to `high`. Empty cells and `unknown` values give NaN."""
         cells = self.text(column)
         try:
             values = cells.cast(pa.int64() if whole else pa.float64()).cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
-            values = self._respelled(column, whole, high)
+            values = self._typed_numbers(column, whole, high)
         if required:
             self.refuse(np.isnan(values), column, "but it must be a number.")
         for sentinel in unknown:
@@ -120,7 +124,8 @@ class Sheet:
         self.refuse(wrong, column, f"but it must be a {'whole ' * whole}number{span}{sentinels}.")
         return values
 
-    def _respelled(self, column: int | str, whole: bool, high: float) -> NDArray[np.float64]:
+    def _typed_numbers(self, column: Column, whole: bool, high: float) -> NDArray[np.float64]:
+        """Read numbers as people type them: with decimal commas, as N/A, or as yes and no for 1 and 0."""
         cells = pc.ascii_lower(self.text(column))
         cells = pc.if_else(pc.is_in(cells, pa.array(NOTHING)), None, cells)
         if whole and high == 1:
@@ -129,12 +134,12 @@ class Sheet:
         self.refuse(~matches(cells, NUMBER, empty=True), column, "which is not a number.")
         if high >= 1000 and (whole or self.separator == ","):
             grouped = matches(cells, rf"-?[1-9]\d?\d?[,{'.' * whole}]\d\d\d")
-            self.refuse(grouped, column, "which can be read in two ways. Write it without a thousands mark.")
+            self.refuse(grouped, column, "which can be read in two ways. Leave out thousands separators.")
         cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
         return cells.cast(pa.float64()).to_numpy()
 
     def points(self, column: str, count: int) -> NDArray[np.float64]:
-        """Rows of `count` coordinates, from cells such as `61.5;140.2` or `[61.5, 140.2]`. NaN if empty."""
+        """Return [rows, count] coordinates from cells like `61.5;140.2` or `[61.5, 140.2]`; NaN if empty."""
         cells = pc.utf8_trim(self.text(column), "[]();, ")
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(("", *NOTHING))), None, cells)
         lists = pc.split_pattern(cells, ";")
@@ -148,8 +153,8 @@ class Sheet:
         found[counts > 0] = each.numbers(column).reshape(-1, count)
         return found
 
-    def choices(self, column: int | str, meanings: Mapping[str, T]) -> pa.ChunkedArray:
-        """What each cell means, by its `word`. Null for an empty one."""
+    def choices(self, column: Column, meanings: Mapping[str, T]) -> pa.ChunkedArray:
+        """Look up each cell's `word` in `meanings`. An empty cell gives null, and any other is an error."""
         cells = self.text(column)
         distinct = cells.unique().drop_null()
         texts = distinct.to_pylist()
@@ -161,7 +166,7 @@ class Sheet:
         return pa.chunked_array([meant]).take(pc.index_in(cells, distinct))
 
     def check_width(self, most: int, least: int | None = None) -> None:
-        """Every row has `most` cells, or from `least` to `most`. Empty cells beyond them do not count."""
+        """Check that every row has `most` cells, or from `least` to `most`. Extra empty cells are fine."""
         least = most if least is None else least
         wrong = self.widths < least
         for column in self.columns[most:]:
@@ -174,7 +179,7 @@ class Sheet:
             self.fail(row, f"it has {cells}, but should have {most}.{hint}")
 
     def check_unbroken(self) -> None:
-        """For files where a row's position is its frame, so that a lost row would shift the rest."""
+        """Refuse blank lines where a row's position is its frame, since skipping one would shift the rest."""
         lines = np.concatenate([[self.header_line], self.lines]) if self.header_line else self.lines
         steps = np.diff(lines)
         if len(steps) > 2 and (steps == 2).all():
@@ -187,5 +192,5 @@ class Sheet:
 
 
 def matches(cells: pa.ChunkedArray, pattern: str, *, empty: bool = False) -> NDArray[np.bool_]:
-    """Whether each whole cell fits the pattern, in any letter case."""
+    """Return whether each whole cell fits the pattern, in any letter case."""
     return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True).fill_null(empty).to_numpy()

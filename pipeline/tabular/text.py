@@ -1,9 +1,8 @@
-"""The one reader of tables as people have them: text with any common separator, or Parquet."""
+"""Reading a user's table into a `Sheet`, from text with any common separator or from Parquet."""
 
 import csv
 import itertools
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
@@ -15,9 +14,9 @@ from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.tabular.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
+from faceshard.pipeline.tabular.files import MAX_BYTES, check_limit, reading
 from faceshard.pipeline.tabular.sheet import Sheet, word
 
-MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1000
 MAX_CELLS = 200_000_000
@@ -33,7 +32,7 @@ def read_sheet(
     width: int | None = None,
     wider: bool = False,
 ) -> Sheet:
-    """Titles above the table and blank rows are left out.
+    """Read a table, leaving out blank rows and any titles above it.
 
     Args:
         known: names that a header may have, as `word` gives them. The row with most of them is the header.
@@ -42,10 +41,10 @@ def read_sheet(
         width: how many cells a row should have. It only helps to find the separator.
         wider: rows may have more cells than the header.
     """
-    try:
+    with reading(path):
         if not path.is_file():
             raise UsageError(f"{path}: {'it is not a file' if path.exists() else 'no such file'}.")
-        _limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+        check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
         with path.open("rb") as binary:
             magic = binary.read(4)
         if magic == b"PAR1":
@@ -56,40 +55,29 @@ def read_sheet(
             dialect = dialect_of(path, file, known, first_cell, width)
             file.seek(0)
             sheet = _sheet(path, dialect, _blocks(path, file, dialect))
-    except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as CSV in the UTF-8 encoding.") from None
-    except (OSError, pa.ArrowException) as error:
-        raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
     if sheet.names and not wider:
         sheet.check_width(len(sheet.names), least=1)
     return sheet
 
 
-def _limit(path: Path, count: int, most: int, what: str) -> None:
-    if count > most:
-        raise UsageError(f"{path} has more than {most:,} {what}, which is the limit.")
-
-
 def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.ListArray, NDArray[np.int64]]]:
-    """Rows of cells, and their lines."""
-    done = sum(1 for _ in itertools.islice(iter(file.readline, ""), dialect.skipped))
+    """Yield blocks of rows, and their line numbers. Arrow splits a block quickly unless it has quotes."""
+    rest = iter(file.readline, "")
+    done = sum(1 for _ in itertools.islice(rest, dialect.skipped))
     while lines := file.readlines(_BLOCK_CHARACTERS):
         block = pa.array(lines, pa.string())
-        _limit(path, max(map(len, lines)), MAX_LINE, "characters in a line")
+        check_limit(path, max(map(len, lines)), MAX_LINE, "characters in a line")
         if pc.any(pc.match_substring(block, '"')).as_py():
             # A quoted cell may hold line ends, and so reach beyond this block.
-            reader = split_cells(
-                itertools.chain(lines, iter(file.readline, "")), dialect.separator, strict=True
-            )
+            reader = split_cells(itertools.chain(lines, rest), dialect.separator, strict=True)
             rows, starts = [], []
             while reader.line_num < len(lines):
                 starts.append(done + reader.line_num + 1)
                 try:
                     rows.append(next(reader))
                 except csv.Error as error:
-                    raise UsageError(
-                        f"{path}, line {starts[-1]}: a quote is out of place ({error})."
-                    ) from None
+                    cause = f"a quote is out of place ({error})."
+                    raise UsageError(f"{path}, line {starts[-1]}: {cause}") from None
             yield pa.array(rows, pa.list_(pa.string())), np.array(starts)
             done += reader.line_num
         else:
@@ -102,6 +90,7 @@ def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.Lis
 
 
 def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]]) -> Sheet:
+    """Turn blocks of rows into columns, without blank rows, repeated headers or margins."""
     parts: list[list[pa.Array]] = []
     lines, widths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for rows, numbers in blocks:
@@ -109,7 +98,7 @@ def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, ND
         filled = np.append(pc.binary_length(cells).to_numpy() > 0, False)
         counts = np.diff(offsets)
         kept = np.logical_or.reduceat(filled, offsets[:-1]) & (counts > 0)
-        if any(dialect.header[:1]):  # files that were joined end to end repeat it
+        if any(dialect.header[:1]):  # files that were joined end to end repeat the header
             firsts = cells.take(np.minimum(offsets[:-1], len(cells) - 1))
             for row in np.flatnonzero(pc.equal(firsts, dialect.header[0]).to_numpy(zero_copy_only=False)):
                 kept[row] &= cells[offsets[row] : offsets[row + 1]].to_pylist() != dialect.header
@@ -117,9 +106,10 @@ def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, ND
         lines.append(numbers[kept])
         widths.append(counts)
         if len(starts):
-            _limit(path, counts.max(), MAX_COLUMNS, "columns")
-            _limit(path, numbers[-1], MAX_ROWS, "lines")
-            _limit(path, sum(map(len, lines)) * max([counts.max(), *map(len, parts)]), MAX_CELLS, "cells")
+            check_limit(path, counts.max(), MAX_COLUMNS, "columns")
+            check_limit(path, numbers[-1], MAX_ROWS, "lines")
+            widest = max([counts.max(), *map(len, parts)])
+            check_limit(path, sum(map(len, lines)) * widest, MAX_CELLS, "cells")
             places = (np.where(index < counts, starts + index, len(cells)) for index in range(counts.max()))
             parts.append([cells.take(pa.array(place, mask=~filled[place])) for place in places])
     columns = [
@@ -128,41 +118,40 @@ def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, ND
         )
         for index in range(max(map(len, parts), default=0))
     ]
-    header = dialect.header
-    sheet = Sheet(
-        path, (), (), (), np.concatenate(lines), np.concatenate(widths), separator=dialect.separator
-    )
-    margin = 0
+    header, margin = dialect.header, 0
     while margin < len(columns) and _is_margin(columns[margin], header[margin : margin + 1]):
         margin += 1
-    while columns and columns[-1].null_count == len(sheet):
+    while columns and columns[-1].null_count == len(columns[-1]):
         columns.pop()
     while header and not header[-1]:
         header = header[:-1]
-    return replace(
-        sheet,
+    return Sheet(
+        path,
         names=tuple(map(word, header[margin:])),
         header=tuple(header[margin:]),
         columns=tuple(columns[margin:]),
-        widths=sheet.widths - margin,
+        lines=np.concatenate(lines),
+        widths=np.concatenate(widths) - margin,
+        separator=dialect.separator,
         header_line=dialect.skipped if header else 0,
     )
 
 
 def _is_margin(column: pa.ChunkedArray, name: list[str]) -> bool:
-    """An empty column at the left, or the row numbers that pandas and R put there."""
+    """Return whether a column at the left is empty, or holds the row numbers that pandas and R write."""
     if name == [""] and pc.all(pc.ascii_is_decimal(column)).as_py():
         return True
     return not any(name) and column.null_count == len(column)
 
 
 def _parquet(path: Path) -> Sheet:
+    """Read a Parquet file as text cells, so that it goes through the same checks as a CSV file."""
     file = pq.ParquetFile(path)
     rows = file.metadata.num_rows
-    _limit(path, rows, MAX_ROWS, "rows")
-    _limit(path, rows * file.metadata.num_columns, MAX_CELLS, "cells")
+    check_limit(path, rows, MAX_ROWS, "rows")
+    check_limit(path, rows * file.metadata.num_columns, MAX_CELLS, "cells")
     groups = map(file.metadata.row_group, range(file.num_row_groups))
-    _limit(path, sum(group.total_byte_size for group in groups), MAX_BYTES, "bytes when unpacked")
+    check_limit(path, sum(group.total_byte_size for group in groups), MAX_BYTES, "bytes when unpacked")
     table = file.read()
     names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -170,12 +159,11 @@ def _parquet(path: Path) -> Sheet:
             if pa.types.is_nested(column.type):
                 column = pc.binary_join(column.cast(pa.list_(pa.string())), ";")
             if pa.types.is_duration(column.type):
-                column = pc.divide(
-                    column.cast(pa.duration("ns")).cast(pa.int64()).cast("double", safe=False), 1e9
-                )
+                nanoseconds = column.cast(pa.duration("ns")).cast(pa.int64())
+                column = pc.divide(nanoseconds.cast("double", safe=False), 1e9)
             column = pc.utf8_trim(column.cast(pa.string()), SPACE)
         except pa.ArrowException:
-            continue  # such as pictures: they are no labels
+            continue  # a column that has no text form, such as one of pictures, holds no labels
         names.append(name)
         columns.append(pc.if_else(pc.equal(column, ""), None, column))
     lines, widths = np.arange(1, rows + 1), np.full(rows, len(names))

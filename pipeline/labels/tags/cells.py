@@ -1,4 +1,4 @@
-"""The tags in one cell."""
+"""Reading the tags, or the name of a task, from one cell of a tag file."""
 
 import ast
 import json
@@ -7,11 +7,11 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
-from faceshard.pipeline.tabular.sheet import NOTHING
+from faceshard.pipeline.tabular import NOTHING
 from faceshard.vocabulary import TAG_TASKS
 
 TASKS = {name: task for task in TAG_TASKS for name in (task, task.removesuffix("s"))}
-"""By each way to write one."""
+"""The task that each name means. A task may be written in the singular or the plural."""
 
 MAX_CHARACTERS = 200
 _INVISIBLE = re.compile("[\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}\N{SOFT HYPHEN}]")
@@ -19,11 +19,18 @@ _REMEMBERED = 2**18
 
 
 class CellError(Exception):
-    """The cause alone. Whoever knows the file and the line adds them."""
+    """A cell is wrong. The caller adds the file and the line to the message."""
+
+
+def task_of(cell: object) -> str:
+    if task := TASKS.get(str(cell).strip().lower()):
+        return task
+    raise CellError(f"the task is {repr(cell or '')[:80]}, but it must be scenes, objects or actions.")
 
 
 @lru_cache(_REMEMBERED)
 def normalised(tag: str) -> str:
+    """Return the tag in lower case and Unicode's NFKC form, with single spaces."""
     tag = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", tag)).casefold().split())
     if len(tag) > MAX_CHARACTERS:
         raise CellError(f"the tag {tag[:40]!r}... has more than {MAX_CHARACTERS} characters, the limit.")
@@ -33,7 +40,7 @@ def normalised(tag: str) -> str:
 
 
 def tags_in(cell: object) -> tuple[str, ...] | None:
-    """None if it is not labelled. Only an empty list says that it was, and that no tag applies."""
+    """Return a cell's tags, or None if it is not labelled. Only an empty list means that no tag applies."""
     if cell is None:
         return None
     if isinstance(cell, str):
@@ -54,12 +61,12 @@ def _in_text(text: str) -> tuple[str, ...] | None:
 
 
 def _list_in(text: str) -> object:
-    """As JSON or pandas writes one, or as DuckDB does, without quotes."""
+    """Parse a list as JSON, pandas or NumPy writes it, or without quotes as DuckDB does."""
     if re.fullmatch(r"""\[[^][{}'"]*]""", text):
         return text[1:-1].split(",")
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    # NumPy writes no commas, and Python would read such neighbours as one word.
+    # NumPy writes no commas between strings. They are added, or Python would join the strings into one.
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return ast.literal_eval(re.sub(r"""(?<=[^\s,[]['"])\s+(?=['"])""", ", ", text))
     raise CellError(f'{text[:80]!r} is not a list such as ["dog", "ball"].')

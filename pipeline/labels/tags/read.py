@@ -1,54 +1,56 @@
-"""The scenes, objects and actions of each source."""
+"""Reading a tag file: a table or JSON Lines, with a column for each task or a row for each tag."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.sources import Matcher
-from faceshard.pipeline.labels.tags.clean import Cleaned, Distinct, clean, listed
-from faceshard.pipeline.labels.tags.files import read_tagged
-from faceshard.pipeline.labels.tags.mapping import Rules, read_map
+from faceshard.pipeline.labels.tags.cells import TASKS, CellError, tags_in, task_of
+from faceshard.pipeline.labels.tags.clean import Cleaned, Distinct, Rules, clean, listed, read_map
+from faceshard.pipeline.tabular import read_json_lines, read_sheet, word
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.decode.source import Source
 
+# The names that each column may have. If a file has several from one list, the earliest in the list is used.
+_FILE = ("source", "path", "file", "filename", "file_name", "video", "video_path", "video_name")
+_SOURCE = (*_FILE, "video_id", "youtube_id", "name", "id")
+_TASK = ("task", "aspect", "type", "kind", "category")
+_TAG = ("tag", "tags", "label", "labels")
+
 
 @dataclass(frozen=True)
 class Tags:
-    """Cleaned when first asked for, with counts over every source. `among` narrows those.
+    """The scenes, objects and actions of each source. They are cleaned when they are first asked for."""
 
-    Attributes:
-        raw: by task, then source: the tags after case and spacing were normalised.
-        without_source: the file's names that match no source.
-    """
-
-    raw: Mapping[str, Mapping[str, Distinct]]
+    raw: Mapping[str, Mapping[str, Distinct]]  # by task and source; only case and spacing are normalised
     rules: Mapping[str, Rules]
     recipe: TagRecipe
-    counted: Container[str]
-    without_source: list[str]
+    counted: Container[str]  # the sources that count towards the minimum counts
+    without_source: list[str]  # the names in the file that match no source
     file_notes: list[str]
 
     def among(self, names: Container[str]) -> "Tags":
-        """With counts, and so minimum counts, over these sources. The others keep the labels that remain."""
+        """Count tags over these sources only. Other sources keep those of their labels that survive."""
         return replace(self, counted=names)
 
     @cached_property
     def labelled(self) -> frozenset[str]:
-        """The sources with any task labelled."""
+        """The sources that are labelled for at least one task."""
         return frozenset[str]().union(*self.raw.values())
 
     @cached_property
     def by_source(self) -> dict[str, dict[str, list[str] | None]]:
-        """For each of the `labelled`, every task's labels, or None where it was not labelled."""
+        """Each labelled source's labels by task, with None for a task that it was not labelled for."""
         tasks = self._cleaned.items()
         return {name: {task: each.labels.get(name) for task, each in tasks} for name in sorted(self.labelled)}
 
     @property
     def taxonomy(self) -> dict[str, dict[str, int]]:
-        """By task, each label's count of videos."""
+        """For each task, how many videos have each label."""
         return {task: cleaned.counts for task, cleaned in self._cleaned.items()}
 
     @property
@@ -64,21 +66,22 @@ class Tags:
 
 
 def read_tags(path: Path, recipe: TagRecipe, sources: Mapping[str, Source]) -> Tags:
-    """Several rows for one video add up."""
+    """Read a tag file and the recipe's map. A video with several rows gets the tags of them all."""
     rules = read_map(Path(recipe.map).expanduser()) if recipe.map else {}
     matcher, unused = Matcher(sources), set[str]()
     matches: dict[str, Source | None] = {}
     raw: dict[str, dict[str, Distinct]] = {task: {} for task in TAG_TASKS}
     shared: dict[Distinct, Distinct] = {}  # most videos have the same tags as some other
-    for line, name, task, tags in read_tagged(path, unused):
-        if name not in matches:
-            try:
-                matches[name] = matcher.one(name)
-            except UsageError as error:
-                raise UsageError(f"{path}, line {line}: {error}") from None
-        if tags is not None and (source := matches[name]):
-            both = tuple(sorted({*raw[task].get(source.name, ()), *tags}))
-            raw[task][source.name] = shared.setdefault(both, both)
+    for line, header, cells in _rows(path):
+        try:
+            for name, task, tags in _tagged(header, cells, unused):
+                if name not in matches:
+                    matches[name] = matcher.one(name)
+                if tags is not None and (source := matches[name]):
+                    both = tuple(sorted({*raw[task].get(source.name, ()), *tags}))
+                    raw[task][source.name] = shared.setdefault(both, both)
+        except (CellError, UsageError) as error:
+            raise UsageError(f"{path}, line {line}: {error}") from None
 
     if not matches:
         raise UsageError(
@@ -95,3 +98,58 @@ def read_tags(path: Path, recipe: TagRecipe, sources: Mapping[str, Source]) -> T
     if idle := sorted({tag for each in rules.values() for tag in each} - seen):
         notes.append(f"tags.map has rules for tags that no video has: {listed(idle)}.")
     return Tags(raw, rules, recipe, sources, [name for name, found in matches.items() if not found], notes)
+
+
+def _rows(path: Path) -> Iterator[tuple[int, tuple[str, ...], tuple[object, ...]]]:
+    """Yield each row's line, header and cells. In JSON Lines, each row's own keys are its header."""
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        for line, fields in read_json_lines(path, '{"source": "a.mp4", "scenes": ["beach"]}'):
+            yield line, tuple(fields), tuple(fields.values())
+        return
+    sheet = read_sheet(path, dict.fromkeys(("source", *TASKS.values(), *TASKS, *_SOURCE, *_TASK, *_TAG)))
+    try:
+        _columns(sheet.header)
+    except CellError as error:
+        sheet.fail(None, str(error))
+    cells = zip(*(sheet.text(position).to_pylist() for position in range(len(sheet.header))), strict=True)
+    for line, row in zip(sheet.lines.tolist(), cells, strict=True):
+        yield line, sheet.header, row
+
+
+def _tagged(
+    header: tuple[str, ...], cells: tuple[object, ...], unused: set[str]
+) -> Iterator[tuple[str, str, tuple[str, ...] | None]]:
+    """Yield the video, task and tags of each task in one row. Add the columns not read to `unused`."""
+    columns = _columns(header)
+    unused.update(columns.unused)
+    if type(cells[columns.source]) not in (str, int) or not (name := str(cells[columns.source]).strip()):
+        raise CellError(f"{header[columns.source]} should name a video, but is empty or not text.")
+    for position, task in columns.wide.items():
+        yield name, task, tags_in(cells[position])
+    if columns.long:
+        task_cell, tags = cells[columns.long[0]], tags_in(cells[columns.long[1]])
+        if task_cell or tags:
+            yield name, task_of(task_cell), tags
+
+
+class _Columns(NamedTuple):
+    source: int  # the position of the column that names the video
+    wide: dict[int, str]  # in a file with a column for each task: the task at each position
+    long: tuple[int, int] | None  # in a file with a row for each tag: the positions of the task and the tag
+    unused: list[str]
+
+
+@lru_cache(64)
+def _columns(header: tuple[str, ...]) -> _Columns:
+    names = [word(name) for name in header]
+
+    def first(wanted: Collection[str]) -> int | None:
+        return next((names.index(name) for name in wanted if name in names), None)
+
+    source, task, tag = first(_SOURCE), first(_TASK), first(_TAG)
+    if source is None:
+        raise CellError("nothing names the video. Call that column or key `source`.")
+    wide = {position: TASKS[name] for position, name in enumerate(names) if name in TASKS}
+    long = None if wide or task is None or tag is None else (task, tag)
+    used = {source, *wide, *(long or ())}
+    return _Columns(source, wide, long, [name for at, name in enumerate(header) if at not in used and name])

@@ -1,4 +1,4 @@
-"""Tags that are likely to be others, misspelt or in the plural. Only the user's map ever merges them."""
+"""Finding tags that look like typos or plurals of other tags. They are only suggested, never merged."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ class Suggestion(NamedTuple):
 
 
 def suggestions(counts: Mapping[str, int]) -> list[Suggestion]:
-    """At most one for a tag, and those that would move the most videos first."""
+    """Return at most one suggestion for each tag, starting with those that affect the most videos."""
     commonest_first = sorted(counts, key=lambda tag: (-counts[tag], -len(tag), tag))
     found = []
     by_letters: dict[str, str] = {}
@@ -29,7 +29,7 @@ def suggestions(counts: Mapping[str, int]) -> list[Suggestion]:
             found.append(Suggestion(tag, spaced, "spacing"))
         elif len(tag) <= _LONGEST and not re.search(r"\d", tag):
             slips = _slips(tag)
-            # Two tags that are both common are two words: horse and house.
+            # If both tags are common they are probably different words, such as horse and house.
             near = {by_slip[slip] for slip in slips if slip in by_slip}
             near = {other for other in near if counts[tag] == 1 or counts[other] >= 3 * counts[tag]}
             if meant := [other for other in near if _is_typo(tag, other)]:
@@ -40,13 +40,13 @@ def suggestions(counts: Mapping[str, int]) -> list[Suggestion]:
 
 
 def _singulars(tag: str) -> Iterator[str]:
-    return (
-        tag.removesuffix(end) + one for end, ones in _ENDINGS.items() if tag.endswith(end) for one in ones
-    )
+    for plural, singulars in _ENDINGS.items():
+        if tag.endswith(plural):
+            yield from (tag.removesuffix(plural) + ending for ending in singulars)
 
 
 def _slips(tag: str) -> list[str]:
-    """Two tags that are one slip of the finger apart share one of these."""
+    """Return the tag, whole and without each letter in turn. Tags one typo apart share one of these."""
     return [tag, *(tag[:at] + tag[at + 1 :] for at in range(len(tag)))]
 
 

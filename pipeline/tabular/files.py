@@ -1,0 +1,49 @@
+"""The limits and errors that apply to every file of a user's, and the reader of JSON Lines."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from faceshard.errors import UsageError
+
+MAX_BYTES = 2 * 2**30
+MAX_JSON_LINE = 2**20
+
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes a missing value as NaN
+
+
+def check_limit(place: Path | str, count: int, most: int, what: str) -> None:
+    if count > most:
+        raise UsageError(f"{place} has more than {most:,} {what}, which is the limit.")
+
+
+@contextmanager
+def reading(path: Path, kind: str = "CSV") -> Iterator[None]:
+    """Turn a failure to read or decode the file into an error that names it."""
+    try:
+        yield
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as {kind} in the UTF-8 encoding.") from None
+    except (OSError, pa.ArrowException) as error:
+        raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def read_json_lines(path: Path, example: str) -> Iterator[tuple[int, dict[str, object]]]:
+    """Yield the number and the object of each line that is not blank. Errors show `example` as a model."""
+    with reading(path, "JSON Lines"), path.open(encoding="utf-8-sig") as file:
+        check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+        for line, text in enumerate(iter(lambda: file.readline(MAX_JSON_LINE + 1), ""), 1):
+            if not text.strip():
+                continue
+            place = f"{path}, line {line}:"
+            check_limit(f"{place} it", len(text), MAX_JSON_LINE, "characters")
+            try:
+                fields, cause = _DECODER.decode(text), "it is no object"
+            except (ValueError, RecursionError) as error:
+                fields, cause = None, getattr(error, "msg", "it is too long or too deeply nested")
+            if not isinstance(fields, dict):
+                raise UsageError(f"{place} {cause}. Each line should be one JSON object, such as {example}.")
+            yield line, fields
