@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from faceshard.pipeline.annotate.digest import row_hashes
 from faceshard.pipeline.annotate.identities import subject_identity
-from faceshard.pipeline.labels.labelset import LabelSet
+from faceshard.pipeline.labels.collect import LabelSet
 from faceshard.schemas.sections.join import SplitRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.store.columns import with_columns

@@ -1,1 +1,1 @@
-"""Label files: reading them, and deciding what each source gets."""
+"""Reading label, tag and people files, and matching their rows to sources. Start at `read.py`."""

@@ -1,4 +1,4 @@
-"""How often each expression and action unit occurs, as the ABAW paper's tables have it."""
+"""Counting the labels of each expression and action unit by split, as the ABAW paper's tables do."""
 
 import re
 from collections.abc import Collection
@@ -10,55 +10,45 @@ import pyarrow.compute as pc
 
 from faceshard.vocabulary import EXPRESSIONS
 
-_SPLITS = ("train", "val", "test", None)
 COUNTED_COLUMNS = re.compile(r"key|source|split_.*|valence|expression|au\d+")
 
 
 def label_counts(labels: pa.Table) -> dict[str, dict[str, Any]]:
-    """For each split that has labels (`none` for no split), each task counted in its own.
+    """Return the counts of each split that has labels. A task is counted by its own split, or under `none`.
 
-    Each has `valence_arousal`, a count; `expressions`, a count by name; and `action_units`, by column
-    name, how many labels are `active` and how many are `known`. `labels` needs only `COUNTED_COLUMNS`.
+    A split has `valence_arousal`, a count; `expressions`, a count for each name; and `action_units`, which
+    says for each column how many labels are `active` and `known`. `labels` needs only `COUNTED_COLUMNS`.
     """
     counts: dict[str, dict[str, Any]] = {}
     labels = _once(labels)
     units = [name for name in labels.column_names if re.fullmatch(r"au\d+", name)]
-    for split in _SPLITS:
-        va, expression, au = (
-            labels.select(columns).filter(
-                labels[task].is_null() if split is None else pc.equal(labels[task], split)
-            )
-            for task, columns in (
-                ("split_va", ["valence"]),
-                ("split_expression", ["expression"]),
-                ("split_au", units),
-            )
-        )
-        names = {
-            each["values"]: each["counts"] for each in pc.value_counts(expression["expression"]).to_pylist()
-        }
-        known = {unit: len(au) - au[unit].null_count for unit in units}
+    splits = [labels[task].fill_null("none") for task in ("split_va", "split_expression", "split_au")]
+    for split in ("train", "val", "test", "none"):
+        in_va, in_expression, in_au = (pc.equal(each, split) for each in splits)
+        names, totals = labels["expression"].filter(in_expression).drop_null().value_counts().flatten()
+        expressions = dict(zip(names.to_pylist(), totals.to_pylist(), strict=True))
+        coded = {unit: labels[unit].filter(in_au) for unit in units}
         found = {
-            "valence_arousal": len(va) - va["valence"].null_count,
-            "expressions": {name: names[name] for name in in_order(names.keys() - {None})},
+            "valence_arousal": pc.count(labels["valence"].filter(in_va)).as_py(),
+            "expressions": {name: expressions[name] for name in in_order(expressions)},
             "action_units": {
-                unit: {"active": pc.sum(au[unit]).as_py(), "known": count}
-                for unit, count in known.items()
-                if count
+                unit: {"active": pc.sum(column).as_py(), "known": known}
+                for unit, column in coded.items()
+                if (known := pc.count(column).as_py())
             },
         }
         if any(found.values()):
-            counts[split or "none"] = found
+            counts[split] = found
     return counts
 
 
 def in_order(expressions: Collection[str]) -> list[str]:
-    """The usual names as the papers list them, then the user's own."""
+    """Sort expressions as the papers list them, with the user's own names last."""
     return [name for name in EXPRESSIONS if name in expressions] + sorted(set(expressions) - set(EXPRESSIONS))
 
 
 def _once(labels: pa.Table) -> pa.Table:
-    """A label that two cameras share has rows for each. Those of one are kept."""
+    """Keep one source's row for each key. A label that two cameras share has a row for each of them."""
     keys, sources = (
         labels[name].dictionary_encode(null_encoding="encode").combine_chunks().indices.to_numpy()
         for name in ("key", "source")

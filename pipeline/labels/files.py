@@ -1,4 +1,4 @@
-"""Finding label files in a download, and what their paths say."""
+"""Finding the label files in a download, and reading the split from their paths."""
 
 import os
 import re
@@ -7,11 +7,12 @@ from pathlib import Path
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.sources.listing import is_litter
-from faceshard.pipeline.tabular.sheet import word
+from faceshard.pipeline.tabular import reading, word
 from faceshard.store import layout
 
 MAX_DEPTH = 8
 MAX_ENTRIES = 10_000_000
+ANY_LIST = r"(?!readme|licen[cs]e).*\.(txt|csv)"
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -21,7 +22,7 @@ SPLITS = {
 
 
 def walk(path: Path, most: int = MAX_ENTRIES) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder and its files' names, shallow ones first. A file stands for a folder of itself alone."""
+    """Yield each folder with its files' names, shallow folders first. Given a file, yield just that file."""
     if path.is_file():
         yield path.parent, [path.name]
         return
@@ -35,9 +36,7 @@ def walk(path: Path, most: int = MAX_ENTRIES) -> Iterator[tuple[Path, list[str]]
             with os.scandir(folder) as entries:
                 for entry in entries:
                     if (count := count + 1) > most:
-                        raise UsageError(
-                            f"{path} holds more than {most:,} files. Give a folder further down."
-                        )
+                        raise UsageError(f"{path} holds more than {most:,} files. Give a folder below it.")
                     if is_litter(entry.name) or entry.name.startswith("~$") or entry.name == layout.STORE:
                         continue
                     if not entry.is_dir():
@@ -50,7 +49,7 @@ def walk(path: Path, most: int = MAX_ENTRIES) -> Iterator[tuple[Path, list[str]]
 
 
 def find(path: Path, pattern: str, example: str, *, any_name: bool = False) -> list[Path]:
-    """The files whose names fit. With `any_name`, a file that the user gave need not."""
+    """Return the files whose names fit. With `any_name`, a file that the user named is always taken."""
     if any_name and path.is_file():
         return [path]
     fits = re.compile(pattern, re.IGNORECASE).fullmatch
@@ -64,7 +63,7 @@ def missing(path: Path, example: str) -> UsageError:
 
 
 def split_of_folder(name: str) -> str | None:
-    """`Train_Set` and `val_afew` are splits, and `test_run` is not."""
+    """Return the split that a folder is named after: `Train_Set` and `val_afew` are, `test_run` is not."""
     words = [each for each in word(name).split("_") if each not in ("set", "afew", "data")]
     return SPLITS.get(words[0]) if len(words) == 1 else None
 
@@ -75,12 +74,9 @@ def split_of_file(path: Path) -> str | None:
 
 
 def small_file(path: Path) -> bytes:
-    """For the files of a few numbers that some datasets have for each picture."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(2**14 + 1)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    """Read one of the files of a few numbers that some datasets have for each picture."""
+    with reading(path), path.open("rb") as file:
+        content = file.read(2**14 + 1)
     if len(content) > 2**14:
         raise UsageError(f"{path} has more than {2**14:,} bytes, which is the limit for one picture's file.")
     return content

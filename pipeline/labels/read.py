@@ -1,60 +1,74 @@
-"""Reading a dataset's label files, in any of the formats."""
+"""Reading a dataset's label files, in the format that `labels.format` names."""
 
+import contextlib
 import os
+import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.collect import Labels
-from faceshard.pipeline.labels.formats import (
-    afew,
-    aff_wild,
-    aff_wild2,
-    affectnet,
-    bp4d,
-    c_expr_db,
-    disfa,
-    emotionet,
-    raf_db,
-    s_aff_wild2,
-    table,
-)
-from faceshard.pipeline.labels.labelset import LabelSet
-from faceshard.pipeline.labels.recognise import recognise
+from faceshard.pipeline.labels.collect import Collector, LabelSet
+from faceshard.pipeline.labels.files import walk
+from faceshard.pipeline.labels.formats import abaw, afew, affectnet, bp4d, disfa, emotionet, raf_db, table
 from faceshard.schemas.sections.labels import LabelRecipe
 from faceshard.workers.decode.source import Source
 
 READERS = {
     "table": table.read,
-    "s_aff_wild2": s_aff_wild2.read,
-    "aff_wild2": aff_wild2.read,
-    "c_expr_db": c_expr_db.read,
-    "aff_wild": aff_wild.read,
+    "s_aff_wild2": abaw.read_s_aff_wild2,
+    "aff_wild2": abaw.read_aff_wild2,
+    "c_expr_db": abaw.read_c_expr_db,
+    "aff_wild": abaw.read_aff_wild,
     "affectnet": affectnet.read,
     "afew": afew.read,
     "raf_db": raf_db.read,
     "emotionet": emotionet.read,
     "disfa": disfa.read,
     "bp4d": bp4d.read,
-    "bp4d_plus": bp4d.read,  # some BP4D files have BP4D+'s header, so each file speaks for itself
+    "bp4d_plus": bp4d.read,  # some BP4D files have BP4D+'s header, so the reader judges each file
 }
+
+# What each dataset's paths, or else the first lines of its files, look like.
+_PATHS = {
+    "aff_wild2": r"(va|expr|au)_(set|\w+_challenge)/[^/]+/[^/]+\.txt",
+    "s_aff_wild2": r"(train|training|validation)_set(_annotations)?\.txt",
+    "aff_wild": r"(valence|arousal)/[^/]+\.txt",
+    "affectnet": r"\d+_exp\.npy|manually_annotated_file_lists/[^/]+\.csv",
+    "afew": r"(angry|happy|sad)/\d{9}\.avi",
+    "raf_db": r"list_patition_label\.txt",
+    "emotionet": r"datafile_\d+\.txt|emotionet[^/]*\.csv",
+    "disfa": r"sn\d+_au\d+\.txt",
+    "bp4d": r"[fm]\d{3}_t\d+(_au\d+)?\.csv",
+}
+_CONTENTS = {
+    "s_aff_wild2": r"\w/\d{5}\.jpg(,[-\d.]+){15}\s|image\W+valence\W+arousal\W+expression\W+aus",
+    "c_expr_db": r"image_location\W+fearfully_surprised",
+    "affectnet": r"subdirectory_filepath|(;[\d.]+){100}",
+    "raf_db": r"^(train|test)_\d+\.jpg \d+\s*$",
+    "emotionet": r"/n_\d{10}_\d{5}\.jpg",
+    "afew": r"^(angry|disgust|fear|happy|neutral|sad|surprise)/\d{9}\b",
+    "aff_wild2": r"\A(valence,arousal|neutral,anger,disgust,[a-z,]+|au1,au2,au4,[au\d,]+)\s*$",
+}
+_MOST_ENTRIES = 50_000
+_MOST_OPENED = 20
 
 
 def read_labels(
     path: Path, recipe: LabelRecipe, sources: Mapping[str, Source], *, ready_made: bool = False
 ) -> LabelSet:
-    """Every label below `path`, each with its source and that source's own frame."""
+    """Read every label below `path`, and find its source and its frame in that source's own numbering."""
     path = Path(os.path.abspath(path.expanduser()))  # the folders above it may name the task and the split
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder of labels.")
-    labels = Labels(recipe, sources, ready_made=ready_made)
+    labels = Collector(recipe, sources, ready_made=ready_made)
     try:
         READERS[recipe.format](path, labels)
         found = labels.finish()
         if not len(found.rows):
             raise UsageError(f"{path} holds no labels.")
     except UsageError as error:
-        seeming = recognise(path)
+        seeming = _recognise(path)
         if not seeming or READERS[recipe.format] in map(READERS.get, seeming):
             raise
         raise UsageError(
@@ -62,3 +76,21 @@ def read_labels(
             f"add --set labels.format={seeming[0]}."
         ) from error
     return found
+
+
+def _recognise(path: Path) -> list[str]:
+    """Guess which formats a download holds, the likeliest first. The guess only adds advice to an error."""
+    found: Counter[str] = Counter()
+    opened = 0
+    with contextlib.suppress(UsageError, OSError):
+        for folder, names in walk(path, _MOST_ENTRIES):
+            for file in map(folder.joinpath, names[:50]):
+                fitting = [n for n, each in _PATHS.items() if re.search(f"/({each})$", file.as_posix(), re.I)]
+                is_text = file.suffix.lower() in (".txt", ".csv") and file.is_file()
+                if not fitting and is_text and opened < _MOST_OPENED:
+                    opened += 1
+                    with file.open(encoding="utf-8-sig", errors="replace") as text:
+                        start = text.read(4096)
+                    fitting = [n for n, each in _CONTENTS.items() if re.search(each, start, re.I | re.M)]
+                found.update(fitting[:1])
+    return [name for name, _ in found.most_common()]

@@ -1,4 +1,4 @@
-"""Label values on their way from cells to rows: a float array for each column, with NaN for unknown."""
+"""Reading label values from a table's cells. Each column becomes a float array, with NaN for unknown."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.pipeline.tabular.sheet import Sheet
+from faceshard.pipeline.tabular import Sheet
 from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
 Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.int64]
 Values = dict[str, Floats]
 
-HELD_OUT = ("train", "val", "test")
-"""A split's value is its place here."""
+SPLIT_ORDER = ("train", "val", "test")
+"""The splits, from the least to the most held out. In `Values`, a split is its position here."""
 
 MAX_FRAME = 10**15
 
@@ -36,7 +37,7 @@ UNIT_NAMES = frozenset(f"au{gap}{unit}" for unit in range(1, 100) for gap in (""
 
 
 def unit_of(name: str) -> int | None:
-    """The action unit that a header's word names."""
+    """Return the action unit that a column name such as `au_06` means, or None."""
     return int(match[1]) if (match := re.fullmatch(r"au_?0?([1-9]\d?)", name)) else None
 
 
@@ -52,26 +53,27 @@ def active(intensity: Floats, threshold: int) -> Floats:
     return np.where(np.isnan(intensity), np.nan, intensity >= threshold)
 
 
-def frame_numbers(sheet: Sheet, column: int | str) -> NDArray[np.int64]:
+def frame_numbers(sheet: Sheet, column: int | str) -> Ints:
     return sheet.numbers(column, 0, MAX_FRAME, whole=True, required=True).astype(np.int64)
 
 
 def tasks_of(columns: Iterable[str]) -> list[str]:
-    """The split columns of the tasks that these columns label."""
+    """Return the split column of each task that these columns label."""
     tasks = {"valence": "split_va", "arousal": "split_va", "expression_id": "split_expression"}
     found = {"split_au" if name.startswith("au") else tasks.get(name) for name in columns}
     return [task for task in TASK_SPLITS if task in found]
 
 
 def with_split(values: Values, split: str | None) -> Values:
+    """Put every row in this split, for each task that the values label."""
     if split is None:
         return values
-    ranks = np.full(len(next(iter(values.values()))), HELD_OUT.index(split), np.float32)
+    ranks = np.full(len(next(iter(values.values()))), SPLIT_ORDER.index(split), np.float32)
     return values | dict.fromkeys(tasks_of(values), ranks)
 
 
 def laid_out(sheet: Sheet, names: Sequence[str]) -> Sheet:
-    """For a format with fixed columns. A header that names them all may have them in another order."""
+    """Name and check a format's fixed columns. A header that names them all may have them in any order."""
     found = [f"au{unit}" if (unit := unit_of(name)) else name for name in sheet.names]
     if set(names) <= set(found):
         sheet.check_width(len(found))
@@ -84,6 +86,6 @@ def laid_out(sheet: Sheet, names: Sequence[str]) -> Sheet:
 
 
 def five_points(points: Floats) -> Floats:
-    """From rows of 68 points, x then y: the middle of each eye, the nose's tip, the mouth's ends."""
+    """Reduce [n, 136] landmarks to [n, 10]: x and y of each eye's middle, the nose and the mouth's ends."""
     each = points.reshape(-1, 68, 2)
     return np.hstack([each[:, 36:42].mean(1), each[:, 42:48].mean(1), each[:, 30], each[:, 48], each[:, 54]])

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from faceshard.metrics import Floats
 from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
-from faceshard.pipeline.labels.places import PICTURE
+from faceshard.pipeline.labels.formats.abaw import PICTURE
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, unit_of
 from faceshard.pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, UNITS
 from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from faceshard.pipeline.labels.places import PICTURE
+from faceshard.pipeline.labels.formats.abaw import PICTURE
 from faceshard.pipeline.labels.values import UNIT_NAMES
 from faceshard.pipeline.tabular.sheet import Sheet, matches
 from faceshard.pipeline.tabular.text import read_sheet

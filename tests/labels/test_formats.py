@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.labelset import PLACE
+from faceshard.pipeline.labels.collect import PLACE
 from faceshard.pipeline.labels.read import READERS
 from faceshard.schemas.tables import label_values
 from tests.labels.downloads import (

@@ -1,1 +1,1 @@
-"""One module for each value of `labels.format`, each with `read(path, labels)`."""
+"""A reader for each value of `labels.format`. Each takes a path and a `Collector` to add its rows to."""

@@ -1,4 +1,4 @@
-"""AFEW: `<split>/<expression>/<clip>.avi`, where the folder is the label. Or a list of such paths."""
+"""AFEW: `<split>/<expression>/<clip>.avi`, where the folder is the label, or a list of such paths."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,24 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.collect import Collector
 from faceshard.pipeline.labels.files import missing, split_of_file, split_of_folder, walk
-from faceshard.pipeline.labels.places import refuse_loose_pictures
 from faceshard.pipeline.labels.sources import only, parts_of, stem_of
-from faceshard.pipeline.labels.values import EXPRESSION_NAMES, HELD_OUT
+from faceshard.pipeline.labels.values import EXPRESSION_NAMES, SPLIT_ORDER
 from faceshard.pipeline.sources.listing import kind_of
-from faceshard.pipeline.tabular.sheet import word
-from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.pipeline.tabular import read_sheet, word
 from faceshard.vocabulary import ABAW_EXPRESSIONS
 
 _NAMES = ABAW_EXPRESSIONS[:7]
 _IDS = {spelling: _NAMES.index(name) for spelling, name in EXPRESSION_NAMES.items() if name in _NAMES}
 
-Clip = tuple[str | None, str, str]
-"""Its split, folder and name."""
+Clip = tuple[str | None, str, str]  # a clip's split, folder and name
 
 
-def read(path: Path, labels: Labels) -> None:
+def read(path: Path, labels: Collector) -> None:
     labels.expressions.update(enumerate(_NAMES))
     clips = sorted(set(_listed(path) if path.is_file() else _walked(path)), key=str)
     if not any(word(folder) in _IDS for _, folder, _ in clips):
@@ -33,7 +30,7 @@ def read(path: Path, labels: Labels) -> None:
         keys.append(
             f"{split.title()}/{folder}/{name}" if split and word(folder) in _IDS else f"{folder}/{name}"
         )
-        # One name can be in two splits.
+        # Two splits may each have a clip of this name, so a source in another split's folder is not it.
         found = [
             source
             for source in labels.matcher.all(f"{folder}/{name}")
@@ -41,17 +38,17 @@ def read(path: Path, labels: Labels) -> None:
             and (not split or split_of_folder(["", *parts_of(source.location)][-3]) in (split, None))
         ]
         if not (source := only(keys[-1], found)):
-            refuse_loose_pictures(labels, f"{folder}/{name}")
+            labels.matcher.refuse_loose_pictures(f"{folder}/{name}")
         sources.append(source and source.name)
     ids = np.array([_IDS.get(word(folder), np.nan) for _, folder, _ in clips], float)
-    splits = np.array([HELD_OUT.index(split) if split else np.nan for split, _, _ in clips], float)
+    splits = np.array([SPLIT_ORDER.index(split) if split else np.nan for split, _, _ in clips], float)
     labels.add(keys, {"expression_id": ids, "split_expression": splits}, source=sources)
 
 
 def _walked(path: Path) -> Iterator[Clip]:
     for folder, names in walk(path):
         clips = [(folder, stem_of(name)) for name in names if kind_of(name) == "video"]
-        if any(kind_of(name) == "photo" for name in names):  # a clip's frames
+        if any(kind_of(name) == "photo" for name in names):  # this folder holds the frames of one clip
             clips.append((folder.parent, folder.name))
         for above, name in clips:
             if word(above.name) in _IDS:

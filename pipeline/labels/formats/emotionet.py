@@ -1,18 +1,14 @@
-"""EmotioNet: lists of addresses, with 60 action units or 16 expressions after each."""
+"""EmotioNet: lists with a photo's web address, and its 60 action units or 16 expressions, on each line."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.files import find
-from faceshard.pipeline.labels.places import refuse_sequences
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, Values, occurrence, unit_of
-from faceshard.pipeline.tabular.sheet import Sheet, matches
-from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.pipeline.tabular import matches, read_sheet
 from faceshard.vocabulary import EXPRESSIONS
 
 _KNOWN = dict.fromkeys(("url", "url_orig", *EXPRESSION_NAMES, *UNIT_NAMES)).keys()
@@ -20,17 +16,16 @@ _ADDRESS = r"'?\s*(https?://[^\s,;]*|[^\s,;]*N_\d+_\d+\.\w+)\s*'?"
 _UNITS = 60
 
 
-def read(path: Path, labels: Labels) -> None:
-    refuse_sequences(labels)
+def read(path: Path, labels: Collector) -> None:
+    labels.matcher.refuse_sequences()
     paths = find(path, r"(?!readme|licen[cs]e).*\.(txt|csv|tsv)", "dataFile_1001.txt", any_name=True)
     keys, _, values = labels.by_key([_file(each, labels) for each in paths])
-    sources = [source and source.name for source in map(labels.matcher.one, keys.to_pylist())]
-    labels.add(keys, values, source=sources, frame=0)
+    labels.add(keys, values, source=labels.matcher.names(keys.to_pylist()), frame=0)
     if not labels.expressions and (book := next(paths[0].parent.glob("*.xlsx"), None)):
         labels.notes.append(f"{book} was not read. To have its expressions, save it as CSV beside the lists.")
 
 
-def _file(path: Path, labels: Labels) -> tuple[Sheet, pa.ChunkedArray, Values]:
+def _file(path: Path, labels: Collector) -> FileRows:
     sheet = read_sheet(path, _KNOWN, first_cell=_ADDRESS, width=_UNITS + 2)
     if not sheet.names:
         sheet = sheet.named(["url", "url_orig", *(f"au{unit + 1}" for unit in range(_UNITS))])
@@ -53,7 +48,7 @@ def _file(path: Path, labels: Labels) -> tuple[Sheet, pa.ChunkedArray, Values]:
         values["expression_id"] = np.where(active.sum(axis=1) == 1, active @ ids, np.nan)
         if len(several := sheet.lines[active.sum(axis=1) > 1]):
             labels.notes.append(
-                f"Rows of {path} that mark several expressions, and so get none: {len(several):,}, "
+                f"Rows of {path} that have several expressions, and so get none: {len(several):,}, "
                 f"such as line {several[0]}."
             )
-    return replace(sheet, columns=()), pc.replace_substring_regex(addresses, "^.*/", ""), values
+    return FileRows(path, sheet.lines, pc.replace_substring_regex(addresses, "^.*/", ""), values)

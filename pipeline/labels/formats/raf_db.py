@@ -7,13 +7,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.files import find, small_file
-from faceshard.pipeline.labels.places import refuse_sequences
 from faceshard.pipeline.labels.sources import only, parts_of
-from faceshard.pipeline.labels.values import HELD_OUT, laid_out
-from faceshard.pipeline.tabular.sheet import Sheet, matches, word
-from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.pipeline.labels.values import SPLIT_ORDER, laid_out
+from faceshard.pipeline.tabular import Sheet, matches, read_sheet, word
 
 _NAMES = {
     "basic": "surprise fear disgust happiness sadness anger neutral",
@@ -25,8 +23,8 @@ _STEMS = {"basic": r"(train_\d{5}|test_\d{4})\D*", "compound": r"(train_\d{4}|te
 _PICTURE = r"((?:train|test)_\d+)(?:_aligned)?\.[a-z]{3,4}"
 
 
-def read(path: Path, labels: Labels) -> None:
-    refuse_sequences(labels)
+def read(path: Path, labels: Collector) -> None:
+    labels.matcher.refuse_sequences()
     file, *more = find(path, r"list_par?tition_label\.txt", "EmoLabel/list_patition_label.txt", any_name=True)
     if more:
         raise UsageError(f"{file} and {more[0]} use the same ids for other classes. Give one of them.")
@@ -37,9 +35,9 @@ def read(path: Path, labels: Labels) -> None:
     stems = pc.replace_substring_regex(pc.ascii_lower(sheet.text("image")), _PICTURE, r"\1.jpg")
     values = {
         "expression_id": sheet.numbers("label", 1, len(labels.expressions), whole=True, required=True),
-        "split_expression": matches(stems, "test.*") * float(HELD_OUT.index("test")),
+        "split_expression": matches(stems, "test.*") * float(SPLIT_ORDER.index("test")),
     }
-    keys, _, merged = labels.by_key([(sheet, stems, dict(values))])
+    keys, _, merged = labels.by_key([FileRows(file, sheet.lines, stems, dict(values))])
     other = "basic" if subset == "compound" else "compound"
     sources, boxes, points = [], np.full((len(keys), 4), np.nan), np.full((len(keys), 10), np.nan)
     annotation = file.parent.parent / "Annotation"
@@ -56,6 +54,7 @@ def read(path: Path, labels: Labels) -> None:
 
 
 def _subset(sheet: Sheet) -> str:
+    """Tell `basic` from `compound` by the file's path, or else by the digits in its pictures' names."""
     for place in (sheet.path, *sheet.path.parents[:2]):
         if len(named := _NAMES.keys() & word(place.name).split("_")) == 1:
             return named.pop()
@@ -66,6 +65,7 @@ def _subset(sheet: Sheet) -> str:
 
 
 def _numbers(file: Path, count: int) -> list[float]:
+    """Read the coordinates at the start of a photo's own file. They are NaN if it has no such file."""
     if not file.exists():
         return [np.nan] * count
     text = small_file(file).decode("utf-8-sig", errors="replace")

@@ -1,4 +1,4 @@
-"""The user's own table: a row for a whole source, a frame or a span of time."""
+"""The user's own table, in which each row labels a whole source, a frame or a span of time."""
 
 import re
 from pathlib import Path
@@ -6,23 +6,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.formats.table_columns import KNOWN, Columns
-from faceshard.pipeline.labels.places import refuse_loose_pictures
 from faceshard.pipeline.labels.sources import only
-from faceshard.pipeline.labels.values import Floats, Values
-from faceshard.pipeline.tabular.sheet import Sheet, word
-from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.pipeline.labels.values import Floats, Ints, Values
+from faceshard.pipeline.tabular import Sheet, read_sheet, word
 from faceshard.workers.decode.source import Source
 
 _RUN_FROM_ONE = 5
 _FOOTERS = ("", "total", "grand_total", "sum", "mean", "average")
 
 
-def read(path: Path, labels: Labels) -> None:
+def read(path: Path, labels: Collector) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder, but a table of labels is one CSV or Parquet file.")
     sheet = read_sheet(path, KNOWN)
@@ -40,19 +37,18 @@ def read(path: Path, labels: Labels) -> None:
     people, subjects, boxes, landmarks = columns.people(), columns.subjects(), *columns.faces()
     values = columns.values(labels)
     labels.notes += columns.unused()
-    if (both := ~np.isnan(frames) & ~np.isnan(starts)).any():
-        sheet.fail(int(both.argmax()), "it has both a frame and a span of time. Give one of them.")
+    both = ~np.isnan(frames) & ~np.isnan(starts)
+    sheet.fail_where(both, "it has both a frame and a span of time. Give one of them.")
     numbered = np.where(np.isnan(own_frames), frames, np.nan)
     first = _first_frame(labels, sheet, at, np.where(video, frames, np.nan))
     frames = np.fmin(own_frames, numbered - first * ~sequence + labels.recipe.frame_offset)
-    if (early := ~sequence & (numbered < first)).any():
-        sheet.fail(int(early.argmax()), "it has a frame 0, but labels.first_frame is 1.")
+    sheet.fail_where(~sequence & (numbered < first), "it has a frame 0, but labels.first_frame is 1.")
     starts[photo] = ends[photo] = np.nan
     if not np.isnan(boxes[video, 0]).all():
         labels.notes.append(f"{path} has boxes for videos, but only those of photos choose a face.")
     boxes[~photo] = landmarks[~photo] = np.nan
 
-    # `A.MP4` and `a` may be one source, and their rows then repeat each other.
+    # `A.MP4` and `a` may be one source. Keys use its first spelling, so that such rows merge as repeats.
     spellings: dict[object, str] = {}
     same = [
         spellings.setdefault((source.name, str(frame)), name) if source else name
@@ -62,11 +58,11 @@ def read(path: Path, labels: Labels) -> None:
     corners = [("," if side else "#", boxes[:, side].round()) for side in range(4)]
     keys = _joined(whose, ("/", numbered), ("@", starts), ("-", ends), *corners)
     _refuse_overlaps(sheet, whose, starts, ends, values)
-    unique, rows, values = labels.by_key([(sheet, pa.chunked_array([keys]), values)])
+    unique, rows, values = labels.by_key([FileRows(path, sheet.lines, pa.chunked_array([keys]), values)])
     if subjects.null_count < len(sheet):
         others = pc.not_equal(subjects, subjects.take(rows).take(pc.index_in(keys, unique)))
-        if (wrong := others.fill_null(False).to_numpy()).any():
-            sheet.fail(int(wrong.argmax()), "it repeats an earlier row, but with another subject.")
+        cause = "it repeats an earlier row, but with another subject."
+        sheet.fail_where(others.fill_null(False).to_numpy(), cause)
     numbers = {"frame": frames, "start_time": starts, "end_time": ends, "box": boxes, "landmarks": landmarks}
     labels.add(
         unique,
@@ -78,8 +74,8 @@ def read(path: Path, labels: Labels) -> None:
     )
 
 
-def _located(labels: Labels, name: str) -> tuple[Source | None, float]:
-    """The source and, if the name is one picture's, its frame."""
+def _located(labels: Collector, name: str) -> tuple[Source | None, float]:
+    """Return the source that a name means, and its frame if the name is that of a single picture."""
     if source := labels.matcher.one(name):
         return source, 0 if source.kind == "photo" else np.nan
     if picture := re.fullmatch(r"(.+)[/\\]([^/\\]*?)(\d{1,15})([^\d/\\]*)\.[A-Za-z]{3,4}", name):
@@ -88,18 +84,19 @@ def _located(labels: Labels, name: str) -> tuple[Source | None, float]:
         own = [each for each in sequences if "#" not in each.name or each.name.endswith(f"/{before}#{after}")]
         if source := only(folder, own):
             return source, int(number)
-    refuse_loose_pictures(labels, name)
+    labels.matcher.refuse_loose_pictures(name)
     return None, np.nan
 
 
-def _first_frame(labels: Labels, sheet: Sheet, videos: NDArray[np.int32], frames: Floats) -> int:
+def _first_frame(labels: Collector, sheet: Sheet, videos: Ints, frames: Floats) -> int:
+    """Return the number of a video's first frame. It is 0 unless set; stop if the rows suggest it is 1."""
     if labels.recipe.first_frame is not None:
         return labels.recipe.first_frame
     if not (frames == 0).any() and (early := frames <= _RUN_FROM_ONE).any():
         distinct = np.unique(np.column_stack([videos[early], frames[early]]), axis=0)
         if np.bincount(distinct[:, 0].astype(int)).max() == _RUN_FROM_ONE:
-            sheet.fail(
-                int((frames == 1).argmax()),
+            sheet.fail_where(
+                frames == 1,
                 "its frames run 1, 2, 3 and no video has a frame 0. Set labels.first_frame=1 if frame 1 is "
                 "a video's first, or else labels.first_frame=0.",
             )
@@ -107,7 +104,7 @@ def _first_frame(labels: Labels, sheet: Sheet, videos: NDArray[np.int32], frames
 
 
 def _joined(start: pa.Array, *pieces: tuple[str, Floats | pa.ChunkedArray]) -> pa.Array:
-    """Adds each piece after its separator, in the rows that have it."""
+    """Append each piece to `start` after its separator, in the rows where the piece is not empty."""
     for separator, piece in pieces:
         cells = pa.array(piece, from_pandas=True) if isinstance(piece, np.ndarray) else piece.combine_chunks()
         if cells.null_count < len(cells):
@@ -118,6 +115,7 @@ def _joined(start: pa.Array, *pieces: tuple[str, Floats | pa.ChunkedArray]) -> p
 
 
 def _refuse_overlaps(sheet: Sheet, whose: pa.Array, starts: Floats, ends: Floats, values: Values) -> None:
+    """Stop if two spans of one person overlap with different values. Equal spans are merged as repeats."""
     owners = whose.dictionary_encode().indices.to_numpy()
     spans = np.flatnonzero(~np.isnan(starts))
     spans = spans[np.lexsort((starts[spans], owners[spans]))]

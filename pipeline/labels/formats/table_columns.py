@@ -1,19 +1,18 @@
 """What each column of the user's own table means."""
 
 import re
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.collect import Labels
+from faceshard.pipeline.labels.collect import Collector
 from faceshard.pipeline.labels.files import SPLITS
 from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
-    HELD_OUT,
     MAX_FRAME,
+    SPLIT_ORDER,
     UNIT_NAMES,
     Floats,
     Values,
@@ -23,7 +22,7 @@ from faceshard.pipeline.labels.values import (
     tasks_of,
     unit_of,
 )
-from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches, word
+from faceshard.pipeline.tabular import NUMBER, Sheet, matches, word
 from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
@@ -49,21 +48,21 @@ KNOWN = dict.fromkeys(
 ).keys()
 
 
-@dataclass
 class Columns:
-    sheet: Sheet
-    _used: set[str] = field(default_factory=set)
+    """Reads each kind of column under any of its usual names, and remembers which columns were read."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, self._used = sheet, set[str]()
 
     def _find(self, *names: str) -> str | None:
         if name := self.sheet.find(*names):
             self._used.add(name)
         return name
 
-    def _nothing(self, *width: int) -> Floats:
-        return np.full((len(self.sheet), *width), np.nan, np.float32 if width else float)
-
-    def _no_text(self) -> pa.ChunkedArray:
-        return self.sheet.text(len(self.sheet.columns))
+    def _points(self, name: str, count: int) -> Floats:
+        if self._find(name):
+            return self.sheet.points(name, count)
+        return np.full((len(self.sheet), count), np.nan, np.float32)
 
     def names(self) -> pa.ChunkedArray:
         if not (name := self._find("source") or self._find(*_FILES) or self._find(*_IDS)):
@@ -71,13 +70,12 @@ class Columns:
         return self.sheet.text(name, required=True)
 
     def frames(self) -> Floats:
-        name = self._find(*_FRAMES)
-        return self.sheet.numbers(name, 0, MAX_FRAME, whole=True) if name else self._nothing()
+        return self.sheet.numbers(self._find(*_FRAMES), 0, MAX_FRAME, whole=True)
 
     def spans(self) -> tuple[Floats, Floats]:
         start, end = self._find(*_STARTS), self._find(*_ENDS)
         if not (start or end):
-            return self._nothing(), self._nothing()
+            return np.full(len(self.sheet), np.nan), np.full(len(self.sheet), np.nan)
         if not (start and end):
             self.sheet.fail(None, "a span of time needs both a start_time and an end_time column.")
         starts, ends = self._seconds(start) / _STARTS[start], self._seconds(end) / _ENDS[end]
@@ -89,42 +87,32 @@ class Columns:
         cells = self.sheet.text(name)
         clock = r"(?:(?P<hours>\d{1,9}):)?(?P<minutes>\d{1,9}):(?P<seconds>[0-5]\d(?:[.,]\d+)?)"
         on_clock = matches(cells, clock)
-        plain = replace(self.sheet, names=(name,), columns=(pc.if_else(on_clock, None, cells),))
-        seconds = plain.numbers(name, 0).copy()
-        for row, time in zip(
-            np.flatnonzero(on_clock), pc.extract_regex(cells.filter(on_clock), clock).to_pylist(), strict=True
-        ):
+        seconds = self.sheet.only(name, ~on_clock).numbers(name, 0).copy()
+        times = pc.extract_regex(cells.filter(on_clock), clock).to_pylist()
+        for row, time in zip(np.flatnonzero(on_clock), times, strict=True):
             whole, _, fraction = time["seconds"].replace(",", ".").partition(".")
-            # As text, so that 1:01.1 is the very number that 61.1 is.
-            seconds[row] = float(
-                f"{int(time['hours'] or 0) * 3600 + int(time['minutes']) * 60 + int(whole)}.{fraction}"
-            )
+            total = int(time["hours"] or 0) * 3600 + int(time["minutes"]) * 60 + int(whole)
+            seconds[row] = float(f"{total}.{fraction}")  # through text, so that 1:01.1 equals 61.1 exactly
         return seconds
 
     def people(self) -> pa.ChunkedArray:
-        name = self._find("person")
-        return (
-            self.sheet.choices(name, {"left": "left", "right": "right", "main": None})
-            if name
-            else self._no_text()
-        )
+        return self.sheet.choices(self._find("person"), {"left": "left", "right": "right", "main": None})
 
     def subjects(self) -> pa.ChunkedArray:
-        return self.sheet.text(name) if (name := self._find(*_SUBJECTS)) else self._no_text()
+        return self.sheet.text(self._find(*_SUBJECTS))
 
     def faces(self) -> tuple[Floats, Floats]:
-        """Boxes and landmarks."""
-        boxes = self.sheet.points(name, 4) if (name := self._find("box")) else self._nothing(4)
+        """Return the boxes, [rows, 4], and the landmarks, [rows, 10]."""
+        boxes = self._points("box", 4)
         if set(_CORNERS) & set(self.sheet.names):
             self._used.update(_CORNERS)
             boxes = np.column_stack([self.sheet.numbers(corner) for corner in _CORNERS])
         unknown = np.isnan(boxes)
         wrong = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1) | (unknown.any(axis=1) & ~unknown.all(axis=1))
-        if wrong.any():
-            self.sheet.fail(int(wrong.argmax()), "a box is x1, y1, x2, y2, with x1 < x2 and y1 < y2.")
-        return boxes, self.sheet.points(name, 10) if (name := self._find("landmarks")) else self._nothing(10)
+        self.sheet.fail_where(wrong, "a box is x1, y1, x2, y2, with x1 < x2 and y1 < y2.")
+        return boxes, self._points("landmarks", 10)
 
-    def values(self, labels: Labels) -> Values:
+    def values(self, labels: Collector) -> Values:
         sheet = self.sheet
         values = affect(sheet, [-5, -2], [name for name in ("valence", "arousal") if self._find(name)])
         if name := self._find(*_EXPRESSIONS) or self._find("expression_id") or self._find("label"):
@@ -143,10 +131,9 @@ class Columns:
                     else occurrence(sheet, name, unknown)
                 )
         for name in [name for name in values if name.endswith("_intensity")]:
-            values.setdefault(
-                name.removesuffix("_intensity"), active(values[name], labels.recipe.active_from)
-            )
-        ranks = {name: float(HELD_OUT.index(split)) for name, split in SPLITS.items()}
+            occurs = active(values[name], labels.recipe.active_from)
+            values.setdefault(name.removesuffix("_intensity"), occurs)
+        ranks = {name: float(SPLIT_ORDER.index(split)) for name, split in SPLITS.items()}
         for task in tasks_of(values) or TASK_SPLITS:
             if name := self._find(task) or self._find("split"):
                 values[task] = sheet.choices(name, ranks).to_numpy()
@@ -156,38 +143,30 @@ class Columns:
             )
         return values
 
-    def _expressions(self, name: str, labels: Labels) -> Floats:
+    def _expressions(self, name: str, labels: Collector) -> Floats:
+        """Read expressions as positions in `labels.expressions`, or else in the built-in list of names."""
         own = [EXPRESSION_NAMES.get(word(each), word(each)) for each in labels.recipe.expressions]
         if len(set(own)) < len(own) or "" in own or len(own) > 1000:
             raise UsageError("labels.expressions should hold up to 1,000 names, each once.")
         names = own or EXPRESSIONS
         cells = self.sheet.text(name)
         numbered = matches(cells, NUMBER)
-        as_ids, as_names = (
-            replace(self.sheet, names=(name,), columns=(pc.if_else(other, None, cells),))
-            for other in (~numbered, numbered)
-        )
         if not own:
-            cause = (
-                "but ids mean other things in each dataset. Write names, or list them in labels.expressions."
-            )
+            advice = "Write names, or list them in labels.expressions."
+            cause = f"but ids mean other things in each dataset. {advice}"
             self.sheet.refuse(numbered & ~matches(cells, r"-1(\.0)?"), name, cause)
-        meanings: dict[str, float | None] = {each: float(index) for index, each in enumerate(names)}
-        meanings = (
-            {"unknown": None}
-            | {a: meanings[b] for a, b in EXPRESSION_NAMES.items() if b in meanings}
-            | meanings
-        )
+        places = {each: float(index) for index, each in enumerate(names)}
+        synonyms = {other: places[each] for other, each in EXPRESSION_NAMES.items() if each in places}
         ids = np.fmin(
-            as_ids.numbers(name, 0, len(names) - 1, unknown=[-1], whole=True),
-            as_names.choices(name, meanings).to_numpy(),
+            self.sheet.only(name, numbered).numbers(name, 0, len(names) - 1, unknown=[-1], whole=True),
+            self.sheet.only(name, ~numbered).choices(name, {"unknown": None} | synonyms | places).to_numpy(),
         )
         used = range(len(own)) if own else np.unique(ids[~np.isnan(ids)]).astype(int).tolist()
         labels.expressions.update({index: names[index] for index in used})
         return ids
 
     def unused(self) -> list[str]:
-        """A note on the columns that nothing asked for. One that may say when a label holds is an error."""
+        """Return a note that lists the columns not read. Stop if one of them seems to hold a time."""
         spare = [name for name in self.sheet.names if name and name not in self._used]
         if not self._used.intersection((*_FRAMES, *_STARTS)):
             for name in spare:
