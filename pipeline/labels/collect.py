@@ -23,7 +23,7 @@ PLACE = pa.schema(
         ("key", pa.string()),  # the dataset's own name for the label
         ("source", pa.string()),  # the name of the source, or null if there is none
         ("frame", pa.int64()),  # in the source's own numbering; null for a whole source or a time span
-        ("start_time", pa.float64()),  # of a span, which holds the frames with start <= time < end
+        ("start_time", pa.float64()),  # a span holds the frames with start <= time < end
         ("end_time", pa.float64()),
         ("person", pa.string()),  # "left", "right", or null for the main subject
         ("subject", pa.string()),

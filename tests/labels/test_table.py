@@ -52,6 +52,8 @@ def test_frames_that_seem_to_count_from_one_must_be_declared(load):
     with pytest.raises(UsageError, match=r"line 2: .*labels\.first_frame=1"):
         load(text)
     assert [cells(load(text, first_frame=first), "frame")[0] for first in (0, 1)] == [(1,), (0,)]
+    with pytest.raises(UsageError, match="line 8: it has a frame 0"):
+        load(text + "a,0,0\n", first_frame=1)
 
 
 def test_by_span(load):

@@ -3,15 +3,14 @@
 import csv
 import io
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.sources import Matcher
-from faceshard.pipeline.tabular import text
-from faceshard.pipeline.tabular.sheet import NUMBER
-from faceshard.pipeline.tabular.text import read_sheet
+from faceshard.pipeline.tabular import NUMBER, matches, read_json_lines, read_sheet, text
 from faceshard.workers.decode.source import Source
 
 KNOWN = ("video", "valence", "arousal")
@@ -32,12 +31,12 @@ def file(tmp_path_factory):
     title=st.sampled_from([None, ["Valence and arousal by video"], ["Valence"], ["Exported", "2024-05-01"]]),
     point=st.sampled_from(".,"),
     case=st.sampled_from([str.lower, str.upper, str.title]),
-    mark=st.sampled_from(["", "\ufeff"]),
+    bom=st.sampled_from(["", "\ufeff"]),
     blank=st.sampled_from([None, [], ["", "", ""]]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_every_way_of_saving_gives_the_same_cells(
-    file, rows, separator, end, title, point, case, mark, blank, quoting
+    file, rows, separator, end, title, point, case, bom, blank, quoting
 ):
     written = [title, blank, [case(name) for name in KNOWN]]
     for name, *values in rows:
@@ -45,7 +44,7 @@ def test_every_way_of_saving_gives_the_same_cells(
     written = [row for row in written if row is not None]
     buffer = io.StringIO()
     csv.writer(buffer, delimiter=separator, lineterminator=end, quoting=quoting).writerows(written)
-    file.write_bytes((mark + buffer.getvalue()).encode())
+    file.write_bytes((bom + buffer.getvalue()).encode())
     sheet = read_sheet(file, KNOWN)
     columns = sheet.text("video").to_pylist(), sheet.numbers("valence"), sheet.numbers("arousal")
     assert list(zip(*columns, strict=True)) == rows
@@ -107,6 +106,31 @@ def test_refusals(file, content, message):
     file.write_bytes(content)
     with pytest.raises(UsageError, match=message):
         read_sheet(file, KNOWN)
+
+
+def test_json_lines_that_cannot_be_read_are_refused_as_tables_are(file):
+    file.write_text('{"source": "café"}', encoding="utf-16")
+    with pytest.raises(UsageError, match=r"not UTF-8 text\. Save it as JSON Lines"):
+        list(read_json_lines(file, "{}"))
+    with pytest.raises(UsageError, match="cannot be read: Is a directory"):
+        list(read_json_lines(file.parent, "{}"))
+
+
+def test_a_column_that_the_table_lacks_reads_as_empty_cells(file):
+    file.write_text("video\na\nb\n")
+    sheet = read_sheet(file, KNOWN)
+    absent = sheet.find("valence")
+    assert sheet.text(absent).to_pylist() == sheet.choices(absent, {"yes": 1}).to_pylist() == [None, None]
+    assert np.isnan(sheet.numbers(absent, 0, 9, whole=True)).tolist() == [True, True]
+
+
+def test_a_column_of_numbers_and_words_is_read_in_two_passes(file):
+    file.write_text("valence\n0.5\nhigh\n\n7\n")
+    sheet = read_sheet(file, KNOWN)
+    numeric = matches(sheet.text("valence"), NUMBER)
+    assert sheet.only("valence", ~numeric).choices("valence", {"high": 1}).to_pylist() == [None, 1, None]
+    with pytest.raises(UsageError, match="line 5: valence is '7'"):
+        sheet.only("valence", numeric).numbers("valence", -1, 1)
 
 
 def matcher(*names):

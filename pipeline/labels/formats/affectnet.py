@@ -20,7 +20,7 @@ _NAMES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "ang
 _BOX = ("face_x", "face_y", "face_width", "face_height")
 _COLUMNS = ("subdirectory_filepath", *_BOX, "facial_landmarks", "expression", "valence", "arousal")
 _NO_CLASS = (8, 9, 10)  # None, Uncertain and No-Face
-_NPY_SIDE = 224  # pixels, of the NumPy release's pictures
+_NPY_SIDE = 224  # the width and height of the NumPy release's pictures
 _ROWS_AT_ONCE = 2000
 
 

@@ -120,7 +120,7 @@ def _refuse_overlaps(sheet: Sheet, whose: pa.Array, starts: Floats, ends: Floats
     spans = np.flatnonzero(~np.isnan(starts))
     spans = spans[np.lexsort((starts[spans], owners[spans]))]
     for name, column in values.items():
-        longest = None  # of the spans so far, the one that ends last
+        longest = None  # the span that ends last, among those seen so far
         for row in spans[~np.isnan(column[spans])].tolist():
             if longest is not None and owners[longest] == owners[row]:
                 is_repeat = (starts[row], ends[row]) == (starts[longest], ends[longest])

@@ -108,8 +108,9 @@ class Columns:
             self._used.update(_CORNERS)
             boxes = np.column_stack([self.sheet.numbers(corner) for corner in _CORNERS])
         unknown = np.isnan(boxes)
-        wrong = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1) | (unknown.any(axis=1) & ~unknown.all(axis=1))
-        self.sheet.fail_where(wrong, "a box is x1, y1, x2, y2, with x1 < x2 and y1 < y2.")
+        partial = np.logical_and(unknown.any(axis=1), ~unknown.all(axis=1))
+        inverted = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
+        self.sheet.fail_where(partial | inverted, "a box is x1, y1, x2, y2, with x1 < x2 and y1 < y2.")
         return boxes, self._points("landmarks", 10)
 
     def values(self, labels: Collector) -> Values:
