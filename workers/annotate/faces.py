@@ -1,4 +1,4 @@
-"""Which face of a source each of its labels goes to."""
+"""Deciding which face each of a source's labels goes to."""
 
 from dataclasses import dataclass
 
@@ -16,10 +16,13 @@ _SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the 
 
 @dataclass(frozen=True)
 class Placed:
-    """Faces or labels of one source. A box is NaN where there is none."""
+    """Where some faces, or some labels, are in their source."""
 
     frames: Rows
-    boxes: NDArray[np.float64]
+    boxes: NDArray[np.float64]  # [n, 4]: x1, y1, x2, y2, or NaN where there is no box
+
+    def take(self, rows: Rows | slice) -> "Placed":
+        return Placed(self.frames[rows], self.boxes[rows])
 
 
 def pair_faces(
@@ -31,7 +34,11 @@ def pair_faces(
     told: dict[str | None, Choice],
     width: int,
 ) -> tuple[Pairs, list[str]]:
-    """The pairs, and any doubts. A label with a box of its own needs no choice of person."""
+    """Pair one source's labels with its faces. Return the pairs, and any doubts about who is who.
+
+    A label with a box goes to the face in that box. Any other goes to its person: `persons` says `left`,
+    `right` or None for each label, and `told` holds the choices in the user's people file.
+    """
     if not len(tracks) or not len(persons):
         return NO_PAIRS, []
     if np.isnan(faces.boxes[0, 0]):  # ready-made crops, one to a frame
@@ -44,22 +51,24 @@ def pair_faces(
     if wanted := set(persons[~boxed].tolist()):
         members = stretches(faces.frames, tracks, pictures)
         if wanted == {None} and not told and len(members) == 1:
-            return concatenated([*found, _along(faces, np.arange(len(tracks)), labels, ~boxed)]), []
-        chosen = choose(Tracks.of(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
+            return concatenated([*found, _to_person(faces, np.arange(len(tracks)), labels, ~boxed)]), []
+        chosen = choose(Tracks(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
         doubts = list(dict.fromkeys(chosen.doubts))
         for person, theirs in chosen.faces.items():
             largest = theirs[best_of_each(faces.frames[theirs], areas(faces.boxes[theirs]))]
-            found.append(_along(faces, largest, labels, ~boxed & (persons == person)))
+            found.append(_to_person(faces, largest, labels, ~boxed & (persons == person)))
     return concatenated(found), doubts
 
 
-def _along(faces: Placed, theirs: Rows, labels: Placed, wanted: NDArray[np.bool_]) -> Pairs:
+def _to_person(faces: Placed, theirs: Rows, labels: Placed, wanted: NDArray[np.bool_]) -> Pairs:
+    """Pair the `wanted` labels with one person's faces, frame by frame."""
     rows = np.flatnonzero(wanted)
     pairs = by_frame(faces.frames[theirs], labels.frames[rows])
     return Pairs(theirs[pairs.targets], rows[pairs.labels])
 
 
 def _by_box(faces: Placed, labels: Placed, rows: Rows) -> Pairs:
+    """Pair each of these labels with the face in its frame that overlaps its box most."""
     face, label = by_frame(faces.frames, labels.frames[rows])
     label = rows[label]
     a, b = faces.boxes[face], labels.boxes[label]
@@ -68,7 +77,7 @@ def _by_box(faces: Placed, labels: Placed, rows: Rows) -> Pairs:
     frame = faces.frames[face]
     best = best_of_each(label * (faces.frames[-1] + 1) + frame, overlap)
     best = best[overlap[best] > _SAME_FACE]
-    # A neighbour whose face was missed must not put their label on this one. Labels with one box share it.
+    # A face keeps only the labels whose box fits it best, so that it never gets an undetected neighbour's.
     nearest = np.zeros(len(faces.frames))
     np.maximum.at(nearest, face[best], overlap[best])
     best = best[overlap[best] == nearest[face[best]]]

@@ -1,4 +1,4 @@
-"""Joining the labels of a part's sources to its frames and faces. Always by number, never by position."""
+"""Joining the labels of a part's sources to its frames and faces, by frame number and never by position."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,31 +14,24 @@ from faceshard.store.columns import spans, with_columns
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_rows_at, read_table
 from faceshard.workers.annotate.faces import Placed, pair_faces
-from faceshard.workers.annotate.pairs import (
-    NO_PAIRS,
-    WHOLE,
-    Pairs,
-    Rows,
-    by_frame,
-    concatenated,
-    gathered,
-    ranges,
-)
+from faceshard.workers.annotate.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, concatenated, ranges
 from faceshard.workers.annotate.people import Choice
 from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
 from faceshard.workers.tasks.messages import Annotations, Job
 
 _PLACING = ("source", "frame", "start_time", "end_time", "box", "landmarks", "breadth")
 _FACE_PLACE = ("source", "frame", "track", "box")
-_ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)
+_ONE_FRAME, _SPAN, _WHOLE_SOURCE = range(3)  # a label's breadth; where labels overlap, the lowest wins
 _NONE = slice(0, 0)
 
 
 class LabelJoin:
-    """Attributes:
-    labels: the rows of that table.
-    faces: label columns, with a row for each of the part's faces.
-    findings: for each source with labels, its columns in `sources`.
+    """The result of joining one part's labels, which is worked out when the object is made.
+
+    Attributes:
+        labels: the part's rows of the `labels` table.
+        faces: the label columns of the `faces` table, with a row for each of the part's faces.
+        findings: the columns of `sources` that the join fills, for each source that has labels.
     """
 
     def __init__(
@@ -50,7 +43,7 @@ class LabelJoin:
         annotations: Mapping[str, Annotations],
         tick: Callable[[], None],
     ) -> None:
-        """`labels` are as a reader gave them, each source's together. `sources` also have their `kind`."""
+        """`labels` holds `LabelSet` rows, grouped by source. Each row in `sources` must have a `kind`."""
         self._job, self._part = job, part
         faces = read_table(job.store, part.of("faces"), TABLES["faces"].schema(_FACE_PLACE))
         self._face_spans = dict(spans(faces))
@@ -75,16 +68,16 @@ class LabelJoin:
 
         labels = with_columns(labels, split_columns(codes))
         self._values = labels.drop_columns(_PLACING)
-        self.faces = gathered(self._values, pairs, len(faces), self._breadth)
+        self.faces = _gathered(self._values, pairs, len(faces), self._breadth)
         track = np.full(len(labels), -1, np.int32)
         track[pairs.labels[::-1]] = self._tracks[pairs.targets[::-1]]
         outcome = {"track": pa.array(track, mask=track < 0), "face_found": track >= 0, "joined": self._joined}
         self.labels = with_columns(labels, outcome)
 
     def clip_columns(self, clip: dict[str, Any]) -> dict[str, Any]:
-        """For a row with `source`, `track` and `frames`: each label as a list with an item for each frame."""
+        """Return a clip's label columns, given its `source`, `track` and `frames`. Values are per frame."""
         frames = np.array(clip["frames"], np.int64)
-        if clip["track"] is None:  # whole frames, which take the labels of no one person of two
+        if clip["track"] is None:  # a clip of whole frames takes no `left` or `right` labels
             rows = self._label_spans.get(clip["source"], _NONE)
             theirs = rows.start + np.flatnonzero(self._joined[rows] & (self._persons[rows] == None))  # noqa: E711
             table, pairs = self._values, by_frame(frames, self._labels.frames[theirs])
@@ -93,17 +86,16 @@ class LabelJoin:
             rows = self._face_spans.get(clip["source"], _NONE)
             theirs = rows.start + np.flatnonzero(self._tracks[rows] == clip["track"])
             table, pairs = self.faces, by_frame(frames, self._faces.frames[theirs])
-            breadth = self._tracks
-        columns = gathered(
-            table, Pairs(pairs.targets, theirs[pairs.labels]), len(frames), breadth
-        ).to_pydict()
+            breadth = self._tracks  # a track has one face in a frame, so there is nothing to rank
+        pairs = Pairs(pairs.targets, theirs[pairs.labels])
+        columns = _gathered(table, pairs, len(frames), breadth).to_pydict()
         for name in ("split", "key", *(column.name for column in WHOSE_LABEL)):
             known = set(columns[name]) - {None}
             columns[name] = max(known, key=SPLITS.index if name.startswith("split") else str, default=None)
         return columns
 
     def _by_frames(self, labels: pa.Table) -> pa.Table:
-        """A time span becomes a label for each of its frames. One that holds no frame stays as it is."""
+        """Replace each time span by a label for each of its frames. A span that holds no frame is kept."""
         timed = labels["start_time"].is_valid().to_numpy()
         frames = labels["frame"].fill_null(WHOLE).to_numpy()
         breadth = np.select([timed, frames == WHOLE], [_SPAN, _WHOLE_SOURCE], _ONE_FRAME)
@@ -127,7 +119,7 @@ class LabelJoin:
         )
 
     def _clocks(self) -> dict[str, tuple[Rows, NDArray[np.float64]]]:
-        """The numbers and times of each source's frames, as far as the dataset holds them."""
+        """Return the numbers and times of each source's frames, as far as the dataset holds them."""
         store, part = self._job.store, self._part
         table = read_table(store, part.of("frames"), TABLES["frames"].schema(["source", "frame", "time"]))
         if not len(table):
@@ -142,6 +134,7 @@ class LabelJoin:
         return {name: (known, times[rows][at]) for name, (rows, known, at) in unique.items()}
 
     def _check_counts(self, source: dict[str, Any], annotations: Annotations, rows: slice) -> None:
+        """Compare a source's labels with its frames. Record its status, and which labels can be joined."""
         frames, count = self._labels.frames[rows], source["frames"]
         fewest, most = annotations.lines or (None, int(frames.max(initial=-1)) + 1)
         stated, usable = most, (frames >= 0) | (self._breadth[rows] == _WHOLE_SOURCE)
@@ -150,7 +143,7 @@ class LabelJoin:
             if fewest is not None and count - fewest > most - count:
                 stated = fewest
             gap = stated - count if annotations.lines else max(stated - count, 0)
-        else:  # pictures carry their numbers, and any may be missing, but none can come after the last label
+        else:  # numbered pictures may have gaps, so only a picture after the last label is a difference
             pictures = self._faces.frames[self._face_spans.get(source["source"], _NONE)]
             stated = most if annotations.lines else len(np.unique(frames))
             gap = min(most - pictures[-1], 0) if annotations.lines and len(pictures) else 0
@@ -163,15 +156,14 @@ class LabelJoin:
         self.findings[source["source"]] |= {"labels": stated or count, "label_status": status}
 
     def _pair(self, source: dict[str, Any], annotations: Annotations, rows: slice) -> Pairs:
-        theirs, joined = (
-            self._face_spans.get(source["source"], _NONE),
-            rows.start + np.flatnonzero(self._joined[rows]),
-        )
+        """Pair one source's joined labels with its faces, as positions among all the rows of the part."""
+        theirs = self._face_spans.get(source["source"], _NONE)
+        joined = rows.start + np.flatnonzero(self._joined[rows])
         pairs, doubts = pair_faces(
-            Placed(self._faces.frames[theirs], self._faces.boxes[theirs]),
+            self._faces.take(theirs),
             self._tracks[theirs],
             partial(self._pictures, theirs.start),
-            Placed(self._labels.frames[joined], self._labels.boxes[joined]),
+            self._labels.take(joined),
             self._persons[joined],
             self._told(annotations, rows),
             source["width"],
@@ -180,7 +172,11 @@ class LabelJoin:
         return Pairs(theirs.start + pairs.targets, joined[pairs.labels])
 
     def _told(self, annotations: Annotations, rows: slice) -> dict[str | None, Choice]:
-        """A choice for the bare name is for the labels of that name, even if they are one side's."""
+        """Return the people file's choices for a source, by labelled person.
+
+        In Aff-Wild2, `video59` beside `video59_right` labels the left person. A choice for a bare name
+        therefore goes to whichever person's keys have no `_left` or `_right`.
+        """
         told = dict(annotations.people)
         if None in told:
             persons, keys = self._persons[rows].tolist(), self._keys[rows]
@@ -204,3 +200,18 @@ def _placed(table: pa.Table) -> Placed:
     boxes = np.full((len(table), 4), np.nan)
     boxes[table["box"].is_valid().to_numpy()] = pc.list_flatten(table["box"]).to_numpy().reshape(-1, 4)
     return Placed(table["frame"].fill_null(WHOLE).to_numpy(), boxes)
+
+
+def _gathered(labels: pa.Table, pairs: Pairs, targets: int, breadth: Rows) -> pa.Table:
+    """Return a row for each target. In each column, the narrowest of its labels that has a value wins."""
+    order = np.lexsort((breadth[pairs.labels], pairs.targets))
+    target, label = pairs.targets[order], pairs.labels[order]
+    ranks = np.arange(len(target)) - np.searchsorted(target, target)
+    layers = []
+    for rank in range(ranks.max(initial=0) + 1):
+        taken = np.full(targets, -1)
+        taken[target[ranks == rank]] = label[ranks == rank]
+        layers.append(labels.take(pa.array(taken, mask=taken < 0)))
+    if len(layers) == 1:
+        return layers[0]
+    return pa.table({name: pc.coalesce(*(layer[name] for layer in layers)) for name in labels.column_names})

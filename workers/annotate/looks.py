@@ -1,4 +1,4 @@
-"""Telling people apart by the colours of their aligned crops, which a turn of the head spares."""
+"""Telling people apart by the colours of their aligned crops, which change little as a head turns."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from faceshard.workers.annotate.pairs import Rows
 
 Pictures = Callable[[list[int]], Sequence[bytes]]
-"""The encoded aligned crops at some rising positions among a video's faces."""
+"""A function that takes rising positions among a video's faces, and returns their encoded aligned crops."""
 
 SAME_PERSON = 0.9
 SURELY_SAME = 0.97
 _SAMPLES = 6
-_STRIDE = 64  # faces between two looks along a track
+_STRIDE = 64  # one face in this many is compared, along each track
 _BINS = (8, 16, 16)
 
 
 def stretches(frames: Rows, tracks: Rows, pictures: Pictures) -> list[Rows]:
-    """The positions of each track's faces, parted wherever one face is unlike the one before.
+    """Return the positions of each track's faces, cutting a track where a face is unlike the one before.
 
     A track follows a box, so it runs on when a jump cut or a short gap puts someone else in that place.
-    Such a change is found by halving between looks that differ.
+    Such a change is found by a binary search between two sampled faces that differ.
     """
     order = np.argsort(tracks, kind="stable")
     starts = np.diff(tracks[order], prepend=-1) != 0
@@ -43,7 +43,7 @@ def stretches(frames: Rows, tracks: Rows, pictures: Pictures) -> list[Rows]:
 
 
 def looks_of(members: Sequence[Rows], pictures: Pictures) -> NDArray[np.float32]:
-    """A unit vector for each group of faces."""
+    """Describe the colours of each group of faces as a unit vector."""
     samples = [rows[np.linspace(0, len(rows) - 1, _SAMPLES).astype(int)].tolist() for rows in members]
     wanted = sorted({row for rows in samples for row in rows})
     colours = dict(zip(wanted, map(_colours, pictures(wanted)), strict=True))
@@ -52,7 +52,7 @@ def looks_of(members: Sequence[Rows], pictures: Pictures) -> NDArray[np.float32]
 
 def _unit_vectors(histograms: NDArray[np.int32]) -> NDArray[np.float32]:
     counts = histograms.astype(np.float32).reshape(-1, *_BINS)
-    for spill in (0.36, 0.14, 0.14):  # along each axis in turn, so that a bin's edge parts no like colours
+    for spill in (0.36, 0.14, 0.14):  # blur each axis, so that like colours in neighbouring bins still match
         steps = np.arange(counts.shape[1])
         blur = spill ** ((steps[:, None] - steps) ** 2)
         counts = np.tensordot(counts, blur.round(9).astype(np.float32), (1, 0))

@@ -1,4 +1,4 @@
-"""Choosing whose labels they are, and saying when the choice is doubtful."""
+"""Choosing which person in a video the labels are for, and saying when that choice is doubtful."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -26,9 +26,7 @@ Group = list[int]
 
 @dataclass
 class Chosen:
-    """Attributes:
-    faces: each labelled person's, by position. Where two are in one frame, the larger counts.
-    """
+    """The positions of each labelled person's faces, and the reasons to doubt the choice."""
 
     faces: dict[str | None, Rows] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
@@ -37,7 +35,7 @@ class Chosen:
 def choose(
     tracks: Tracks, persons: Collection[str | None], told: Mapping[str | None, Choice], width: int
 ) -> Chosen:
-    """`persons` holds `left`, `right`, or None for the main subject. The user's `told` choices come first."""
+    """Find the faces of `persons`: `left`, `right`, or None for the main one. `told` overrides the rules."""
     people, chosen = tracks.people(), Chosen()
     for person in sorted(told.keys() - set(persons), key=str):
         chosen.doubts.append(f"the people file names the {person or 'main'} person, who has no labels")
@@ -75,7 +73,7 @@ def _main(tracks: Tracks, people: list[Group], doubts: list[str]) -> Group:
 def _of_two(
     tracks: Tracks, people: list[Group], side: str, taken: set[int], width: int, doubts: list[str]
 ) -> Group:
-    """One of the most prominent two who are seen together. `taken` are the other side's tracks so far."""
+    """Pick one side of the most prominent pair seen together. `taken` holds the other side's tracks."""
     couples = sorted(
         (
             (_weight(tracks, a) * _weight(tracks, b), a, b)
@@ -121,7 +119,7 @@ def _by_rule(tracks: Tracks, people: list[Group], rule: str) -> Group:
 
 
 def _numbered(tracks: Tracks, people: list[Group], numbers: tuple[int, ...], doubts: list[str]) -> Group:
-    """One track stands for its person. Several are taken as they are."""
+    """Return the tracks that the user named. A single number also brings in that person's other tracks."""
     doubts += [
         f"the people file names track {n}, and there is none" for n in numbers if n not in tracks.numbers
     ]
@@ -133,7 +131,7 @@ def _numbered(tracks: Tracks, people: list[Group], numbers: tuple[int, ...], dou
 
 
 def _without_close_calls(tracks: Tracks, people: list[Group], group: Group, doubts: list[str]) -> Group:
-    """Drops the tracks that fit someone else as well, such as a close-up of one of two who look alike."""
+    """Drop the tracks that fit someone else as well, such as a close-up of one of two who look alike."""
     rivals = [each for each in people if each is not group and tracks.together[np.ix_(group, each)].any()]
     kept, dropped = Group(), Group()
     for track in group:

@@ -1,4 +1,4 @@
-"""The split of each label, from the dataset's own and the recipe's protocol."""
+"""Deciding each label's split, from the dataset's own splits and the recipe's protocol."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from faceshard.schemas.sections.join import SplitRecipe
 from faceshard.schemas.tables import TASK_SPLITS
 
 SPLITS = (None, "train", "val", "test")
-"""By code. Each is more held out than the one before."""
+"""A split's code is its position here. Each split is more held out than the one before."""
 
 _TRAIN, _VAL, _TEST = 1, 2, 3
 _FACEBEHAVIORNET_TRAIN = 0.85
@@ -18,13 +18,13 @@ Codes = NDArray[np.int8]
 
 
 def official_codes(labels: pa.Table) -> Codes:
-    """[labels, tasks]."""
+    """Return the codes of the dataset's own splits, as [labels, tasks]."""
     names = pa.array(SPLITS, pa.string())
     return np.stack([pc.index_in(labels[task], names).to_numpy() for task in TASK_SPLITS], 1).astype(np.int8)
 
 
 def final_codes(official: Codes, identity: str | None, recipe: SplitRecipe, side: str | None = None) -> Codes:
-    """For the labels of one source. Those with no split take `side` or, given an `identity`, a draw."""
+    """Apply the protocol to one source's codes. Labels with no split get `side`, or a draw by `identity`."""
     drawn = SPLITS.index(side or recipe.of(identity))
     if recipe.protocol == "drawn":
         return np.full_like(official, drawn)
@@ -36,6 +36,7 @@ def final_codes(official: Codes, identity: str | None, recipe: SplitRecipe, side
 
 
 def split_columns(codes: Codes) -> dict[str, pa.Array]:
+    """Return each task's split column, and `split`, which is the most held-out of them."""
     names = pa.array(SPLITS, pa.string())
     columns = {task: names.take(codes[:, number].copy()) for number, task in enumerate(TASK_SPLITS)}
     return columns | {"split": names.take(codes.max(axis=1))}
