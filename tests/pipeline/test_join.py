@@ -10,7 +10,7 @@ import pytest
 import faceshard
 from faceshard.pipeline.labels.counts import label_counts
 from tests import media
-from tests.helpers import build, cli, globbed, last_run, rows
+from tests.helpers import ROOT, build, cli, code_blocks, globbed, last_run, rows
 
 FRAMES = 24
 ABAW = ("--recipe", "abaw")
@@ -161,6 +161,17 @@ def test_the_people_file_settles_a_doubt(videos, out, tmp_path):
     (tmp_path / "people.csv").write_text("video,choice\nduo,tallest\n")
     error = build(videos, out, *options, "--set", f"join.people={tmp_path / 'people.csv'}", expect=2).err
     assert "people.csv, line 2: 'tallest'" in error
+
+
+def test_the_commands_of_the_page_on_joining(videos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    annotate(tmp_path / "annotations", "duo")
+    (tmp_path / "people.csv").write_text("video,choice\nduo,main\n")
+    first, info, settled = "".join(code_blocks((ROOT / "docs/joining.md").read_text(), "sh")).splitlines()
+    for command, doubtful in ((first, True), (settled, False)):
+        _, _, sources, _, out, *options = command.split()
+        assert ("doubtful duo.mp4" in build(sources, out, *options).out) == doubtful
+    assert cli(*info.split()[1:]).status == 0
 
 
 def test_a_bare_name_in_the_people_file_means_the_labels_of_that_name(videos, out, tmp_path):
