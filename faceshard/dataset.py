@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -27,12 +26,10 @@ class Dataset:
         self.location = self.storage.location
         self.versions = existing_versions(self.storage, version)
         self.manifest = read_manifest(self.storage, version or self.versions[-1])
-        self.version, self.recipe, self.tables = (
-            self.manifest.version,
-            self.manifest.recipe,
-            self.manifest.tables,
-        )
-        self.vocabularies: dict[str, Any] = self.manifest.vocabularies
+        self.version, self.tables = self.manifest.version, self.manifest.tables
+        self.recipe, self.vocabularies = self.manifest.recipe, self.manifest.vocabularies
+        self.label_format: str = self.recipe["labels"]["format"]
+        self.action_units: list[int] = self.vocabularies.get("action_units", [])
 
     def __repr__(self) -> str:
         rows = ", ".join(f"{self.manifest.rows(table):,} {table}" for table in self.tables)

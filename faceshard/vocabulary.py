@@ -16,6 +16,8 @@ ABAW_COMPOUND = (
 
 ABAW_ACTION_UNITS = (1, 2, 4, 6, 7, 10, 12, 15, 23, 24, 25, 26)
 
+ABAW_FORMATS = ("aff_wild2", "s_aff_wild2", "c_expr_db")  # the label formats of ABAW's own datasets
+
 BASIC = (*ABAW_EXPRESSIONS, "contempt")
 COMPOUND = (
     *ABAW_COMPOUND,

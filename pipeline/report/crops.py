@@ -1,8 +1,7 @@
 """Sheets of aligned faces: typical ones, those of each expression, the worst, and their mean."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import cv2
@@ -12,8 +11,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.dataset import Dataset
-from faceshard.pipeline.report.pictures import decoded, fitted, inline
-from faceshard.pipeline.report.read import Rows, flags, read_cells, spread
+from faceshard.pipeline.report.pictures import decoded, inline, thumbnail
+from faceshard.pipeline.report.read import Rows, T, flags, read_cells, spread
 
 _SIDE = 112
 _TYPICAL, _OF_A_KIND, _IN_THE_MEAN, _MOST_EXPRESSIONS = 36, 12, 400, 24
@@ -33,89 +32,43 @@ class Faces:
     """The `faces` table without its pictures. `source` holds positions in the `sources` given."""
 
     def __init__(self, dataset: Dataset, sources: pa.Table) -> None:
-        columns = [
-            "source",
-            "frame",
-            "track",
-            "split",
-            "key",
-            "person",
-            "expression",
-            *(each[0] for each in _WORST),
-        ]
+        place = ["source", "frame", "track", "split", "key", "person", "expression"]
         self.dataset = dataset
-        self.table = dataset.columns("faces", columns)
+        self.table = dataset.columns("faces", [*place, *(column for column, *_ in _WORST)])
         self.source: Rows = pc.index_in(self.table["source"], sources["source"].combine_chunks()).to_numpy()
         self.frame: Rows = self.table["frame"].to_numpy()
         self.track: Rows = self.table["track"].to_numpy()
         self.labelled = flags(pc.is_valid(self.table["key"]))
         self.person = self.table["person"].combine_chunks()
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    @cached_property
-    def order(self) -> Rows:
-        """By source, track and frame, so that the page does not depend on how shards were packed."""
-        return np.lexsort((self.frame, self.track, self.source))
+        # Sorting keeps the page from depending on how the shards were packed.
+        self.order: Rows = np.lexsort((self.frame, self.track, self.source))
 
     def thumbnails(self, rows: list[int], side: int, quality: int) -> dict[int, str]:
-        def thumbnail(cell: dict[str, bytes]) -> str:
-            return inline(fitted(decoded(cell["bytes"]), side), quality)
+        return self.pictures(rows, partial(thumbnail, side=side, quality=quality))
 
-        return read_cells(self.dataset, "faces", rows, ["aligned"], thumbnail)
-
-
-@dataclass(frozen=True)
-class Crop:
-    source: str
-    frame: int
-    caption: str
-    picture: str
+    def pictures(self, rows: list[int], use: Callable[[bytes], T]) -> dict[int, T]:
+        return read_cells(self.dataset, "faces", rows, ["aligned"], lambda cell: use(cell["bytes"]))
 
 
-@dataclass(frozen=True)
 class Crops:
-    """The sheets are by title. `mean` is of `in_the_mean` faces."""
+    """The sheets of faces and the mean face. A sheet gives a caption for each of its rows of `faces`."""
 
-    typical: list[Crop]
-    expressions: dict[str, list[Crop]]
-    worst: dict[tuple[str, str], list[Crop]]
-    mean: str
-    in_the_mean: int
+    def __init__(self, faces: Faces) -> None:
+        # Where some faces have labels, those are the ones that a model will see.
+        wanted = faces.order[faces.labelled[faces.order]] if faces.labelled.any() else faces.order
+        self.typical = dict.fromkeys(spread(wanted, _TYPICAL), "")
+        self.expressions, self.worst = dict(_by_expression(faces)), dict(_worst(faces))
+        sheets = self.typical, *self.expressions.values(), *self.worst.values()
+        rows = [row for sheet in sheets for row in sheet]
+        self.pictures = faces.thumbnails(rows, _SIDE, quality=88)
+        self.places = {row: (faces.table["source"][row].as_py(), int(faces.frame[row])) for row in rows}
+        squares = list(faces.pictures(spread(wanted, _IN_THE_MEAN), _square).values())
+        self.mean = inline(np.mean(squares, axis=0).round().astype(np.uint8), 95)
+        self.in_the_mean = len(squares)
 
 
-def read_crops(faces: Faces) -> Crops | None:
-    if not len(faces):
-        return None
-    order = faces.order
-    # Where some faces have labels, those are the ones that a model will see.
-    wanted = order[faces.labelled[order]] if faces.labelled.any() else order
-    typical = dict.fromkeys(spread(wanted, _TYPICAL), "")
-    expressions, worst = dict(_by_expression(faces)), dict(_worst(faces))
-    rows = [row for sheet in (typical, *expressions.values(), *worst.values()) for row in sheet]
-    pictures = faces.thumbnails(rows, _SIDE, quality=88)
-
-    def sheet(captions: dict[int, str]) -> list[Crop]:
-        return [
-            Crop(faces.table["source"][row].as_py(), int(faces.frame[row]), caption, pictures[row])
-            for row, caption in captions.items()
-        ]
-
-    squares = read_cells(
-        faces.dataset,
-        "faces",
-        spread(wanted, _IN_THE_MEAN),
-        ["aligned"],
-        lambda cell: cv2.resize(decoded(cell["bytes"]), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA),
-    )
-    return Crops(
-        sheet(typical),
-        {name: sheet(each) for name, each in expressions.items()},
-        {name: sheet(each) for name, each in worst.items()},
-        inline(np.mean(list(squares.values()), axis=0).round().astype(np.uint8), 95),
-        len(squares),
-    )
+def _square(picture: bytes) -> NDArray[Any]:
+    return cv2.resize(decoded(picture), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
 
 def _by_expression(faces: Faces) -> Iterator[tuple[str, dict[int, str]]]:
@@ -137,8 +90,6 @@ def _worst(faces: Faces) -> Iterator[tuple[tuple[str, str], dict[int, str]]]:
         badness = np.nan_to_num(worse(values[order]), nan=-np.inf)
         peaks = np.maximum.reduceat(badness, edges[:-1])
         groups = [group for group in np.argsort(-peaks, kind="stable")[:_OF_A_KIND] if peaks[group] > -1e30]
-        rows = [
-            int(order[edges[group] + badness[edges[group] : edges[group + 1]].argmax()]) for group in groups
-        ]
+        rows = [int(order[edges[at] + badness[edges[at] : edges[at + 1]].argmax()]) for at in groups]
         if rows:
             yield (column, title), {row: caption.format(values[row]) for row in rows}

@@ -55,7 +55,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _level(count: int, total: int) -> Level:
+def _level(count: int, total: int, *, some_is_usual: bool = False) -> Level:
+    if some_is_usual and count < _NOTABLE * total:
+        return "note"
     return "fix" if count >= _GRAVE * total else "check"
 
 
@@ -66,10 +68,8 @@ def _of_the_version(manifest: Manifest, change: Change | None, last_run: dict[st
     if last_run.get("outcome") in ("failed", "refused", "stopped"):
         fact = f"The latest build {'was ' * (last_run['outcome'] != 'failed')}{last_run['outcome']}"
         yield Finding("check", fact, "This version may be out of date. Build again to see why.", "changes")
-    for table in ("faces", "clips", "labels") if change else ():
-        assert change
-        before, now = change.before.rows(table), manifest.rows(table)
-        if now < _SHRUNK * before:
+    for table in ("faces", "clips", "labels"):
+        if change and (now := manifest.rows(table)) < _SHRUNK * (before := change.before.rows(table)):
             fact = f"{1 - now / before:.0%} fewer {table} than in version {change.before.version}"
             yield Finding("check", fact, "Make sure that this was meant.", "changes")
     if manifest.label_notes:
@@ -97,10 +97,9 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
         )
         yield Finding("check", fact, "If they are the same video, scores would be too good.", "duplicates")
     if failed := sources.count(pc.field("status") == "failed"):
+        fact = f"{failed:,} of {counted(total, 'source')} failed"
         advice = "They gave no rows. Replace or remove the files, and build again."
-        yield Finding(
-            _level(failed, total), f"{failed:,} of {counted(total, 'source')} failed", advice, "sources"
-        )
+        yield Finding(_level(failed, total), fact, advice, "sources")
     if partial := sources.problems.total - failed:
         advice = "Their rows are right, but frames are missing. Fetch the files again."
         yield Finding("check", f"{counted(partial, 'source')} read only in part", advice, "sources")
@@ -109,10 +108,9 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
         level: Level = "check" if barren >= _NOTABLE * total else "note"
         yield Finding(level, f"Nothing was found in {counted(barren, 'source')}", advice, "sources")
     if odd := sources.count((pc.field("status") == "ok") & (pc.field("header_frames") != pc.field("frames"))):
+        fact = f"{counted(odd, 'video')} with another frame count in the header"
         advice = "Frames are numbered as decoded. Tools that trust the header will count otherwise."
-        yield Finding(
-            "note", f"{counted(odd, 'video')} with another frame count in the header", advice, "sources"
-        )
+        yield Finding("note", fact, advice, "sources")
     if copies := sources.copies.total - sources.leaks:
         fact = f"{counted(copies, 'file')} with identical copies"
         yield Finding("note", fact, "Training sees them more than once.", "duplicates")
@@ -136,11 +134,11 @@ def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
             advice = "They were left off rather than risk a shift. Check that these are the labelled files."
             yield Finding(_level(frameless, total), fact, advice, "sources")
         else:
-            level = "note" if frameless < _NOTABLE * total else _level(frameless, total)
+            level = _level(frameless, total, some_is_usual=True)
             yield Finding(level, fact, "They lie past a video's end, or their source failed.", "sources")
     if faceless := labels.count("no face found"):
         advice = "Expected where the person is out of view. Check the worst with `faceshard preview`."
-        level = "note" if faceless < _NOTABLE * total else _level(faceless, total)
+        level = _level(faceless, total, some_is_usual=True)
         yield Finding(level, f"{counted(faceless, 'label')} on frames without the face", advice, "labels")
     losses = lost, frameless, faceless
     if max(losses) < _GRAVE * total <= sum(losses):
@@ -159,9 +157,8 @@ def _of_labels(labels: Labels, sources: Sources) -> Iterator[Finding]:
 
 def _of_classes(labels: Labels) -> Iterator[Finding]:
     for counts in (labels.expressions, labels.action_units):
-        if any(row.get("train") for row in counts.values()) and (
-            unseen := [name for name, row in counts.items() if not row.get("train") and any(row.values())]
-        ):
+        unseen = [name for name, row in counts.items() if not row.get("train") and any(row.values())]
+        if unseen and any(row.get("train") for row in counts.values()):
             advice = "A model cannot learn what only the other splits show."
             yield Finding("check", f"No training label for {', '.join(unseen)}", advice, "labels")
     totals = sorted((sum(row.values()), name) for name, row in labels.expressions.items())

@@ -1,15 +1,15 @@
 """The labels by split: how many found a face, valence against arousal, expressions, action units and tags."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.dataset import Dataset
+from faceshard.metrics import Floats
 from faceshard.pipeline.labels.counts import label_counts
-from faceshard.pipeline.report.read import Listing, flags
+from faceshard.pipeline.report.read import Listing, commonest, flags
 from faceshard.pipeline.report.sources import READ
 from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import TAG_TASKS
@@ -23,78 +23,56 @@ BySplit = dict[str, int]
 Counts = dict[str, BySplit]
 
 
-@dataclass(frozen=True)
 class Histogram:
-    """`cells` are column, row from the top, count, and a shade from 0 to 1 on a logarithmic scale."""
+    """How often each pair of valence and arousal occurs."""
 
-    total: int
-    peak: int
-    cells: list[tuple[int, int, int, float]]
+    def __init__(self, valence: Floats, arousal: Floats) -> None:
+        edges = np.linspace(-1, 1, BINS + 1).round(6)  # unrounded, a label of 0.3 would fall short of its bin
+        counts = np.histogram2d(valence, arousal, edges)[0].astype(int)
+        self.total, self.peak = len(valence), int(counts.max())
+        shades = np.log1p(counts) / np.log1p(max(self.peak, 1))
+        # Each cell has its column, its row from the top, its count, and a shade from 0 to 1.
+        self.cells = [
+            (x, BINS - 1 - y, int(counts[x, y]), shades[x, y]) for x, y in np.argwhere(counts).tolist()
+        ]
 
 
-@dataclass(frozen=True)
 class Labels:
-    """Attributes:
-    fates: what became of the labels.
-    action_units: where each is active, and `coded`, where it is labelled at all.
-    faceless: the sources with most labels that found no face.
-    lost: the keys of labels that have no source.
-    shared_subjects: people who appear in several splits.
-    """
+    """What the report says about the `labels` table."""
 
-    total: int
-    fates: Counts
-    affect: dict[str, Histogram]
-    expressions: Counts
-    action_units: Counts
-    coded: Counts
-    faceless: Listing
-    lost: Listing
-    shared_subjects: Listing
+    def __init__(self, dataset: Dataset) -> None:
+        units = [f"au{unit}" for unit in dataset.action_units]
+        facts = ["key", "source", "joined", "face_found", "subject", "split", *TASK_SPLITS]
+        table = dataset.columns("labels", [*facts, "valence", "arousal", "expression", *units])
+        cases = {
+            "on a face": table["face_found"],
+            "no face found" if "faces" in dataset.tables else "on a frame": table["joined"],
+            "no source": pc.is_null(table["source"]),
+        }
+        fate = pc.case_when(pc.make_struct(*cases.values()), *cases, "no frame")
+        self.total, self.fates = len(table), by_split(fate, table["split"])
+        self.affect = dict(_histograms(table))
+        faceless = table.select(["source"]).filter(pc.equal(fate, "no face found"))
+        self.faceless = Listing.of(commonest(faceless, "source"), 50)
+        lost = table.select(["key", "source"]).filter(pc.field("source").is_null())
+        self.lost = Listing.of(lost.sort_by("key"), 20)
+        subjects = table.select(["subject", "split"]).drop_null().group_by("subject")
+        splits = subjects.aggregate([("split", "count_distinct")])
+        shared = splits.filter(pc.field("split_count_distinct") > 1)
+        self.shared_subjects = Listing.of(shared.sort_by("subject"), 20)
+        self.expressions: Counts = {}
+        self.action_units: Counts = {}  # how often each unit is active
+        self.coded: Counts = {}  # how often it is labelled at all
+        for name, counts in label_counts(table).items():
+            split = NO_SPLIT if name == "none" else name
+            for expression, count in counts["expressions"].items():
+                self.expressions.setdefault(expression, {})[split] = count
+            for unit, each in counts["action_units"].items():
+                self.action_units.setdefault(unit.upper(), {})[split] = each["active"]
+                self.coded.setdefault(unit.upper(), {})[split] = each["known"]
 
     def count(self, fate: str) -> int:
         return sum(self.fates.get(fate, {}).values())
-
-
-def read_labels(dataset: Dataset) -> Labels | None:
-    if "labels" not in dataset.tables:
-        return None
-    units = [f"au{unit}" for unit in dataset.vocabularies.get("action_units", ())]
-    facts = ["key", "source", "joined", "face_found", "subject", "split", *TASK_SPLITS]
-    table = dataset.columns("labels", [*facts, "valence", "arousal", "expression", *units])
-    cases = {
-        "on a face": table["face_found"],
-        "no face found" if "faces" in dataset.tables else "on a frame": table["joined"],
-        "no source": pc.is_null(table["source"]),
-    }
-    fate = pc.case_when(pc.make_struct(*cases.values()), *cases, "no frame")
-    faceless = table.select(["source"]).filter(pc.equal(fate, "no face found")).group_by("source")
-    worst = faceless.aggregate([([], "count_all")]).sort_by(
-        [("count_all", "descending"), ("source", "ascending")]
-    )
-    subjects = table.select(["subject", "split"]).drop_null().group_by("subject")
-    shared = subjects.aggregate([("split", "count_distinct")]).filter(pc.field("split_count_distinct") > 1)
-    expressions: Counts = {}
-    active: Counts = {}
-    coded: Counts = {}
-    for name, counts in label_counts(table).items():
-        split = NO_SPLIT if name == "none" else name
-        for expression, count in counts["expressions"].items():
-            expressions.setdefault(expression, {})[split] = count
-        for unit, each in counts["action_units"].items():
-            active.setdefault(unit.upper(), {})[split] = each["active"]
-            coded.setdefault(unit.upper(), {})[split] = each["known"]
-    return Labels(
-        len(table),
-        by_split(fate, table["split"]),
-        dict(_histograms(table)),
-        expressions,
-        active,
-        coded,
-        Listing.of(worst, 50),
-        Listing.of(table.select(["key", "source"]).filter(pc.field("source").is_null()).sort_by("key"), 20),
-        Listing.of(shared.sort_by("subject"), 20),
-    )
 
 
 def read_tags(sources: pa.Table) -> dict[str, Listing]:
@@ -137,10 +115,6 @@ def _histograms(table: pa.Table) -> Iterator[tuple[str, Histogram]]:
     splits = pc.fill_null(table["split_va"], NO_SPLIT)
     valence, arousal = table["valence"].to_numpy(), table["arousal"].to_numpy()
     known = np.isfinite(valence + arousal)
-    edges = np.linspace(-1, 1, BINS + 1).round(6)  # or a label of 0.3 would fall short of its bin
     for split in splits_in([dict.fromkeys(pc.unique(splits.filter(known)).to_pylist(), 1)]):
         rows = known & flags(pc.equal(splits, split))
-        counts = np.histogram2d(valence[rows], arousal[rows], edges)[0].astype(int)
-        shades = np.log1p(counts) / np.log1p(max(counts.max(), 1))
-        cells = [(x, BINS - 1 - y, int(counts[x, y]), shades[x, y]) for x, y in np.argwhere(counts).tolist()]
-        yield split, Histogram(int(rows.sum()), int(counts.max()), cells)
+        yield split, Histogram(valence[rows], arousal[rows])

@@ -34,5 +34,9 @@ def inline(pixels: Pixels, quality: int = 85) -> str:
     return f"data:image/webp;base64,{base64.b64encode(data.tobytes()).decode()}"
 
 
+def thumbnail(data: bytes | None, side: int, quality: int) -> str:
+    return inline(fitted(decoded(data), side), quality)
+
+
 def flow_picture(flow: NDArray[np.float32], full_pixels: float) -> Pixels:
     return cv2.cvtColor(flow_colours(flow, full_pixels), cv2.COLOR_RGB2BGR)

@@ -55,6 +55,12 @@ def spread(rows: Rows, most: int) -> list[int]:
     return rows[(2 * np.arange(count) + 1) * len(rows) // max(2 * count, 1)].tolist()
 
 
+def commonest(table: pa.Table, column: str) -> pa.Table:
+    """Return a column's distinct values with their `count_all`, the most frequent first."""
+    counts = table.group_by(column).aggregate([([], "count_all")])
+    return counts.sort_by([("count_all", "descending"), (column, "ascending")])
+
+
 def flags(values: pa.ChunkedArray) -> NDArray[np.bool_]:
     """Null counts as false."""
     return pc.fill_null(values, False).to_numpy(zero_copy_only=False)

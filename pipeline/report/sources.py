@@ -20,25 +20,23 @@ READ = pc.field("status") != "failed"
 MISMATCHED = pc.field("label_status") == "mismatch"
 
 
-@dataclass(frozen=True)
 class Sources:
-    """Attributes:
-    causes: `cause` and `count`, for the commonest errors.
-    differing: those whose header, decoded and label counts are not all the same.
-    barren: those that were read, yet gave neither a face nor a clip.
-    copies: groups of identical files. `leaks` counts the groups that lie in several splits.
-    near_leaks: how many near-duplicates, other than copies, have faces in another split than the one kept.
-    """
+    """The `sources` table, and the lists of sources that deserve a look."""
 
-    table: pa.Table
-    problems: Listing
-    causes: Listing
-    differing: Listing
-    barren: Listing
-    unlabelled: Listing
-    copies: Listing
-    leaks: int
-    near_leaks: int
+    def __init__(self, dataset: Dataset) -> None:
+        self.table = table = dataset.columns("sources", _COLUMNS).sort_by("source").combine_chunks()
+        problems = table.filter(pc.field("status") != "ok").sort_by("status")
+        self.problems, self.causes = Listing.of(problems, MOST_ROWS), _causes(problems)
+        self.differing = Listing.of(_with_differing_counts(table), MOST_ROWS)
+        gave_nothing = (pc.field("faces") == 0) & (pc.coalesce(pc.field("clips"), 0) == 0)
+        self.barren = self.listing(READ & gave_nothing & pc.field("duplicate_of").is_null())
+        self.unlabelled = self.listing(READ & (pc.field("label_status") == "unlabelled"))
+        self.doubtful_photos = self.listing(pc.field("doubt").is_valid() & pc.field("fps").is_null())
+        self.copies, self.leaks = _copies(table)
+        self.near_leaks = _near_leaks(table)
+
+    def listing(self, which: pc.Expression) -> Listing:
+        return Listing.of(self.table.filter(which), MOST_ROWS)
 
     def count(self, which: pc.Expression) -> int:
         return len(self.table.drop_columns(list(TAG_TASKS)).filter(which))
@@ -46,37 +44,17 @@ class Sources:
 
 @dataclass(frozen=True)
 class Change:
-    """`sources` has `source` and `what`."""
-
     before: Manifest
-    sources: Listing
+    sources: Listing  # each row has a `source`, and `what` happened to it
 
 
-def read_sources(dataset: Dataset) -> Sources:
-    table = dataset.columns("sources", _COLUMNS).sort_by("source").combine_chunks()
-    problems = table.filter(pc.field("status") != "ok").sort_by([("status", "ascending")])
-    frames = pc.field("frames")
-    differing = table.filter(
-        READ
-        & ((pc.field("header_frames") != frames) | (pc.field("labels") > 0) & (pc.field("labels") != frames))
-    )
-    gaps = [pc.abs(pc.subtract(differing[name], differing["frames"])) for name in ("labels", "header_frames")]
-    order = pa.table(
-        [pc.fill_null(pc.equal(differing["label_status"], "mismatch"), False), *gaps], list("abc")
-    )
-    differing = differing.take(pc.sort_indices(order, [(name, "descending") for name in "abc"]))
-    has_clips = pc.coalesce(pc.field("clips"), 0) > 0
-    barren = table.filter(READ & (pc.field("faces") == 0) & ~has_clips & pc.field("duplicate_of").is_null())
-    return Sources(
-        table,
-        Listing.of(problems, MOST_ROWS),
-        _causes(problems),
-        Listing.of(differing, MOST_ROWS),
-        Listing.of(barren, MOST_ROWS),
-        Listing.of(table.filter(READ & (pc.field("label_status") == "unlabelled")), MOST_ROWS),
-        *_copies(table),
-        _near_leaks(table),
-    )
+def _with_differing_counts(table: pa.Table) -> pa.Table:
+    """Return the sources whose header, decoded and label counts are not all equal, the worst first."""
+    frames, labels = pc.field("frames"), pc.field("labels")
+    rows = table.filter(READ & ((pc.field("header_frames") != frames) | (labels > 0) & (labels != frames)))
+    gaps = {name: pc.abs(pc.subtract(rows[name], rows["frames"])) for name in ("labels", "header_frames")}
+    order = pa.table({"mismatch": flags(pc.equal(rows["label_status"], "mismatch")), **gaps})
+    return rows.take(pc.sort_indices(order, [(name, "descending") for name in order.column_names]))
 
 
 def _causes(problems: pa.Table) -> Listing:
@@ -97,12 +75,9 @@ def _copies(table: pa.Table) -> tuple[Listing, int]:
     groups = counts.filter(pc.field("source_count") > 1).sort_by(
         [("split_count_distinct", "descending"), ("source_min", "ascending")]
     )
-    shown = groups["sha256"].slice(0, MOST_ROWS // 4)
-    members = used.filter(pc.is_in(used["sha256"], shown.combine_chunks()))
-    rows = [
-        Listing.of(members.filter(pc.field("sha256") == sha256), _NAMES_OF_A_COPY)
-        for sha256 in shown.to_pylist()
-    ]
+    shown = groups["sha256"][: MOST_ROWS // 4].combine_chunks()
+    members = used.filter(pc.is_in(used["sha256"], shown))
+    rows = [Listing.of(members.filter(pc.field("sha256") == each), _NAMES_OF_A_COPY) for each in shown]
     return Listing(rows, len(groups)), len(groups.filter(pc.field("split_count_distinct") > 1))
 
 
@@ -140,7 +115,5 @@ def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
     }
     what = pc.case_when(pc.make_struct(*cases.values()), *cases)
     changed = pa.table({"source": both["source"], "what": what}).drop_null()
-    return Change(
-        before.manifest,
-        Listing.of(changed.sort_by([("what", "descending"), ("source", "ascending")]), MOST_ROWS),
-    )
+    changed = changed.sort_by([("what", "descending"), ("source", "ascending")])
+    return Change(before.manifest, Listing.of(changed, MOST_ROWS))

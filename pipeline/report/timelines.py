@@ -1,6 +1,6 @@
 """For each video, when each of its tracks is seen, and which of them got the labels."""
 
-from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,33 +17,40 @@ _MOST_LANES, _LEAST_LANES, _MOST_IN_A_LANE = 10, 3, 4
 _SIDE = 56
 
 
-@dataclass
 class Lane:
-    """A track, or all the `tracks` that have no lane of their own.
+    """One bar of a timeline. It shows one track, or all the tracks that have no bar of their own."""
 
-    Attributes:
-        seen, labelled: stretches, each as its first step and its count of steps.
-        thumbnails: frames, with their pictures.
-    """
-
-    track: int | None
-    tracks: int
-    faces: int
-    labels: int
-    people: list[str]
-    seen: list[tuple[int, int]]
-    labelled: list[tuple[int, int]]
-    rows: list[int]
-    thumbnails: list[tuple[int, str]] = field(default_factory=list)
+    def __init__(self, faces: Faces, tracks: list[Rows], first: int, length: int, thumbnails: int) -> None:
+        rows = np.concatenate(tracks)
+        labelled = rows[faces.labelled[rows]]
+        self.track = int(faces.track[rows[0]]) if len(tracks) == 1 else None
+        self.tracks, self.faces, self.labels = len(tracks), len(rows), len(labelled)
+        self.people = sorted(pc.unique(faces.person.take(labelled)).drop_null().to_pylist())
+        self.seen = stretches(faces.frame[rows] - first, length)
+        self.labelled = stretches(faces.frame[labelled] - first, length)
+        self.shown_rows = spread(rows, thumbnails)
+        self.thumbnails: list[tuple[int, str]] = []  # the frame number and picture of each shown row
 
 
-@dataclass(frozen=True)
 class Timeline:
-    """`source` is its row in `sources`. `covered` is the share of its frames with a face."""
+    """The lanes of one video. `source` is its row in `sources`, and `rows` are its rows in `faces`."""
 
-    source: dict[str, Any]
-    covered: float
-    lanes: list[Lane]
+    def __init__(self, faces: Faces, source: dict[str, Any], rows: Rows, thumbnails: int) -> None:
+        frames = faces.frame[rows]
+        self.source, self.lanes = source, list[Lane]()
+        self.covered = len(np.unique(frames)) / source["frames"]  # the share of frames with a face
+        if not len(rows):
+            return
+        tracks = np.split(rows, np.flatnonzero(np.diff(faces.track[rows])) + 1)
+        chosen = _chosen(faces, tracks, min(max(thumbnails - 1, _LEAST_LANES), _MOST_LANES))
+        groups = [[tracks[number]] for number in sorted(chosen)]
+        if others := [track for number, track in enumerate(tracks) if number not in chosen]:
+            groups.append(others)
+        # Numbered pictures may start at any number, and have gaps.
+        first = 0 if frames.max() < source["frames"] else int(frames.min())
+        length = max(source["frames"], int(frames.max()) + 1 - first)
+        each = min(max(thumbnails // len(groups), 1), _MOST_IN_A_LANE)
+        self.lanes = [Lane(faces, group, first, length, each) for group in groups]
 
 
 def read_timelines(faces: Faces, sources: pa.Table) -> Listing:
@@ -58,57 +65,23 @@ def read_timelines(faces: Faces, sources: pa.Table) -> Listing:
     share = _THUMBNAILS // max(len(shown), 1)
     bounds = np.searchsorted(faces.source[faces.order], [shown, shown + 1]).T
     timelines = [
-        _timeline(faces, source, faces.order[start:end], share)
+        Timeline(faces, source, faces.order[start:end], share)
         for source, (start, end) in zip(sources.take(shown).to_pylist(), bounds, strict=True)
     ]
     lanes = [lane for timeline in timelines for lane in timeline.lanes]
-    pictures = faces.thumbnails([row for lane in lanes for row in lane.rows], _SIDE, quality=70)
+    pictures = faces.thumbnails([row for lane in lanes for row in lane.shown_rows], _SIDE, quality=70)
     for lane in lanes:
-        lane.thumbnails = [(int(faces.frame[row]), pictures[row]) for row in lane.rows]
+        lane.thumbnails = [(int(faces.frame[row]), pictures[row]) for row in lane.shown_rows]
     return Listing(timelines, len(videos))
 
 
-def _timeline(faces: Faces, source: dict[str, Any], rows: Rows, thumbnails: int) -> Timeline:
-    if not len(rows):
-        return Timeline(source, 0.0, [])
-    tracks = np.split(rows, np.flatnonzero(np.diff(faces.track[rows])) + 1)
-    chosen = _chosen(faces, tracks, min(max(thumbnails - 1, _LEAST_LANES), _MOST_LANES))
-    frames = faces.frame[rows]
-    # Numbered pictures may start at any number, and have gaps.
-    first = 0 if frames.max() < source["frames"] else int(frames.min())
-    span = first, max(source["frames"], int(frames.max()) + 1 - first)
-    each = min(max(thumbnails // (len(chosen) + (len(chosen) < len(tracks))), 1), _MOST_IN_A_LANE)
-    lanes = [_lane(faces, [tracks[number]], span, each) for number in sorted(chosen)]
-    if others := [track for number, track in enumerate(tracks) if number not in chosen]:
-        lanes.append(_lane(faces, others, span, each))
-    return Timeline(source, len(np.unique(frames)) / source["frames"], lanes)
-
-
-def _chosen(faces: Faces, tracks: list[Rows], most: int) -> set[int]:
-    """The longest, labelled and unlabelled in turn, since each may be the one that was meant."""
+def _chosen(faces: Faces, tracks: list[Rows], most: int) -> list[int]:
+    """Choose the longest tracks, labelled and unlabelled in turn, since either may be the right person."""
     longest = sorted(range(len(tracks)), key=lambda number: -len(tracks[number]))
-    turns = {True: 0, False: 1}
-    ranks = {}
-    for number in longest:
-        labelled = bool(faces.labelled[tracks[number]].any())
-        ranks[number] = turns[labelled]
-        turns[labelled] += 2
-    return set(sorted(ranks, key=ranks.__getitem__)[:most])
-
-
-def _lane(faces: Faces, tracks: list[Rows], span: tuple[int, int], thumbnails: int) -> Lane:
-    rows = np.concatenate(tracks)
-    labelled = rows[faces.labelled[rows]]
-    return Lane(
-        int(faces.track[rows[0]]) if len(tracks) == 1 else None,
-        len(tracks),
-        len(rows),
-        len(labelled),
-        sorted(pc.unique(faces.person.take(labelled)).drop_null().to_pylist()),
-        stretches(faces.frame[rows] - span[0], span[1]),
-        stretches(faces.frame[labelled] - span[0], span[1]),
-        spread(rows, thumbnails),
-    )
+    labelled = [number for number in longest if faces.labelled[tracks[number]].any()]
+    unlabelled = [number for number in longest if not faces.labelled[tracks[number]].any()]
+    in_turn = [number for pair in zip_longest(labelled, unlabelled) for number in pair if number is not None]
+    return in_turn[:most]
 
 
 def stretches(frames: Rows, length: int) -> list[tuple[int, int]]:

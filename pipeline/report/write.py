@@ -12,7 +12,6 @@ from posixpath import basename
 from typing import Any
 
 import jinja2
-import pyarrow.compute as pc
 
 from faceshard import __version__
 from faceshard.dataset import Dataset
@@ -22,10 +21,10 @@ from faceshard.pipeline.cli.terminal import printable
 from faceshard.pipeline.plan.fingerprint import flat
 from faceshard.pipeline.report import labels as label_tables
 from faceshard.pipeline.report.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
-from faceshard.pipeline.report.crops import Faces, read_crops
+from faceshard.pipeline.report.crops import Crops, Faces
 from faceshard.pipeline.report.findings import Finding, counted, find
 from faceshard.pipeline.report.read import Listing
-from faceshard.pipeline.report.sources import MOST_ROWS, read_change, read_sources
+from faceshard.pipeline.report.sources import Sources, read_change
 from faceshard.pipeline.report.timelines import STEPS, read_timelines
 from faceshard.schemas.recipe import Recipe
 from faceshard.store import layout
@@ -61,15 +60,12 @@ def verdict(findings: list[Finding]) -> str:
 
 
 def _sections(dataset: Dataset) -> dict[str, Any]:
-    manifest = dataset.manifest
-    sources = read_sources(dataset)
+    manifest, sources = dataset.manifest, Sources(dataset)
     faces = Faces(dataset, sources.table)
-    labels = label_tables.read_labels(dataset)
+    labels = label_tables.Labels(dataset) if "labels" in dataset.tables else None
     change = read_change(dataset, sources.table)
     clips = dataset.columns("clips", CLIP_FACTS)
     splits = label_tables.split_totals(sources.table, faces.table, clips)
-    doubts = sources.table.filter(pc.field("doubt").is_valid() & pc.field("fps").is_null())  # of photos
-    has_tracks = "faces" in dataset.tables
     return {
         "name": basename(dataset.location),
         "manifest": manifest,
@@ -81,9 +77,8 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
         "change": change,
         "sources": sources,
         "splits": splits,
-        "doubts": Listing.of(doubts, MOST_ROWS),
-        "crops": read_crops(faces),
-        "timelines": read_timelines(faces, sources.table) if has_tracks else Listing([], 0),
+        "crops": Crops(faces) if len(faces.table) else None,
+        "timelines": read_timelines(faces, sources.table) if "faces" in dataset.tables else Listing([], 0),
         "labels": labels,
         "tags": label_tables.read_tags(sources.table),
         "clips": read_clips(dataset, clips),

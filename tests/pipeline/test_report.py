@@ -227,7 +227,7 @@ def test_refusals(archive, out, tmp_path):
     build(archive, out)
     assert cli("report", out, "--out", archive / "a.mp4").status == 2
     next(out.glob("__store/shards/1/*.faces.shard")).write_bytes(b"rot")
-    assert "Run `faceshard verify`" in cli("report", out, "--out", tmp_path / "p.html").err
+    assert "run `faceshard verify`" in cli("report", out, "--out", tmp_path / "p.html").err
     assert not (tmp_path / "p.html").exists()
 
 
