@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.pipeline.cli.options import DatasetArgument, VersionOption, print_lines
+from faceshard.pipeline.cli.summary import counted
 from faceshard.workers.storage.locate import open_store
 
 app = typer.Typer()
@@ -15,7 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    dataset: DatasetArgument,
+    location: DatasetArgument,
     layout: Annotated[Literal["abaw", "webdataset"], Option("--format", help="The layout to write.")],
     out: Annotated[str, Option(metavar="DIR", help="A new or empty folder.")],
     template: Annotated[
@@ -29,25 +31,23 @@ def export(
     version: VersionOption = None,
 ) -> None:
     """Write a dataset as ABAW's folders, or as WebDataset shards."""
-    from faceshard.pipeline.cli.summary import counted
     from faceshard.pipeline.export.abaw import write_abaw
     from faceshard.pipeline.export.folder import write_folder
-    from faceshard.pipeline.export.stored import Stored
     from faceshard.pipeline.export.tars import write_webdataset
-    from faceshard.pipeline.scoring.template import read_template
+    from faceshard.pipeline.scoring.template import Template
 
     if template and layout != "abaw":
         raise UsageError("--template goes with --format abaw.")
-    stored = Stored(open_store(dataset), version)
-    listed = read_template(template).folders.unique().to_pylist() if template else []
+    dataset = Dataset(open_store(location), version)
+    listed = Template(template).folders.unique().to_pylist() if template else []
 
     def write(folder: Path) -> dict[str, Any]:
         if layout == "abaw":
-            written = write_abaw(stored, listed, folder)
+            written = write_abaw(dataset, listed, folder)
         else:
-            written = write_webdataset(stored, round(shard_size * 1e6), folder)
-        vocabularies = stored.vocabularies
-        return {"format": layout, **stored.origin, **written, "vocabularies": vocabularies}
+            written = write_webdataset(dataset, round(shard_size * 1e6), folder)
+        origin = {"format": layout, "dataset": dataset.location, "version": dataset.version}
+        return origin | written | {"vocabularies": dataset.vocabularies}
 
     summary = write_folder(out, write)
     counts = {name.removesuffix("s" * (count == 1)): count for name, count in summary["counts"].items()}

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.pipeline.cli.options import DatasetArgument, VersionOption, print_lines
 from faceshard.pipeline.cli.summary import counted
@@ -25,7 +26,7 @@ _Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 @app.command()
 def score(
-    dataset: DatasetArgument,
+    location: DatasetArgument,
     predictions: _Predictions,
     metric: Annotated[
         list[str] | None,
@@ -45,7 +46,6 @@ def score(
     version: VersionOption = None,
 ) -> None:
     """Score a file of predictions against a dataset's labels."""
-    from faceshard.pipeline.export.stored import Stored
     from faceshard.pipeline.scoring.affect import score_affect
     from faceshard.pipeline.scoring.request import Request
     from faceshard.pipeline.scoring.tags import score_tags
@@ -60,15 +60,16 @@ def score(
         raise UsageError("A challenge's classes and units are fixed. Choose --metric f1 or au-f1.")
     chosen = [int(number[1]) for number in numbers if number]
     request = Request(predictions, metrics, split, _items(classes), chosen, fill, skip_absent)
-    stored = Stored(open_store(dataset), version)
-    has_tags = any(task in stored.vocabularies for task in TAG_TASKS)
-    if not (has_tags or "labels" in stored.tables):
-        raise UsageError(f"{stored.location} has no labels. Build it with --labels.")
+    dataset = Dataset(open_store(location), version)
+    has_tags = any(task in dataset.vocabularies for task in TAG_TASKS)
+    if not (has_tags or "labels" in dataset.tables):
+        raise UsageError(f"{dataset.location} has no labels. Build it with --labels.")
     if any((name == "soa") != has_tags for name in metrics):
         raise UsageError(f"The dataset has {'tags, so its metric is' if has_tags else 'no tags for'} soa.")
-    result = (score_tags if has_tags else score_affect)(stored, request)
+    result = (score_tags if has_tags else score_affect)(dataset, request)
     first, *others = result.metrics.values()
-    report = {**stored.origin, "score": None if others else first["score"], **asdict(result)}
+    report = {"dataset": dataset.location, "version": dataset.version}
+    report |= {"score": None if others else first["score"], **asdict(result)}
     print_lines([json.dumps(report, indent=1)] if as_json else _score_lines(report))
 
 
@@ -101,10 +102,9 @@ def submission(
     version: VersionOption = None,
 ) -> None:
     """Fill the organisers' template from a file of predictions."""
-    from faceshard.pipeline.export.stored import Stored
     from faceshard.pipeline.scoring.submission import write_submission
 
-    counts = write_submission(Stored(open_store(dataset), version), predictions, template, out, force)
+    counts = write_submission(Dataset(open_store(dataset), version), predictions, template, out, force)
     meanings = {
         "no_face": "have no face",
         "beyond_end": "lie beyond the decoded frames",

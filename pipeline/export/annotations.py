@@ -15,20 +15,8 @@ from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 HEADER = "image,valence,arousal,expression,aus"
 MAX_LINES = 2_000_000  # 18 hours; beyond that the numbers are dates or times, not frames
-
-
-class _Split(NamedTuple):
-    with_header: str
-    without_header: str
-    folder: str
-
-
-_SPLITS = {
-    "train": _Split("training_set_annotations.txt", "train.csv", "Train_Set"),
-    "val": _Split("validation_set_annotations.txt", "val.csv", "Validation_Set"),
-    "test": _Split("test_set_annotations.txt", "test.csv", "Test_Set"),
-    "unsplit": _Split("unsplit_annotations.txt", "unsplit.csv", "Unsplit_Set"),
-}
+_SETS = {"train": "Train_Set", "val": "Validation_Set", "test": "Test_Set", "unsplit": "Unsplit_Set"}
+_LISTS = {"train": "training_set", "val": "validation_set", "test": "test_set", "unsplit": "unsplit"}
 
 
 class _Task(NamedTuple):
@@ -58,19 +46,16 @@ def _tasks(action_units: Sequence[int]) -> list[_Task]:
 
 
 class Annotations:
-    """Attributes:
-    columns: those that `add` needs of faces and labels.
-    counts: the rows of each split's list.
-    losses: what the layout has no place for, and how often.
-    """
+    """Writes the label files of an export, a part of the dataset at a time."""
 
     def __init__(self, out: Path, own_units: Sequence[int], has_splits: bool) -> None:
-        """`own_units` are for the per-person files, where Aff-Wild2's first edition has 8."""
+        """`own_units` are the action units of the per-person files. Aff-Wild2's first edition has only 8."""
         self._out, self._default = out, "unsplit" if has_splits else "train"
         self._listed, self._own = _tasks(ABAW_ACTION_UNITS), _tasks(own_units)
         values = dict.fromkeys(name for task in self._listed + self._own for name in task.columns)
-        self.columns = ["source", "key", "split", *TASK_SPLITS, *values]
-        self.counts, self.losses = Counter[str](), Counter[str]()
+        self.columns = ["source", "key", "split", *TASK_SPLITS, *values]  # the columns that `add` needs
+        self.counts = Counter[str]()  # the number of rows in each split's list
+        self.losses = Counter[str]()  # what ABAW's layout has no place for, and how often
         for split in ("train", "val"):
             self._append(split, [])
 
@@ -96,7 +81,7 @@ class Annotations:
 
     def _list(self, faces: pa.Table) -> None:
         """A picture is in one list only, or a multi-task model would be validated on what it has seen."""
-        cells = [pictures(faces["folder"], faces["number"])]
+        cells = [pictures(faces)]
         for task in self._listed:
             own = task.cells(faces)
             cells.append(pc.if_else(pc.equal(faces[task.split], faces["split"]), own, task.blank))
@@ -109,7 +94,7 @@ class Annotations:
     def _append(self, split: str, lines: list[str]) -> None:
         header = [HEADER] * (split not in self.counts)
         self.counts[split] += len(lines)
-        for name, above in ((_SPLITS[split].with_header, header), (_SPLITS[split].without_header, [])):
+        for name, above in ((f"{_LISTS[split]}_annotations.txt", header), (f"{split}.csv", [])):
             if above or lines:  # CSV readers refuse an empty file
                 with (self._out / name).open("a", encoding="utf-8") as file:
                     file.writelines(f"{line}\n" for line in above + lines)
@@ -128,12 +113,12 @@ class Annotations:
                 lines = np.full(numbers.max() + 1, task.blank, object)
                 lines[0], here = task.header, known & (splits == split)
                 lines[numbers[here]] = cells[here]
-                path = self._out / "annotations" / task.folder / _SPLITS[split].folder / f"{folder}.txt"
+                path = self._out / "annotations" / task.folder / _SETS[split] / f"{folder}.txt"
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text("\n".join(lines) + "\n")
 
 
-def pictures(folders: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Names such as `video5_left/00012.jpg`."""
-    digits = pc.utf8_lpad(numbers.cast(pa.string()), 5, "0")
-    return pc.binary_join_element_wise(folders, "/", digits, ".jpg", "")
+def pictures(placed: pa.Table | dict[str, pa.Array]) -> pa.ChunkedArray:
+    """Join the columns `folder` and `number` into names such as `video5_left/00012.jpg`."""
+    digits = pc.utf8_lpad(placed["number"].cast(pa.string()), 5, "0")
+    return pc.binary_join_element_wise(placed["folder"], "/", digits, ".jpg", "")

@@ -5,18 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
 from posixpath import basename, splitext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from faceshard.dataset import Dataset
 from faceshard.pipeline.export.names import distinct, folded
-from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
 from faceshard.store.columns import spans
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_rows_at
+from faceshard.vocabulary import ABAW_FORMATS
 from faceshard.workers.annotate.faces import Placed, pair_faces
 from faceshard.workers.annotate.pairs import WHOLE, Rows
 
@@ -28,29 +29,21 @@ _OPPOSITE = {"left": "right", "right": "left"}
 
 
 class Places:
-    """Attributes:
-    kinds: of each source, `video`, `photo` or `sequence`.
-    folders: of the labelled people, and of the subjects of sources without labels.
-    renamed: those whose folder is not the name that would be expected.
-    doubts: by source, why the choice of its subject may be wrong. `faces` adds to them.
-    """
+    """Decides the folder and the picture number of every face in a dataset."""
 
-    def __init__(self, stored: Stored, listed: Iterable[str] = ()) -> None:
-        """`listed` are a template's folders, which tell the unlabelled videos that have two subjects."""
-        self._stored, self._taken = stored, set[str]()
-        ledger = stored.columns("ledger", ["source", "kind"]).to_pydict()
-        self.kinds: dict[str, str] = dict(zip(ledger["source"], ledger["kind"], strict=True))
-        # What takes a frame's number to its picture's: by source, unless ABAW's own keys say.
+    def __init__(self, dataset: Dataset, listed: Iterable[str] = ()) -> None:
+        """`listed` are a template's folders. They tell which unlabelled videos have two subjects."""
+        self._dataset, self._taken = dataset, set[str]()
+        self.kinds: dict[str, str] = self._by_source("ledger", "kind")  # `video`, `photo` or `sequence`
+        # A picture's number is its frame's number plus a shift. ABAW's own keys override the source's shift.
         self._shifts = {source: int(kind != "sequence") for source, kind in self.kinds.items()}
         self._keyed_shifts: dict[Who, int] = {}
-        self.doubts: dict[str, str] = {}
+        self.doubts: dict[str, str] = {}  # why a source's subject may be the wrong one; `faces` fills it
         labelled: dict[Who, list[str]] = {}
-        for part in stored.manifest.parts:
+        for part in dataset.manifest.parts:
             labelled |= self._labelled_people(part)
-        if "sequence" in self.kinds.values():
-            # Numbered pictures keep their numbers, unless they count from 0.
-            for part in stored.manifest.parts:
-                firsts = stored.columns("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
+            if "sequence" in self.kinds.values():  # numbered pictures keep their numbers, unless one is 0
+                firsts = dataset.columns("frames", ["source", "frame"], part).filter(pc.field("frame") == 0)
                 self._shifts |= dict.fromkeys(firsts["source"].to_pylist(), 1)
         self._labelled = {source for source, _ in labelled}
         unlabelled = {source: self._choices(source, None) for source in self.kinds.keys() - self._labelled}
@@ -67,28 +60,22 @@ class Places:
             if name in wanted:  # beside `video59_right`, `video59` is the person on the left
                 others[source, _OPPOSITE[sides[0]] if len(sides) == 1 else None] = choices
         self.folders = distinct(labelled, self._taken) | distinct(others, self._taken)
-        self.renamed = sorted(
-            (who[0], self.folders[who])
-            for who, choices in (labelled | others).items()
-            if self.folders[who] != choices[0]
-        )
+        # These sources could not have the folder name that a user would expect.
+        expected = {who: choices[0] for who, choices in (labelled | others).items()}
+        self.renamed = sorted((who[0], name) for who, name in self.folders.items() if name != expected[who])
         self._people: defaultdict[str, list[Person]] = defaultdict(list)
         for source, person in sorted(self.folders, key=str):
             self._people[source].append(person)
 
     def faces(self, part: Part) -> pa.Table:
         """For each of the part's faces: its `source`, `frame`, `track`, `folder` and `number`."""
-        faces = self._stored.columns("faces", ["source", "frame", "track", "box", "key", "person"], part)
-        labels = self._stored.columns("labels", ["source", "frame", "person"], part)
+        faces = self._dataset.columns("faces", ["source", "frame", "track", "box", "key", "person"], part)
+        labels = self._dataset.columns("labels", ["source", "frame", "person"], part)
         labels = labels.filter(pc.field("source").is_valid())
-        sources = self._stored.columns("sources", ["source", "width"], part).to_pydict()
-        widths, label_rows = dict(zip(*sources.values(), strict=True)), dict(spans(labels))
+        widths, label_rows = self._by_source("sources", "width", part), dict(spans(labels))
         boxes = np.full((len(faces), 4), np.nan)
         boxes[faces["box"].is_valid().to_numpy()] = pc.list_flatten(faces["box"]).to_numpy().reshape(-1, 4)
-        seen, said = (
-            _Rows.of(faces, faces["key"].is_valid()),
-            _Rows.of(labels, labels["frame"].is_valid()),
-        )
+        seen, said = _Rows.of(faces, "key"), _Rows.of(labels, "frame")
         tracks, numbers = faces["track"].to_numpy().astype(np.int64), seen.frames.copy()
         folders = np.full(len(faces), "", object)
         for source, rows in spans(faces):
@@ -111,14 +98,19 @@ class Places:
         placed = faces.select(["source", "frame", "track"]).append_column("number", pa.array(numbers))
         return placed.append_column("folder", pa.array(folders, pa.string()))
 
-    def of_labels(self, labels: pa.Table) -> tuple[pa.Array, pa.Array]:
+    def of_labels(self, labels: pa.Table) -> dict[str, pa.Array]:
         """The folder and number of rows with `source`, `person` and `frame`. Null without a source."""
         who = list(zip(labels["source"].to_pylist(), labels["person"].to_pylist(), strict=True))
         shifts = pa.array(map(self.shift, who), pa.int64())
-        return pa.array(map(self.folders.get, who), pa.string()), pc.add(labels["frame"], shifts)
+        folders = pa.array(map(self.folders.get, who), pa.string())
+        return {"folder": folders, "number": pc.add(labels["frame"], shifts)}
 
     def shift(self, who: Who) -> int:
         return self._keyed_shifts.get(who, self._shifts.get(who[0], 0))
+
+    def _by_source(self, table: str, column: str, part: Part | None = None) -> dict[str, Any]:
+        rows = self._dataset.columns(table, ["source", column], part)
+        return dict(zip(rows["source"].to_pylist(), rows[column].to_pylist(), strict=True))
 
     def _choices(self, source: str, person: Person) -> list[str]:
         stem = source if self.kinds[source] == "sequence" else splitext(source)[0]
@@ -126,15 +118,14 @@ class Places:
         return [f"{name}{side}" for name in (basename(stem), stem, source.replace(".", "_"))]
 
     def _labelled_people(self, part: Part) -> dict[Who, list[str]]:
-        labels = self._stored.columns("labels", ["source", "person", "key", "frame"], part)
-        people = labels.filter(pc.field("source").is_valid()).group_by(
-            ["source", "person"], use_threads=False
-        )
+        labels = self._dataset.columns("labels", ["source", "person", "key", "frame"], part)
+        labels = labels.filter(pc.field("source").is_valid())
+        people = labels.group_by(["source", "person"], use_threads=False)
         found = {}
         for row in people.aggregate([("key", "first"), ("frame", "first")]).to_pylist():
             who = row["source"], row["person"]
             found[who] = self._choices(*who)
-            if self._stored.label_format in ABAW_FORMATS:  # so that the user's own label files fit
+            if self._dataset.label_format in ABAW_FORMATS:  # so that the user's own label files fit
                 found[who][0], _, picture = row["key_first"].rpartition("/")
                 self._keyed_shifts[who] = int(splitext(picture)[0]) - row["frame_first"]
         return found
@@ -153,7 +144,7 @@ class Places:
             return np.arange(len(tracks))
         spoken_for = labels.frames[labels.counted & (labels.persons == person)]
         free = ~faces.counted & ~np.isin(faces.frames, spoken_for) & (faces.frames + self.shift(who) > 0)
-        if self._stored.label_format == "aff_wild2":  # its loaders fail on a picture past the last line
+        if self._dataset.label_format == "aff_wild2":  # its loaders fail on a picture past the last line
             free &= faces.frames < spoken_for.max(initial=0)
         ranked = [track for track, _ in Counter(tracks[theirs].tolist()).most_common()]
         chosen: dict[int, int] = {}
@@ -181,10 +172,9 @@ class Places:
         return {person: pairs.targets[pairs.labels == at] for at, person in enumerate(people)}
 
     def _pictures(self, part: Part, first: int, positions: list[int]) -> list[bytes]:
-        rows = read_rows_at(
-            self._stored.storage, part.of("faces"), [first + at for at in positions], ["aligned"]
-        )
-        return [row["aligned"]["bytes"] for row in rows]
+        rows = [first + position for position in positions]
+        found = read_rows_at(self._dataset.storage, part.of("faces"), rows, ["aligned"])
+        return [row["aligned"]["bytes"] for row in found]
 
 
 class _Rows(NamedTuple):
@@ -195,8 +185,9 @@ class _Rows(NamedTuple):
     counted: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, table: pa.Table, counted: pa.ChunkedArray) -> "_Rows":
-        return cls(table["frame"].fill_null(WHOLE).to_numpy(), table["person"].to_numpy(), counted.to_numpy())
+    def of(cls, table: pa.Table, needed_column: str) -> "_Rows":
+        counted = table[needed_column].is_valid().to_numpy()
+        return cls(table["frame"].fill_null(WHOLE).to_numpy(), table["person"].to_numpy(), counted)
 
     def at(self, rows: slice) -> "_Rows":
         return _Rows(self.frames[rows], self.persons[rows], self.counted[rows])

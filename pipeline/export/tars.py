@@ -10,9 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.pipeline.export.names import digest
-from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.export.ticker import Ticker
 from faceshard.schemas.tables import FILE, TABLES
 from faceshard.store.shards import Row, read_rows
@@ -26,18 +26,18 @@ _UNNAMED = ("aligned", "rgb", "flow", "audio")
 _EXTENSIONS = {b"\x89PN": "png", b"FLO": "flow", b"RIF": "wav"}  # by a file's first bytes; else JPEG
 
 
-def write_webdataset(stored: Stored, shard_bytes: int, out: Path) -> dict[str, Any]:
+def write_webdataset(dataset: Dataset, shard_bytes: int, out: Path) -> dict[str, Any]:
     """Write every table that holds pictures or sound, and return the counts for `export.json`."""
-    tables = [table for table in stored.tables if _MEDIA_COLUMNS[table]]
-    counts = {table: rows for table in tables if (rows := stored.manifest.rows(table))}
+    tables = [table for table in dataset.tables if _MEDIA_COLUMNS[table]]
+    counts = {table: rows for table in tables if (rows := dataset.manifest.rows(table))}
     if not counts:
-        raise UsageError(f"{stored.location} has no faces, clips or audio to export.")
+        raise UsageError(f"{dataset.location} has no faces, clips or audio to export.")
     samples, ticker = Counter[str](), Ticker(sum(counts.values()))
     for table in counts:
         (out / table).mkdir()
         source, place, tars, numbers = None, 0, dict[str, tarfile.TarFile](), Counter[str]()
         try:
-            for row in read_rows(stored.storage, stored.manifest.shards(table)):
+            for row in read_rows(dataset.storage, dataset.manifest.shards(table)):
                 source, place = row["source"], place + 1 if row["source"] == source else 0
                 split = row["split"] or "unsplit"
                 name = f"{table}/{split}-{numbers[split]:06d}.tar"

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
 from faceshard.pipeline.export.annotations import pictures
 from faceshard.pipeline.export.places import Places
-from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES
 from faceshard.pipeline.scoring.fill import filled, people
-from faceshard.pipeline.scoring.match import Match
+from faceshard.pipeline.scoring.match import Match, joined
 from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
-from faceshard.pipeline.scoring.request import Flags, Request, Result
+from faceshard.pipeline.scoring.request import Request, Result
 from faceshard.pipeline.scoring.sets import SETS, USUAL_UNITS, Scope, Scored
 from faceshard.pipeline.scoring.template import AFFECT
 from faceshard.pipeline.tabular.sheet import word
@@ -25,46 +25,33 @@ from faceshard.schemas.tables import TASK_SPLITS
 _IDENTITY = ("key", "source", "frame", "person", "track", "face_found", *TASK_SPLITS)
 
 
-def score_affect(stored: Stored, request: Request) -> Result:
-    predictions = read_predictions(request.path, stored)
-    units = [f"au{unit}" for unit in stored.action_units]
-    labels = stored.columns("labels", [*_IDENTITY, *AFFECT, "expression", *units])
-    scope = _scope(stored, request, labels, predictions.classes)
-    metrics = request.metrics or scope.defaults(stored.label_format, predictions.values)
-    columns = _columns(scope, metrics, labels, predictions)
-    match = Match(predictions.sheet, labels, partial(_exported, stored, labels))
-
-    def known(column: str, split: str) -> Flags:
-        here = split == "all" or pc.equal(labels[f"split_{_task(column)}"], split).fill_null(False).to_numpy()
-        return labels[column].is_valid().to_numpy() & here
-
-    def labelled(split: str) -> Flags:
-        return np.logical_or.reduce([known(column, split) for column in columns])
-
-    result = Result(request.choose_split(match, labels, labelled), unused=match.unused)
-    counted = np.ones(len(labels), bool)
-    if request.skip_absent:
-        counted = labels["source"].is_valid().to_numpy()
-    rows = np.flatnonzero(labelled(result.split) & counted)
-    match.check_distinct(labels, rows)
-    result.skipped = int(labelled(result.split).sum()) - len(rows)
-    chosen = labels.take(rows)
-    faceless, any_filled = ~chosen["face_found"].to_numpy(), np.zeros(len(rows), bool)
-    scored = Scored(scope, {}, {})
+def score_affect(dataset: Dataset, request: Request) -> Result:
+    predictions = read_predictions(request.path, dataset)
+    values = [*AFFECT, "expression", *(f"au{unit}" for unit in dataset.action_units)]
+    labels = dataset.columns("labels", [*_IDENTITY, *values])
+    has = [name for name in values if labels[name].null_count < len(labels)]
+    scope = _scope(dataset, request, has, predictions.classes)
+    metrics = request.metrics or scope.defaults(dataset.label_format, predictions.values)
+    columns = _columns(scope, metrics, has, predictions)
+    match = Match(predictions.sheet, labels, partial(_exported, dataset, labels))
+    result, known = request.choose_split(match, {column: f"split_{_task(column)}" for column in columns})
+    labelled = np.logical_or.reduce([*known.values()])
+    rows = np.flatnonzero(labelled & ~(labels["source"].is_null().to_numpy() & request.skip_absent))
+    match.check_distinct(rows)
+    result.skipped = int(labelled.sum()) - len(rows)
+    chosen, scored = labels.take(rows), Scored(scope, {}, {})
+    faceless, any_filled = ~labels["face_found"].to_numpy(), np.zeros(len(rows), bool)
     for column in columns:
-        truth = np.where(known(column, result.split)[rows], _values(chosen, column, scope), np.nan)
+        truth = np.where(known[column][rows], _values(chosen, column, scope), np.nan)
         if column == "expression" and request.classes:
-            others = ~np.isnan(truth) & ~np.isin(
-                truth, [scope.every_class.index(name) for name in scope.classes]
-            )
+            others = ~np.isnan(truth) & ~np.isin(truth, scope.class_ids)
             truth[others], result.skipped = np.nan, result.skipped + int(others.sum())
         guess = match.take(column, predictions.values[column], rows)
         missing = ~np.isnan(truth) & np.isnan(guess)
-        if (missing & ~(faceless & request.fill)).any():
-            match.check_filled(column, rows[missing & ~faceless])
-            request.refuse_missing(column, result.split, chosen, missing, faceless, "no face")
+        match.refuse_blank(column, rows[missing & ~faceless[rows]])
+        request.check_missing(match, column, result.split, rows[missing], faceless, "no face")
         if missing.any():
-            constant = scope.every_class.index(scope.classes[0]) if column == "expression" else 0
+            constant = scope.class_ids[0] if column == "expression" else 0
             guess, _ = filled(guess, people(chosen), chosen["frame"].fill_null(0).to_numpy(), constant)
         any_filled |= missing
         scored.truth[column], scored.guess[column] = truth, guess
@@ -74,7 +61,7 @@ def score_affect(stored: Stored, request: Request) -> Result:
     # A task's own split may leave it nothing here. The default is then the other tasks, each alone.
     if (empty := [task for task, count in result.labels.items() if not count]) and not request.metrics:
         kept = [column for column in columns if _task(column) not in empty]
-        metrics = scope.defaults(stored.label_format, kept)
+        metrics = scope.defaults(dataset.label_format, kept)
     elif empty:
         raise UsageError(f"No {empty[0]} label is in {result.split}. Choose another --metric or --split.")
     result.metrics = {name: SETS[name](scored) for name in metrics}
@@ -91,46 +78,35 @@ def _values(labels: pa.Table, column: str, scope: Scope) -> Floats:
     return cells.cast(pa.float64()).to_numpy()
 
 
-def _exported(stored: Stored, labels: pa.Table) -> pa.ChunkedArray:
+def _exported(dataset: Dataset, labels: pa.Table) -> pa.ChunkedArray:
     """The name of each label's face in an export or, if it has none, the name that it would have."""
-    places = Places(stored)
-    faces = pa.concat_tables(map(places.faces, stored.manifest.parts))
-    theirs, ours = (
-        pc.binary_join_element_wise(
-            *(side[name].cast(pa.string()) for name in ("source", "frame", "track")), "/"
-        )
-        for side in (faces, labels)
-    )
-    names = pictures(faces["folder"], faces["number"])
-    spare = pictures(*places.of_labels(labels))
+    places = Places(dataset)
+    faces = pa.concat_tables(map(places.faces, dataset.manifest.parts))
+    theirs, ours = (joined(side["source"], side["frame"], side["track"]) for side in (faces, labels))
+    names, spare = pictures(faces), pictures(places.of_labels(labels))
     spare = pc.if_else(pc.is_in(spare, names), None, spare)
     return pc.coalesce(names.take(pc.index_in(ours, theirs)), spare)
 
 
-def _scope(stored: Stored, request: Request, labels: pa.Table, every_class: Sequence[str]) -> Scope:
-    has = [name for name in labels.column_names if labels[name].null_count < len(labels)]
-    own = list(stored.vocabularies.get("expressions", {}).values()) * ("expression" in has)
+def _scope(dataset: Dataset, request: Request, has: list[str], every_class: Sequence[str]) -> Scope:
+    """Decide what to score. `has` are the label columns with a known value."""
+    own = list(dataset.vocabularies.get("expressions", {}).values()) * ("expression" in has)
     classes = list(dict.fromkeys(EXPRESSION_NAMES.get(name, name) for name in map(word, request.classes)))
     if strange := [name for name in classes if name not in own]:
         raise UsageError(f"--classes: the dataset has no {strange[0]}. It has {', '.join(own) or 'none'}.")
-    coded = [unit for unit in stored.action_units if f"au{unit}" in has]
-    usual = [unit for unit in coded if unit in USUAL_UNITS.get(stored.label_format, ())]
+    coded = [unit for unit in dataset.action_units if f"au{unit}" in has]
+    usual = [unit for unit in coded if unit in USUAL_UNITS.get(dataset.label_format, ())]
     units = sorted(set(request.units)) or usual or coded
     return Scope([name for name in AFFECT if name in has], classes or own, every_class, units)
 
 
-def _columns(scope: Scope, metrics: list[str], labels: pa.Table, predictions: Predictions) -> list[str]:
-    """Those that the metrics need, once it is clear that both sides have them."""
-    has = {name for name in labels.column_names if labels[name].null_count < len(labels)}
+def _columns(scope: Scope, metrics: list[str], has: list[str], predictions: Predictions) -> list[str]:
+    """Return the columns that the metrics need, after checking that labels and predictions both have them."""
+    if not metrics and not has:
+        raise UsageError("Every label of this dataset is unknown. For a test set, use faceshard submission.")
     if not metrics:
-        theirs = ", ".join(name for name in labels.column_names if name in has - set(_IDENTITY))
-        if not theirs:
-            raise UsageError(
-                "Every label of this dataset is unknown. For a test set, use faceshard submission."
-            )
-        predictions.sheet.fail(
-            None, f"it predicts {', '.join(predictions.values)}, but the labels are {theirs}."
-        )
+        predicted = ", ".join(predictions.values)
+        predictions.sheet.fail(None, f"it predicts {predicted}, but the labels are {', '.join(has)}.")
     for metric in metrics:
         for column in scope.columns(metric) or ["such"]:
             if column not in has:

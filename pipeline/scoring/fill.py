@@ -2,16 +2,16 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.metrics import Floats
+from faceshard.pipeline.scoring.match import joined
 from faceshard.workers.annotate.pairs import Rows
 
 
 def people(wanted: pa.Table) -> Rows:
     """A number for each person in each source. A row without a source or a frame is alone."""
-    names = pc.binary_join_element_wise(wanted["source"], wanted["person"].fill_null(""), "\n")
+    names = joined(wanted["source"], wanted["person"].fill_null(""))
     numbers = names.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()
     alone = (numbers < 0) | wanted["frame"].is_null().to_numpy()
     return np.where(alone, -1 - np.arange(len(wanted)), numbers)

@@ -1,15 +1,14 @@
 """A template's pictures in a dataset's terms, which tell a gap in the predictions from a wrong file."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.pipeline.export.names import folded
 from faceshard.pipeline.export.places import Places
-from faceshard.pipeline.export.stored import Stored
+from faceshard.pipeline.scoring.match import joined
 from faceshard.pipeline.scoring.request import Flags
 from faceshard.pipeline.scoring.template import Template
 from faceshard.pipeline.tabular.sheet import Sheet, matches
@@ -27,56 +26,40 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True)
 class Listed:
-    """Each array has an item for each distinct key.
+    """A template's distinct keys, each with its source, frame, person and track in the dataset."""
 
-    Attributes:
-        rows: for each of the template's rows, its key's place in the others.
-        groups: a number for each folder, which is one person in one video.
-    """
-
-    wanted: pa.Table
-    rows: Rows
-    groups: Rows
-    numbers: Rows
-    states: Rows
-
-    @classmethod
-    def of(cls, stored: Stored, template: Template) -> "Listed":
+    def __init__(self, dataset: Dataset, template: Template) -> None:
         keys = template.sheet.text(0).combine_chunks().dictionary_encode()
-        _, firsts = np.unique(keys.indices, return_index=True)
-        folders, numbers = template.folders.take(firsts).dictionary_encode(), template.numbers[firsts]
-        names, groups = folders.dictionary.to_pylist(), folders.indices.to_numpy().astype(np.int64)
-        places = Places(stored, names)
+        self.rows: Rows = keys.indices.to_numpy()  # for each row of the template, its distinct key
+        _, firsts = np.unique(self.rows, return_index=True)
+        folders, self.numbers = template.folders.take(firsts).dictionary_encode(), template.numbers[firsts]
+        # Each folder is one person in one video, and makes one group.
+        self.groups = groups = folders.indices.to_numpy().astype(np.int64)
+        places = Places(dataset, names := folders.dictionary.to_pylist())
         owners = {folded(folder): who for who, folder in places.folders.items()}
         people = [owners.get(folded(name), ("", None)) for name in names]
         sources = pa.array([source or None for source, _ in people], pa.string()).take(groups)
         persons = pa.array([person for _, person in people], pa.string()).take(groups)
-        frames = numbers - np.array([places.shift(who) for who in people])[groups]
+        frames = self.numbers - np.array([places.shift(who) for who in people])[groups]
 
         own = pa.array([places.folders.get(who) for who in people], pa.string()).take(groups)
-        placed = pa.concat_tables(places.faces(part) for part in stored.manifest.parts)
-        at = pc.index_in(_joined(own, pa.array(numbers)), _joined(placed["folder"], placed["number"]))
+        placed = pa.concat_tables(map(places.faces, dataset.manifest.parts))
+        at = pc.index_in(joined(own, pa.array(self.numbers)), joined(placed["folder"], placed["number"]))
         tracks = placed["track"].take(at)
+        self.wanted = pa.table(
+            {"key": keys.dictionary, "source": sources, "frame": frames, "person": persons, "track": tracks}
+        )
 
-        counts = stored.columns("sources", ["source", "frames"])
+        counts = dataset.columns("sources", ["source", "frames"])
         lengths = counts["frames"].take(pc.index_in(sources, counts["source"])).fill_null(0).to_numpy()
         is_video = np.array([places.kinds.get(source) == "video" for source, _ in people])[groups]
         past = (frames + 1 - lengths) * is_video
-        states = np.select(
+        self.states = np.select(
             [sources.is_null().to_numpy(False), tracks.is_valid().to_numpy(), past > MAX_BEYOND, past > 0],
             [UNKNOWN, SKIPPED, FAR_BEYOND, BEYOND],
             NO_FACE,
         )
-        wanted = {
-            "key": keys.dictionary,
-            "source": sources,
-            "frame": frames,
-            "person": persons,
-            "track": tracks,
-        }
-        return cls(pa.table(wanted), keys.indices.to_numpy(), groups, numbers, states)
 
     def check_gaps(self, sheet: Sheet, gaps: Flags, force: bool) -> None:
         """`gaps` are the keys that `sheet` has no prediction for."""
@@ -96,7 +79,3 @@ class Listed:
                     f"{sheet.path} has no prediction for {wrong.sum():,} of the template's pictures, such as "
                     f"{self.wanted['key'][wrong.argmax()].as_py()}, {cause} --force fills them all the same."
                 )
-
-
-def _joined(folders: pa.Array, numbers: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(folders, numbers.cast(pa.string()), "/")

@@ -21,17 +21,15 @@ _SAME = 1e-3  # a picture that is listed twice may have been in two batches, whi
 
 
 class Match:
-    """Attributes:
-    rows: for each wanted row, the first row of the file that names it, or `NONE`.
-    unused: how many rows of the file name nothing that is wanted.
+    """Pairs each wanted row, which is a label or a template's key, with the file's row that names it.
+
+    The whole file is read in the one way that matches most rows, so that no row is taken for a neighbour's.
     """
 
     def __init__(self, sheet: Sheet, wanted: pa.Table, exported: Callable[[], Names] | None = None) -> None:
-        """`wanted` has `key`, `source`, `frame`, `person` and `track`. `exported` names them as an export.
-
-        The whole file is read in the one way that matches most, so that no row is taken for a neighbour's.
-        """
-        self._sheet, self.rows = sheet, np.full(len(wanted), NONE)
+        """`wanted` has `key`, `source`, `frame`, `person` and `track`. `exported` gives its export names."""
+        self._sheet, self.wanted = sheet, wanted
+        self.rows = np.full(len(wanted), NONE)  # for each wanted row, the first row of the file that names it
         self._firsts = np.full(len(sheet), NONE)
         best, is_tied = (0, 0), False
         for given, own in _spellings(sheet, wanted, exported):
@@ -45,25 +43,26 @@ class Match:
                 break
         if is_tied:
             sheet.fail(None, "its keys can be read in two ways. Name each row by source and frame instead.")
+        # The number of rows in the file that name nothing that is wanted.
         self.unused = int((~np.isin(self._firsts, self.rows[self.rows != NONE])).sum())
 
-    def check_distinct(self, wanted: pa.Table, among: Rows) -> None:
+    def check_distinct(self, among: Rows) -> None:
         """No row of the file may stand for two of these, unless they are labels of one face."""
         among = among[self.rows[among] != NONE]
         among = among[np.bincount(self.rows[among])[self.rows[among]] > 1]
         firsts: dict[int, tuple[int, object]] = {}
         for row in among.tolist():
-            place = [wanted[name][row].as_py() for name in _PLACE]
+            place = [self.wanted[name][row].as_py() for name in _PLACE]
             first, its_place = firsts.setdefault(self.rows[row], (row, place))
             if first != row and (place != its_place or not place[0]):
                 self._sheet.fail(
                     int(self.rows[row]),
-                    f"it could be for {described(wanted, first)} or for {described(wanted, row)}. "
+                    f"it could be for {self.described(first)} or for {self.described(row)}. "
                     "Add the columns that tell them apart, of key, source, frame and person.",
                 )
 
-    def check_filled(self, name: str, among: Rows) -> None:
-        """These wanted rows lack a value. If the file has a row for one, the fault lies in that row."""
+    def refuse_blank(self, name: str, among: Rows) -> None:
+        """Blame the file's row, if it has one for any of these wanted rows, which all lack a value."""
         if len(rows := self.rows[among][self.rows[among] != NONE]):
             self._sheet.fail(int(rows.min()), f"it has no {name}, but its label is known.")
 
@@ -83,11 +82,15 @@ class Match:
             )
         return np.where(rows == NONE, np.nan, values[rows])
 
+    def described(self, row: int) -> str:
+        (found,) = self.wanted.slice(row, 1).to_pylist()
+        frame = "" if found["frame"] is None else f", frame {found['frame']}"
+        return found["key"] + f" ({found['source']}{frame})" * (found["source"] not in (None, found["key"]))
 
-def described(wanted: pa.Table, row: int) -> str:
-    (found,) = wanted.slice(row, 1).to_pylist()
-    frame = "" if found["frame"] is None else f", frame {found['frame']}"
-    return found["key"] + f" ({found['source']}{frame})" * (found["source"] not in (None, found["key"]))
+
+def joined(*columns: Names) -> Names:
+    """Join columns into one string for each row, so that rows can be looked up by all of them at once."""
+    return pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), "\n")
 
 
 def _positions(names: Names, among: Names) -> Rows:
@@ -122,20 +125,17 @@ def _with(
     """
     extras = [_cells(sheet, wanted, name) for name in columns if sheet.find(name)]
 
-    def whole(side: int, names: Names) -> Names:
-        return pc.binary_join_element_wise(names, *(extra[side] for extra in extras), "\n")
+    def whole(given: Names, own: Names) -> tuple[Names, Names]:
+        return joined(given, *(each for each, _ in extras)), joined(own, *(each for _, each in extras))
 
-    yield whole(0, given), whole(1, own)
+    yield whole(given, own)
     given, own = (pc.replace_substring(pc.utf8_lower(names), "\\", "/") for names in (given, own))
     given, own = (pc.replace_substring_regex(names, _EXTENSION, "." * (not bare)) for names in (given, own))
     deepest = pc.max(pc.count_substring(given, "/")).as_py() or 0
     depths = pc.count_substring(own, "/").unique().drop_null().to_pylist()
     for depth in sorted({min(depth, deepest) for depth in depths}, reverse=True):
-        ends = [
-            pc.replace_substring_regex(names, f"^.*/((?:[^/]*/){{{depth}}}[^/]*)$", r"\1")
-            for names in (given, own)
-        ]
-        yield whole(0, ends[0]), whole(1, ends[1])
+        end = f"^.*/((?:[^/]*/){{{depth}}}[^/]*)$"
+        yield whole(*(pc.replace_substring_regex(names, end, r"\1") for names in (given, own)))
 
 
 def _cells(sheet: Sheet, wanted: pa.Table, name: str) -> tuple[Names, Names]:

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from faceshard.dataset import Dataset
 from faceshard.metrics import Floats
-from faceshard.pipeline.export.stored import ABAW_FORMATS, Stored
 from faceshard.pipeline.labels.formats.abaw import PICTURE
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, unit_of
-from faceshard.pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, UNITS
+from faceshard.pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, MULTI_TASK_HEADER, UNITS
 from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches
 from faceshard.pipeline.tabular.text import read_sheet
-from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, EXPRESSIONS
+from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, ABAW_FORMATS, EXPRESSIONS
 
 _NAMES = {"image": "key", "image_location": "key", "video": "source", "emotion": "expression"}
 _KNOWN = dict.fromkeys(("key", "source", "frame", *HEADER_WORDS, *_NAMES, *UNIT_NAMES)).keys()
@@ -23,14 +23,11 @@ _LAYOUTS = {len(names): names for names in (("expression",), AFFECT, UNITS, MULT
 
 @dataclass(frozen=True)
 class Predictions:
-    """Attributes:
-    sheet: with the columns that say what each row is for.
-    values: for `valence`, `au1` and so on, with NaN for none. `expression` is a place in `classes`.
-    """
+    """The values in a file of predictions."""
 
-    sheet: Sheet
-    values: dict[str, Floats]
-    classes: tuple[str, ...]
+    sheet: Sheet  # it has the columns that say what each row is for
+    values: dict[str, Floats]  # for `valence`, `au1` and so on, with NaN where a row has none
+    classes: tuple[str, ...]  # the values of `expression` are places in this
 
 
 def read_table(path: Path) -> Sheet:
@@ -41,17 +38,17 @@ def read_table(path: Path) -> Sheet:
     return sheet.named([f"au{unit}" if (unit := unit_of(name)) else name for name in renamed])
 
 
-def read_predictions(path: Path, stored: Stored, by_id: Sequence[str] = ()) -> Predictions:
+def read_predictions(path: Path, dataset: Dataset, by_id: Sequence[str] = ()) -> Predictions:
     """`by_id` are the classes of the challenge, where a template names them."""
     sheet = read_table(path)
-    own = {int(number): name for number, name in stored.vocabularies.get("expressions", {}).items()}
+    own = {int(number): name for number, name in dataset.vocabularies.get("expressions", {}).items()}
     classes = tuple(dict.fromkeys([*EXPRESSIONS, *own.values()]))
     named = {name: EXPRESSION_NAMES.get(name, name) for name in sheet.names}
     named = {column: name for column, name in named.items() if name in classes}
-    ids = dict(enumerate(by_id)) or _usual_ids(own, stored.label_format)
+    ids = dict(enumerate(by_id)) or _usual_ids(own, dataset.label_format)
     if len(named) > 1 and len(named) == len(sheet.names) - 1 and len(sheet.columns) <= 2:
         sheet, ids, named = sheet.named(["key", "expression"]), dict(enumerate(named.values())), {}
-    elif not sheet.names or sheet.names[1:] == (*MULTI_TASK[:3], "aus"):
+    elif not sheet.names or sheet.names[1:] == MULTI_TASK_HEADER:
         layout = MULTI_TASK if sheet.names else _LAYOUTS.get(len(sheet.columns) - 1)
         if layout is None or len(sheet.columns) == 1:
             sheet.fail(0, "a row should hold a picture, then 15 values, or the 1, 2 or 12 of a single task.")

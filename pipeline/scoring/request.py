@@ -1,20 +1,32 @@
 """What `faceshard score` was asked, and what scoring affect and tags have in common."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.scoring.match import NONE, Match, described
+from faceshard.pipeline.scoring.match import NONE, Match
+from faceshard.workers.annotate.pairs import Rows
 
 Flags = NDArray[np.bool_]
 
 _MOST_WANTED = ("val", "test", "train", "all")
+
+
+@dataclass
+class Result:
+    """The figures and counts that `faceshard score` prints."""
+
+    split: str
+    metrics: dict[str, dict[str, float]] = field(default_factory=dict)  # each has a main figure, `score`
+    labels: dict[str, int] = field(default_factory=dict)  # how many labels were scored, by task
+    filled: int = 0  # labels whose prediction was filled in
+    skipped: int = 0  # labels that `--skip-absent` or `--classes` left out
+    unused: int = 0  # rows of the file that are for no label
 
 
 @dataclass(frozen=True)
@@ -27,50 +39,48 @@ class Request:
     fill: bool
     skip_absent: bool
 
-    def choose_split(self, match: Match, wanted: pa.Table, labelled: Callable[[str], Flags]) -> str:
-        """The one asked for, or else the first that the file has a prediction for."""
+    def choose_split(self, match: Match, split_columns: dict[str, str]) -> tuple[Result, dict[str, Flags]]:
+        """Take the split that was asked for, or else the first that the file has a prediction for.
+
+        `split_columns` names the split column of each label column to be scored. Returns an empty result,
+        and for each label column, the rows whose label is known and in the chosen split.
+        """
+
+        def known(split: str) -> dict[str, Flags]:
+            return {name: _known(match.wanted, name, by, split) for name, by in split_columns.items()}
+
+        def labelled(split: str) -> Flags:
+            return np.logical_or.reduce([*known(split).values()])
+
         if self.split and not labelled(self.split).any():
-            others = [split for split in _MOST_WANTED if labelled(split).any()]
-            raise UsageError(
-                f"There is no label to score in {self.split}. Try --split {' or '.join(others)}."
-            )
+            others = " or ".join(split for split in _MOST_WANTED if labelled(split).any())
+            raise UsageError(f"There is no label to score in {self.split}. Try --split {others}.")
         for split in [self.split] if self.split else _MOST_WANTED:
             if (match.rows[labelled(split)] != NONE).any():
-                return split
-        example = described(wanted, int(labelled(self.split or "all").argmax()))
+                return Result(split, unused=match.unused), known(split)
+        example = match.described(int(labelled(self.split or "all").argmax()))
         raise UsageError(
             f"No row of {self.path} is for a label of {self.split or 'this dataset'}, such as {example}."
         )
 
-    def refuse_missing(
-        self, what: str, split: str, wanted: pa.Table, missing: Flags, unseen: Flags, lack: str
-    ) -> NoReturn:
-        """`unseen` rows are those that no model could have been shown."""
-        if (skipped := missing & ~unseen).any():
+    def check_missing(
+        self, match: Match, what: str, split: str, missing: Rows, unseen: Flags, lack: str
+    ) -> None:
+        """Refuse rows without a prediction, unless `--fill` is on and no model could have seen them."""
+        if len(skipped := missing[~unseen[missing]]):
             missing, advice = skipped, "Is the file whole, and for this split? --split chooses another."
+        elif self.fill or not len(missing):
+            return
         else:
             advice = f"They have {lack}, but they count. Predict them too, or give --fill."
-            if wanted["source"].filter(missing).null_count:
+            if match.wanted["source"].take(missing).null_count:
                 advice += " --skip-absent leaves out those whose file is not in the dataset."
         raise UsageError(
-            f"{self.path} has no {what} for {missing.sum():,} of the labels in {split}, such as "
-            f"{described(wanted, int(missing.argmax()))}. {advice}"
+            f"{self.path} has no {what} for {len(missing):,} of the labels in {split}, such as "
+            f"{match.described(missing[0])}. {advice}"
         )
 
 
-@dataclass
-class Result:
-    """Attributes:
-    metrics: each set's figures. Its main one is `score`.
-    labels: how many were scored, by task.
-    filled: labels whose prediction was filled in.
-    skipped: labels that `--skip-absent` or `--classes` left out.
-    unused: rows of the file that are for no label.
-    """
-
-    split: str
-    metrics: dict[str, dict[str, float]] = field(default_factory=dict)
-    labels: dict[str, int] = field(default_factory=dict)
-    filled: int = 0
-    skipped: int = 0
-    unused: int = 0
+def _known(labels: pa.Table, column: str, split_column: str, split: str) -> Flags:
+    inside = split == "all" or pc.equal(labels[split_column], split).fill_null(False).to_numpy()
+    return labels[column].is_valid().to_numpy() & inside

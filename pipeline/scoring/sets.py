@@ -31,17 +31,16 @@ _DEFAULTS: dict[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Scope:
-    """What is scored.
+    """The labels that are scored."""
 
-    Attributes:
-        classes: the expressions that count.
-        every_class: all that a prediction may name. An expression's value is its place here.
-    """
-
-    affect: Sequence[str]
-    classes: Sequence[str]
-    every_class: Sequence[str]
+    affect: Sequence[str]  # `valence`, `arousal` or both
+    classes: Sequence[str]  # the expressions that count
+    every_class: Sequence[str]  # all that a prediction may name; an expression's value is its place here
     units: Sequence[int]
+
+    @property
+    def class_ids(self) -> list[int]:
+        return [self.every_class.index(name) for name in self.classes]
 
     def columns(self, metric: str) -> Sequence[str]:
         units = [f"au{unit}" for unit in self.units]
@@ -68,10 +67,8 @@ class Scored:
     guess: dict[str, Floats]
 
     def pair(self, columns: Sequence[str]) -> tuple[Floats, Floats]:
-        truth, guess = (
-            np.column_stack([side[name] for name in columns]) for side in (self.truth, self.guess)
-        )
-        return truth, guess
+        truth = np.column_stack([self.truth[name] for name in columns])
+        return truth, np.column_stack([self.guess[name] for name in columns])
 
     @property
     def units(self) -> tuple[Floats, Floats]:
@@ -98,9 +95,7 @@ def _multi_task(scored: Scored) -> Figures:
 
 
 def _compound(scored: Scored) -> Figures:
-    pair = scored.ids(ABAW_COMPOUND)
-    each = metrics.f1_by_class(*pair, ABAW_COMPOUND).tolist()
-    return _named("f1_", ABAW_COMPOUND, each) | {"score": metrics.abaw_compound(*pair)}
+    return _with_mean("f1_", ABAW_COMPOUND, metrics.f1_by_class(*scored.ids(ABAW_COMPOUND), ABAW_COMPOUND))
 
 
 def _ccc(scored: Scored) -> Figures:
@@ -109,13 +104,12 @@ def _ccc(scored: Scored) -> Figures:
 
 
 def _f1(scored: Scored) -> Figures:
-    """A prediction of a class that the dataset lacks is simply wrong."""
-    each, scope = metrics.f1_by_class(*scored.expressions), scored.scope
-    return _with_mean("f1_", scope.classes, [each[scope.every_class.index(name)] for name in scope.classes])
+    each = metrics.f1_by_class(*scored.expressions)  # a prediction of a class that the dataset lacks is wrong
+    return _with_mean("f1_", scored.scope.classes, each[scored.scope.class_ids])
 
 
 def _au_f1(scored: Scored) -> Figures:
-    return _with_mean("f1_", scored.scope.columns("au-f1"), metrics.f1_by_unit(*scored.units).tolist())
+    return _with_mean("f1_", scored.scope.columns("au-f1"), metrics.f1_by_unit(*scored.units))
 
 
 def _emotionet_au(scored: Scored) -> Figures:
@@ -127,13 +121,11 @@ def _emotionet_expression(scored: Scored) -> Figures:
     return _with_mean("", ["mean_f1", "uar"], [_f1(scored)["score"], metrics.uar(*scored.expressions)])
 
 
-def _named(prefix: str, names: Sequence[str], values: Sequence[float]) -> Figures:
+def _with_mean(prefix: str, names: Sequence[str], values: Sequence[float] | Floats) -> Figures:
+    """Name each value, and add their mean as `score`. NaN is left out."""
     pairs = zip(names, values, strict=True)
-    return {prefix + name: float(value) for name, value in pairs if not np.isnan(value)}
-
-
-def _with_mean(prefix: str, names: Sequence[str], values: Sequence[float]) -> Figures:
-    return _named(prefix, names, values) | {"score": float(np.nanmean(values))}
+    named = {prefix + name: float(value) for name, value in pairs if not np.isnan(value)}
+    return named | {"score": float(np.nanmean(values))}
 
 
 SETS: dict[str, Callable[[Scored], Figures]] = {

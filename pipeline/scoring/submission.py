@@ -1,39 +1,42 @@
 """Filling the organisers' template from a file of predictions."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.metrics import Floats
-from faceshard.pipeline.export.stored import Stored
 from faceshard.pipeline.scoring.fill import filled
 from faceshard.pipeline.scoring.listed import BEYOND, NO_FACE, SKIPPED, Listed
 from faceshard.pipeline.scoring.match import Match
 from faceshard.pipeline.scoring.predictions import Predictions, read_predictions
-from faceshard.pipeline.scoring.template import AFFECT, MULTI_TASK, Template, read_template
+from faceshard.pipeline.scoring.template import AFFECT, MULTI_TASK, Template
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS
 from faceshard.workers.storage.cache import save
 
+_DECIMAL = partial(np.format_float_positional, trim="0")  # with every digit, and no exponent
+
 
 def write_submission(
-    stored: Stored, path: Path, template_path: Path, out: Path, force: bool
+    dataset: Dataset, path: Path, template_path: Path, out: Path, force: bool
 ) -> dict[str, int]:
     """Gives counts of the template's rows."""
-    template = read_template(template_path)
+    template = Template(template_path)
     _check_target(out, template, [path, template_path])
     is_multi_task = template.columns == MULTI_TASK
-    predictions = read_predictions(path, stored, ABAW_EXPRESSIONS if is_multi_task else template.classes)
+    predictions = read_predictions(path, dataset, ABAW_EXPRESSIONS if is_multi_task else template.classes)
     columns = template.columns or [name for name in MULTI_TASK if name in predictions.values]
     if absent := [name for name in columns if name not in predictions.values]:
         predictions.sheet.fail(None, f"there is no {absent[0]} in it, which {template_path} asks for.")
 
-    listed = Listed.of(stored, template)
+    listed = Listed(dataset, template)
     match, every = Match(predictions.sheet, listed.wanted), np.arange(len(listed.wanted))
-    match.check_distinct(listed.wanted, every)
+    match.check_distinct(every)
     values = {name: match.take(name, predictions.values[name], every) for name in columns}
     gaps = np.logical_or.reduce([np.isnan(column) for column in values.values()])
     listed.check_gaps(predictions.sheet, gaps, force)
@@ -53,23 +56,18 @@ def write_submission(
             column = np.floor(column * 2).clip(max=1)
         column, lone = filled(column, listed.groups, listed.numbers, 0)
         constant |= lone
-        texts = map(_decimal, column) if name in AFFECT else map(str, column.astype(int))
+        texts = map(_DECIMAL, column) if name in AFFECT else map(str, column.astype(int))
         cells.append(pa.array(texts, pa.string()).take(listed.rows))
     lines = pc.binary_join_element_wise(template.sheet.text(0), *cells, ",").to_pylist()
     header = [",".join(template.sheet.header)] * bool(template.sheet.header)
     save("".join(f"{line}\n" for line in header + lines).encode(), out)
 
     counts = {"filled": gaps, "constant": constant, "clipped": clipped}
-    for name, state in (("no_face", NO_FACE), ("beyond_end", BEYOND)):
-        counts[name] = gaps & (listed.states == state)
+    counts["no_face"] = gaps & (listed.states == NO_FACE)
+    counts["beyond_end"] = gaps & (listed.states == BEYOND)
     counts["forced"] = gaps & (listed.states >= SKIPPED)
     rows = {name: int(flags[listed.rows].sum()) for name, flags in counts.items()}
     return {"rows": len(lines), **rows, "unused": match.unused}
-
-
-def _decimal(value: float) -> str:
-    """Without an exponent, and without losing a digit."""
-    return np.format_float_positional(value, trim="0")
 
 
 def _ids(places: Floats, predictions: Predictions, template: Template) -> Floats:
