@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from PIL import Image
 
 from faceshard.errors import DatasetError
@@ -55,5 +54,6 @@ class ShardPool:
         if (process := os.getpid()) not in self._caches:
             shards = self._shards  # not `self`, or a cycle would keep the files open
             file = lru_cache(_OPEN_FILES)(lambda number: shards[number][0].open(shards[number][1].key))
-            self._caches[process] = file, lru_cache(_FOOTERS)(lambda number: pq.read_metadata(file(number)))
+            footer = lru_cache(_FOOTERS)(lambda at: as_parquet(shards[at][0], file(at), None).metadata)
+            self._caches[process] = file, footer
         return self._caches[process]

@@ -50,7 +50,7 @@ class Samples(ABC):
         self._splits = [split] if isinstance(split, str) else split
         for name in self._splits or ():
             check_choice("split", name, _SPLITS)
-        self._affect = Affect.of(self.datasets, expressions, action_units)
+        self._affect = Affect(self.datasets, expressions, action_units)
         self.expressions, self.action_units = self._affect.expressions, self._affect.action_units
         self._shards, self._texts = ShardPool(), Texts()
         self._schema = shared_schema(self.datasets, self._table)

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,41 +21,28 @@ _TASK_OF = {
 SPLIT_COLUMNS = ("split", *_TASK_OF)
 
 
-@dataclass(frozen=True)
 class Affect:
-    """The classes behind `expression`, and the action units behind the columns of `au`."""
+    """The label space of a reader: the classes of `expression`, and the action units of `au`.
 
-    expressions: tuple[str, ...]
-    action_units: tuple[int, ...]
+    By default these are all that any of the datasets has, in an order that does not depend on the datasets.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        datasets: Sequence[Dataset],
-        expressions: Iterable[str] | None,
-        action_units: Iterable[int] | None,
-    ) -> "Affect":
-        """What is not given is what any of the datasets has, in an order that does not depend on them."""
-        vocabularies = [dataset.vocabularies for dataset in datasets]
-        used = {name for each in vocabularies for name in each.get("expressions", {}).values()}
+    def __init__(
+        self, datasets: Sequence[Dataset], expressions: Iterable[str] | None, units: Iterable[int] | None
+    ) -> None:
+        used = {name for each in datasets for name in each.vocabularies.get("expressions", {}).values()}
         known = (*EXPRESSIONS, *sorted(used - set(EXPRESSIONS)))
-        coded = sorted({unit for each in vocabularies for unit in each.get("action_units", ())})
+        coded = sorted({unit for each in datasets for unit in each.action_units})
         names = tuple([name for name in known if name in used] if expressions is None else expressions)
-        units = tuple(coded if action_units is None else action_units)
+        units = tuple(coded if units is None else units)
         if not set(names) <= set(known) or len(set(names)) < len(names):
             raise UsageError(f"expressions={names} should be different names out of {', '.join(known)}.")
         if not all(isinstance(unit, int | np.integer) for unit in units):
             raise UsageError(f"action_units={units} should be numbers, such as (1, 2, 4).")
-        return cls(names, units)
-
-    @property
-    def columns(self) -> list[str]:
-        return ["valence", "arousal", "expression", *(f"au{unit}" for unit in self.action_units)]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(
-            [("va", np.float32, 2), ("expression", np.int16), ("au", np.int8, (len(self.action_units),))]
+        self.expressions, self.action_units = names, units
+        self.columns = ["valence", "arousal", "expression", *(f"au{unit}" for unit in units)]
+        self.dtype = np.dtype(
+            [("va", np.float32, 2), ("expression", np.int16), ("au", np.int8, (len(units),))]
         )
 
     def unknown(self, count: int) -> Records:
@@ -101,16 +86,14 @@ class Affect:
 def tag_vocabularies(
     datasets: Sequence[Dataset], given: Mapping[str, Iterable[str]] | None
 ) -> dict[str, tuple[str, ...]]:
-    if given is not None:
-        if strange := set(given) - set(TAG_TASKS):
-            raise UsageError(
-                f"tags has {', '.join(sorted(strange))}, but the tasks are {', '.join(TAG_TASKS)}."
-            )
-        return {task: tuple(tags) for task, tags in given.items()}
-    found = {
-        task: {tag for each in datasets for tag in each.vocabularies.get(task, ())} for task in TAG_TASKS
-    }
-    return {task: tuple(sorted(tags)) for task, tags in found.items() if tags}
+    if given is None:
+        found = {
+            task: {tag for each in datasets for tag in each.vocabularies.get(task, ())} for task in TAG_TASKS
+        }
+        return {task: tuple(sorted(tags)) for task, tags in found.items() if tags}
+    if strange := set(given) - set(TAG_TASKS):
+        raise UsageError(f"tags has {', '.join(sorted(strange))}, but the tasks are {', '.join(TAG_TASKS)}.")
+    return {task: tuple(tags) for task, tags in given.items()}
 
 
 def multi_hot(column: pa.ChunkedArray, tags: Sequence[str]) -> Records:

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 
 from faceshard.pipeline.report.pictures import decoded
+from faceshard.store.shards import Row
 from faceshard.workers.decode.picture import Frame, Pixels
 
-Row = dict[str, Any]
 Colour = tuple[int, int, int]
 
 LABELLED: Colour = (90, 255, 60)

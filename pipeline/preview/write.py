@@ -17,14 +17,14 @@ from faceshard.flow import decode_flow
 from faceshard.pipeline import build
 from faceshard.pipeline.cli.terminal import printable, say
 from faceshard.pipeline.execute.executor import Device, RunOptions
-from faceshard.pipeline.preview.draw import Row, Tile, draw, label_lines
+from faceshard.pipeline.preview.draw import Tile, draw, label_lines
 from faceshard.pipeline.preview.encode import is_ours, write_video
 from faceshard.pipeline.report.findings import counted
 from faceshard.pipeline.report.pictures import decoded, flow_picture
 from faceshard.pipeline.report.read import read_cells
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.recipe import Recipe
-from faceshard.store.shards import read_rows
+from faceshard.store.shards import Row, read_rows
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.picture import Frame, Pixels
