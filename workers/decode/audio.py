@@ -21,7 +21,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.workers.decode.audio_clock import Recording, Recordings
-from faceshard.workers.decode.limits import BadSource
+from faceshard.workers.decode.ffmpeg import failing_as, seek
+from faceshard.workers.decode.limits import MAX_CLIP_SOUND_SECONDS, BadSource
 from faceshard.workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream, frame_rate, may_jump
 
 RATE = 16_000
@@ -84,6 +85,10 @@ class Soundtrack:
         """A WAV of exactly this span, or None if the file has no sound. Quickest when starts never fall."""
         if not self._has_sound:
             return None
+        if seconds > MAX_CLIP_SOUND_SECONDS:
+            raise BadSource(
+                f"a clip of {seconds:,.0f} s is past the limit of {MAX_CLIP_SOUND_SECONDS:,} s with sound"
+            )
         far = start_seconds > self._end + _SEEK_PAST_SECONDS and self._seeks_exactly
         if self._blocks is None or far or start_seconds < self._start:
             self._blocks = _resampled(_steadied(self._sounds()))
@@ -131,10 +136,11 @@ class Soundtrack:
         )
 
     def _demuxed(self, stream: av.stream.Stream) -> Iterator[av.Packet[Any]]:
-        with suppress(av.FFmpegError):  # the frames end there too, and report it
+        # The frames end at the same error, and report it. For the IndexError, see `Packets`.
+        with suppress(av.FFmpegError, IndexError):
             yield from (packet for packet in self._container.demux(stream) if packet.size)
 
-    def _packets(self, *, seek: bool) -> Iterator[av.Packet[av.AudioStream]]:
+    def _packets(self, *, skip: bool) -> Iterator[av.Packet[av.AudioStream]]:
         video = self._rewind()
         streams = [stream for stream in self._container.streams.audio if stream.codec_context is not None]
         if not streams:
@@ -142,16 +148,16 @@ class Soundtrack:
         stream = next((s for s in streams if s.disposition & av.stream.Disposition.default), streams[0])
         stream.codec_context.thread_count = 1
         stream.discard, video.discard = av.stream.Discard.default, av.stream.Discard.all
-        if not seek:
+        if not skip:
             return self._demuxed(stream)
         wanted = self._origin + self._start - _LEAD_SECONDS
-        with suppress(av.FFmpegError):  # by the video, as Matroska indexes nothing else
-            self._container.seek(int((wanted - _LEAD_SECONDS) / (video.time_base or 1)), stream=video)
+        # Seek by the video stream, because Matroska indexes no other.
+        if seek(self._container, int((wanted - _LEAD_SECONDS) / (video.time_base or 1)), video):
             packets = self._demuxed(stream)
             first = next(packets, None)
             if first is not None and _seconds(first.pts, first) <= wanted:
                 return chain([first], packets)
-        return self._packets(seek=False)
+        return self._packets(skip=False)
 
     def _sounds(self) -> Iterator[_Sound]:
         """Packets well before the latest span are passed over without decoding."""
@@ -159,7 +165,7 @@ class Soundtrack:
             self._find_recordings()
         recording, last, time = Recording(self._origin), -math.inf, -self._origin
         decoder = None
-        for packet in self._packets(seek=self._seeks_exactly and self._start > _SEEK_PAST_SECONDS):
+        for packet in self._packets(skip=self._seeks_exactly and self._start > _SEEK_PAST_SECONDS):
             stamp = _seconds(packet.pts, packet)
             if self._recordings is None and stamp < last - 1:  # a restart, in a format that should have none
                 self._find_recordings()
@@ -222,14 +228,12 @@ def _resampled(sounds: Iterator[tuple[_Sound, _Sound]]) -> Iterator[_Block]:
     for first, run in groupby(sounds, lambda pair: pair[0]):
         resampler = av.AudioResampler("s16", "mono", RATE, threads=1)
         position = round(first.time * RATE)
+        cause = f"its sound ({first.frame.layout.name}) cannot be mixed to mono"
         for frame in chain((sound.frame for _, sound in run), [None]):
             if frame is not None:
                 frame.pts = None
-            try:
+            with failing_as(cause):
                 results = resampler.resample(frame)
-            except av.FFmpegError as error:
-                layout = first.frame.layout.name
-                raise BadSource(f"its sound ({layout}) cannot be mixed to mono ({error.strerror})") from error
             for result in results:
                 samples = result.to_ndarray()[0].astype(np.int16)
                 low = round(max(first.recording.start * RATE - position, 0))

@@ -9,6 +9,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from faceshard.workers.decode import hdr
+from faceshard.workers.decode.ffmpeg import failing_as
 from faceshard.workers.decode.picture import Orientation, Picture, Pixels
 
 _LUMA_FIRST = {
@@ -45,9 +46,10 @@ class PictureMaker:
     def _convert(self, deep: bool, frame: av.VideoFrame, *size: int) -> Pixels:
         """At `size` if given. FFmpeg widens its bilinear filter as it shrinks, so nothing aliases."""
         reformat = partial(self._converter(frame.width, frame.height, *size).reformat, frame, threads=1)
-        if not size:
-            return reformat(format="bgr48le" if deep else "bgr24").to_ndarray()
-        planar = reformat(size[0], size[1], "gbrp16le" if deep else "gbrp")  # a third quicker than packed
+        with failing_as("FFmpeg cannot convert its pixel format, colour matrix or size"):
+            if not size:
+                return reformat(format="bgr48le" if deep else "bgr24").to_ndarray()
+            planar = reformat(size[0], size[1], "gbrp16le" if deep else "gbrp")  # a third quicker than packed
         return cv2.merge([_samples(planar, plane) for plane in (1, 0, 2)])
 
 

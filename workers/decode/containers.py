@@ -40,8 +40,9 @@ class ContainerCheck:
 
     def peek(self, position: int, length: int) -> bytes:
         before = self._file.tell()
-        self._file.seek(max(position, 0))
-        data = self._file.read(length)
+        # Both numbers may come from damaged bytes, so they are kept within the file.
+        self._file.seek(min(max(position, 0), self._size))
+        data = self._file.read(min(max(length, 0), self._size))
         self._file.seek(before)
         return data
 
@@ -94,7 +95,7 @@ class ContainerCheck:
             ):
                 return False
             header = self.peek(packet.pos or 0, 4)
-            if packet.is_keyframe and header.startswith(b"G") and header[3] % 16 == 0:
+            if packet.is_keyframe and header.startswith(b"G") and int.from_bytes(header) % 16 == 0:
                 return True
         return False
 
@@ -108,7 +109,7 @@ class ContainerCheck:
     def _mxf_end(self, position: int) -> int:
         """The end of the key, length and value that must start at `position`."""
         header = self.peek(position, 25)
-        if not header.startswith(_MXF_KEY):
+        if len(header) < 17 or not header.startswith(_MXF_KEY):
             raise Damage("the chain of packets is broken", reaches_back=True)
         digits = max(header[16] - 0x80, 0)
         return position + 17 + digits + (int.from_bytes(header[17 : 17 + digits]) if digits else header[16])

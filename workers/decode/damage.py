@@ -13,10 +13,11 @@ from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
 import av
+from av.logging import Capture
 from av.video.frame import PictureType
 
 from faceshard.workers.decode.containers import Damage
-from faceshard.workers.decode.log import Capture, errors
+from faceshard.workers.decode.ffmpeg import errors
 from faceshard.workers.decode.packets import Packets
 
 if TYPE_CHECKING:

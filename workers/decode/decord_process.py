@@ -24,9 +24,13 @@ def messages(video: str) -> Iterator[object]:
     resource.setrlimit(resource.RLIMIT_NOFILE, (free + 1, free + 1))
     try:
         reader = decord.VideoReader(f"/dev/fd/{video}", num_threads=1)
+        if not len(reader):
+            yield "it has no frames"
         yield reader.get_frame_timestamp(range(len(reader)))[:, 0].tolist()
         for _ in range(len(reader)):
-            yield reader.next().asnumpy()
+            pixels = reader.next().asnumpy()
+            # decord gives a frame that is a few pixels wide with its padding as extra channels.
+            yield pixels if pixels.shape[2:] == (3,) else "its frames do not come out as RGB"
     except Exception as error:
         yield str(error) or type(error).__name__
 

@@ -7,13 +7,16 @@ from itertools import chain, groupby
 import av
 import av.filter
 
+from faceshard.workers.decode.ffmpeg import failing_as
+
 
 def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     """The same frames, with those flagged as interlaced rebuilt at their first field's instant."""
     for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
         for frame in alike:
             if frame.interlaced_frame:
-                yield from _filtered(frame, alike)  # noqa: B031 (takes the rest of the group)
+                with failing_as("its interlaced frames cannot be deinterlaced"):
+                    yield from _filtered(frame, alike)  # noqa: B031 (takes the rest of the group)
             else:
                 yield frame
 

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import av
 from av.container import InputContainer
+from av.logging import Capture
 
 from faceshard.workers.decode.containers import ContainerCheck, Damage
-from faceshard.workers.decode.log import Capture, Log, errors
+from faceshard.workers.decode.ffmpeg import Log, errors
 
 if TYPE_CHECKING:
     from faceshard.workers.decode.containers import Packet
@@ -98,6 +99,8 @@ class Packets:
             with Capture() as log:
                 try:
                     packet = next(packets, None)
+                except IndexError:  # PyAV's way to end a file in which a new stream began after opening
+                    packet = None
                 except av.FFmpegError as error:
                     raise Damage(f"the container is damaged ({error.strerror})", reaches_back=True) from error
             self._note_corrupt(log)

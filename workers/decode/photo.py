@@ -1,7 +1,7 @@
 """Photos, and folders of numbered photos read as one video."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import pairwise
 from typing import BinaryIO
 
@@ -22,18 +22,32 @@ _STANDARD_HUFFMAN_COUNTS = bytes.fromhex("100002010303020403050504040000017d")  
 def read_photo(file: BinaryIO) -> Pixels:
     """The upright picture, whatever its extension says it is."""
     Image.init()
+    with _pillow_errors():
+        image = Image.open(file, formats=_FORMATS)
+    with image:
+        check_pixels(*image.size, MAX_PHOTO_PIXELS)
+        if image.format == "JPEG":
+            _check_jpeg(file)
+        with _pillow_errors():
+            ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
+            is_plain = image.mode in ("RGB", "F") or image.mode.startswith("I")
+            plain = image if is_plain else image.convert("RGB")
+        return _to_bgr(plain)
+
+
+@contextmanager
+def _pillow_errors() -> Iterator[None]:
+    """Turn Pillow's errors into `BadSource`. Put only calls to Pillow inside the block.
+
+    Its plug-ins share no base class: damaged bytes raise anything from `struct.error` to `TypeError`.
+    """
     try:
-        with Image.open(file, formats=_FORMATS) as image:
-            check_pixels(*image.size, MAX_PHOTO_PIXELS)
-            if image.format == "JPEG":
-                _check_jpeg(file)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _to_bgr(image)
+        yield
     except UnidentifiedImageError as error:
         raise BadSource("not a readable image") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        if getattr(error, "errno", None):
-            raise  # the disk's fault, not the picture's
+    except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise  # the machine or the disk is at fault, not the picture
         raise BadSource(f"the image is damaged ({error})") from error
 
 
@@ -57,8 +71,7 @@ def _to_bgr(image: Image.Image) -> Pixels:
         return cv2.cvtColor(
             cv2.convertScaleAbs(levels, alpha=255 if levels.max() <= 1 else 1), cv2.COLOR_GRAY2BGR
         )
-    rgb = image if image.mode == "RGB" else image.convert("RGB")
-    return np.frombuffer(rgb.tobytes("raw", "BGR"), np.uint8).reshape(rgb.height, rgb.width, 3)
+    return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
 
 
 class Photo:

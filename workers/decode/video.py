@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Container, Iterator
-from contextlib import suppress
 from typing import BinaryIO
 
 import av
 from av.container import InputContainer
+from av.logging import Capture
 
 from faceshard.workers.decode.colour import PictureMaker
 from faceshard.workers.decode.damage import IntactFrames
 from faceshard.workers.decode.deinterlace import deinterlace
+from faceshard.workers.decode.ffmpeg import Log, errors, seek
 from faceshard.workers.decode.limits import MAX_VIDEO_PIXELS, BadSource, check_pixels
-from faceshard.workers.decode.log import Capture, Log, errors
 from faceshard.workers.decode.packets import Packets
 from faceshard.workers.decode.picture import Frame, Picture
 
@@ -85,7 +85,8 @@ class Video:
 
         start = 0
         if from_seconds > 0:
-            self._container.seek(clock.seek(from_seconds), stream=self._stream)
+            if not seek(self._container, clock.seek(from_seconds), self._stream):
+                raise BadSource(f"it cannot be read from {from_seconds:g} s on")
             intact = self._intact_frames()
             decoded = deinterlace(intact)
         else:
@@ -105,9 +106,7 @@ class Video:
         Of frames whose timestamps are not `needed`, only those that others refer to are decoded.
         It ends early at whatever a straight decode might show differently.
         """
-        try:
-            self._container.seek(keyframe_stamp, stream=self._stream)
-        except av.FFmpegError:
+        if not seek(self._container, keyframe_stamp, self._stream):
             return
         for frame in IntactFrames(self.packets(keyframe_stamp), self._stream, needed):
             if frame.pts is None or frame.interlaced_frame:
@@ -150,7 +149,8 @@ class _Clock:
 
 
 def frame_rate(stream: av.VideoStream) -> float:
-    return float(stream.average_rate or stream.guessed_rate or _USUAL_FPS)
+    rates = stream.average_rate, stream.guessed_rate
+    return float(next((rate for rate in rates if rate and rate > 0), _USUAL_FPS))
 
 
 def may_jump(container: InputContainer) -> bool:
@@ -182,8 +182,7 @@ def _open(file: BinaryIO) -> tuple[InputContainer, Log]:
             raise BadSource("the start of the file is damaged")
     # Opening reads ahead. To learn where an error lies, those packets must be read again.
     if errors(log, "matroska,webm"):
-        with suppress(av.FFmpegError):
-            container.seek(0)
+        seek(container, 0)
     return container, log
 
 

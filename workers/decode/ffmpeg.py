@@ -1,0 +1,47 @@
+"""FFmpeg's log and errors. Much damage is reported in the log and nowhere else."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import av.logging
+from av.container import InputContainer
+
+from faceshard.workers.decode.limits import BadSource
+
+Log = list[tuple[int, str, str]]
+"""Each line's level, component and message, as `av.logging.Capture` collects them for one thread."""
+
+av.logging.set_level(av.logging.WARNING)
+av.logging.set_skip_repeated(False)
+logging.getLogger("libav").addHandler(logging.NullHandler())
+logging.getLogger("libav").propagate = False
+
+
+def errors(log: Log, *components: str) -> list[str]:
+    """Return the messages that are worse than warnings, from these components or, if none, from all."""
+    return [
+        message.strip()
+        for level, component, message in log
+        if level <= av.logging.ERROR and (component in components or not components)
+    ]
+
+
+@contextmanager
+def failing_as(cause: str) -> Iterator[None]:
+    """Turn an FFmpeg error inside the block into a `BadSource` with this cause."""
+    try:
+        yield
+    except MemoryError:  # FFmpeg's own is an FFmpegError too, but says nothing about the file
+        raise
+    except av.FFmpegError as error:
+        raise BadSource(f"{cause} ({error.strerror})") from error
+
+
+def seek(container: InputContainer, stamp: int, stream: av.VideoStream | None = None) -> bool:
+    """Move to the keyframe at or before a timestamp, and return whether that worked."""
+    try:
+        container.seek(stamp, stream=stream)
+    except (av.FFmpegError, OverflowError):  # a wild timestamp may not fit 64 bits
+        return False
+    return True
