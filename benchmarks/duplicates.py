@@ -1,7 +1,8 @@
-"""The search for duplicates in a store of made-up features, beside faiss's exact search, on one thread.
+"""Times the search for duplicates among made-up features, and checks it against comparing pairs in full.
 
 The features imitate real ones: a part common to all, 400 kinds of video whose members have cosines of
 0.5 to 0.9, and variances that fall as 1/n. One in 20 is a copy, at a cosine of 0.9 to 1.
+Everything runs on one thread.
 """
 
 import argparse
@@ -17,7 +18,6 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from benchmarks.runs import hardware
-from faceshard.pipeline.annotate.duplicates.blas import faiss
 from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
 from faceshard.pipeline.annotate.duplicates.references import References
 from faceshard.pipeline.annotate.duplicates.search import Vectors
@@ -44,7 +44,7 @@ def unit(vectors: Vectors) -> Vectors:
 
 
 def near(vectors: Vectors, cosines: Vectors) -> Vectors:
-    """Each at just that cosine from where it was."""
+    """Move each vector in a random direction, until it has the given cosine with where it was."""
     aside = directions(len(vectors))
     aside = unit(aside - vectors * np.einsum("ij,ij->i", aside, vectors)[:, None])
     return (cosines[:, None] * vectors + np.sqrt(1 - cosines**2)[:, None] * aside).astype(np.float32)
@@ -72,7 +72,7 @@ def made_up(store: Store, count: int) -> Iterator[Part]:
 
 @contextmanager
 def measured(what: str) -> Iterator[None]:
-    """Memory is the process's own, without the mapped scratch file, which the system may drop."""
+    """Print the CPU time and the peak memory, without the mapped scratch file that the system may drop."""
     done, peak, began = threading.Event(), [0], time.process_time()
 
     def watch() -> None:
@@ -87,18 +87,16 @@ def measured(what: str) -> Iterator[None]:
 
 
 def exact(store: Store, parts: Sequence[Part], names: list[str], found: dict[str, str], least: float) -> None:
-    """Compares a sample with every kept video in full. It should be a duplicate just if one matches."""
+    """Compare a sample with every kept video in full. A video should be a duplicate only if one matches."""
     sample = set(RANDOM.choice(names, SAMPLE, replace=False).tolist())
     asked, blocks = zip(*read_features(store, parts, sample), strict=True)
     order, queries = [name for some in asked for name in some], np.concatenate(blocks)
     matched, seconds, kept = set(), 0.0, set(names) - found.keys()
     for others, block in read_features(store, parts, kept):
-        began, index = time.process_time(), faiss.IndexFlatIP(FEATURES)
-        index.add(block)
-        ends, _, rows = index.range_search(queries, least)
+        began = time.process_time()
+        pairs = np.argwhere(queries @ block.T >= least)
         seconds += time.process_time() - began
-        for name, start, end in zip(order, ends, ends[1:], strict=False):
-            matched |= {(name, others[row]) for row in rows[start:end] if others[row] != name}
+        matched |= {(order[query], others[row]) for query, row in pairs if order[query] != others[row]}
     due = {name for name, _ in matched}
     wrong = sum((name, found[name]) not in matched for name in sample & found.keys())
     print(f"Of {SAMPLE:,} videos, exact search matches {len(due)} with a kept one.")

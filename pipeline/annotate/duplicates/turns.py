@@ -1,4 +1,4 @@
-"""Videos take turns, and one is kept unless it matches a reference or a video that is kept already.
+"""Videos take turns, and each is kept unless it matches a reference or a video that is already kept.
 
 So no two kept videos match, and a duplicate matches the very video that it points to: likeness never chains.
 """
@@ -7,17 +7,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from faceshard.pipeline.annotate.duplicates.search import BLOCK, Index, Rows, Vectors, main_components
+from faceshard.pipeline.annotate.duplicates.search import Index, Vectors, main_components
 from faceshard.pipeline.annotate.duplicates.stored import Named
+
+BLOCK = 2048  # videos that are searched for at once
 
 
 def take_turns(
     names: Sequence[str], vectors: Vectors, settled: Iterable[Iterable[Named]], threshold: float
 ) -> dict[str, str]:
-    """For each name, the one that is kept in its place, which may be itself.
+    """Map each name to the name of the video that is kept in its place, which may be the same.
 
-    Args:
-        settled: sets of videos that come before all these. A match in an earlier set wins.
+    `settled` holds sets of videos that go before all of `names`. A match in an earlier set wins.
     """
     basis = main_components(vectors)
     verdicts: dict[int, str] = {}
@@ -31,15 +32,19 @@ def take_turns(
     kept = Index(vectors, basis, threshold)
     for start in range(0, len(waiting), BLOCK):
         rows = waiting[start : start + BLOCK]
-        neighbours = Index(vectors, basis, threshold).add(rows)
-        nearest = _nearest_kept(rows, vectors[rows], kept, neighbours)
-        verdicts |= {row: names[other] for row, other in nearest.items()}
+        numbers, block = rows.tolist(), vectors[rows]
+        nearest: dict[int, tuple[float, int]] = {}
+        _claim(kept.matches(block), numbers, nearest)
+        unclaimed = Index(vectors, basis, threshold).add(rows[~np.isin(rows, list(nearest))])
+        # Matches come in the rows' order, so a video is known to be a duplicate before it can claim another.
+        _claim(unclaimed.matches(block, nearest), numbers, nearest)
+        verdicts |= {row: names[other] for row, (_, other) in nearest.items()}
         kept.add(rows[~np.isin(rows, list(nearest))])
     return {name: verdicts.get(row, name) for row, name in enumerate(names)}
 
 
 def _nearest_among(blocks: Iterable[Named], index: Index) -> dict[int, str]:
-    """Ties go by name, so that the order of the blocks is of no account."""
+    """Name each row's nearest match in `blocks`. Ties go by name, so the blocks' order does not matter."""
     best: dict[int, tuple[float, str]] = {}
     for names, block in blocks:
         for position, row, cosine in index.matches(block):
@@ -48,18 +53,11 @@ def _nearest_among(blocks: Iterable[Named], index: Index) -> dict[int, str]:
     return {row: name for row, (_, name) in best.items()}
 
 
-def _nearest_kept(rows: Rows, block: Vectors, kept: Index, neighbours: Index) -> dict[int, int]:
-    """For each of `rows` that is a duplicate, the nearest that was kept before its turn."""
-    best: dict[int, tuple[float, int]] = {}
-    numbers = rows.tolist()
-    for position, other, cosine in kept.matches(block):
-        row, match = numbers[position], (-cosine, other)
-        best[row] = min(best.get(row, match), match)
-    # Matches come in the order of the queries, so a row's own fate is known before it claims later ones.
-    rest = ~np.isin(rows, list(best))
-    numbers = rows[rest].tolist()
-    for position, row, cosine in neighbours.matches(block[rest]):
-        other = numbers[position]
-        if other < row and other not in best:
-            best[row] = min(best.get(row, (-cosine, other)), (-cosine, other))
-    return {row: other for row, (_, other) in best.items()}
+def _claim(
+    matches: Iterable[tuple[int, int, float]], rows: list[int], nearest: dict[int, tuple[float, int]]
+) -> None:
+    """Record in `nearest` the negated cosine and the row of the closest match before each of `rows`."""
+    for position, other, cosine in matches:
+        if other < (row := rows[position]):
+            match = -cosine, other
+            nearest[row] = min(nearest.get(row, match), match)

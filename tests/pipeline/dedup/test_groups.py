@@ -148,11 +148,17 @@ def test_every_night_keeps_the_rules_in_any_order_of_parts(archives):
             kept_before = {*kept.values()}
 
 
+def test_a_whole_block_of_videos_can_be_duplicates(nights, monkeypatch):
+    monkeypatch.setattr(turns, "BLOCK", 2)
+    assert nights.run({"a": 0, "b": 40, "c": 1, "d": 41}) == {"c": "a", "d": "b"}
+
+
+@pytest.mark.parametrize("crowded", [0, 1], ids=["sifted in full", "sifted by sketch"])
 @pytest.mark.parametrize("threshold", [0.6, 0.95])
-def test_the_search_agrees_with_comparing_every_pair(monkeypatch, threshold):
-    for module, name, value in [(search, "BLOCK", 32), (turns, "BLOCK", 32), (search, "_TILE", 80)]:
-        monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(search, "_SKETCH", 8)
+def test_the_search_agrees_with_comparing_every_pair(monkeypatch, threshold, crowded):
+    monkeypatch.setattr(turns, "BLOCK", 32)
+    for name, value in {"_TILE": 12, "_SKETCH": 8, "_CROWDED": crowded}.items():
+        monkeypatch.setattr(search, name, value)
     random = np.random.default_rng(0)
     spread = np.sqrt(1 / threshold - 1)  # puts many pairs right at the threshold
     vectors = random.normal(size=(150, 64))[random.integers(150, size=600)]
