@@ -1,6 +1,5 @@
 """The Ray actor. Ray restarts and retries nothing: the driver decides what happens after a death."""
 
-import os
 from typing import Any
 
 import ray
@@ -14,16 +13,8 @@ from faceshard.workers.tasks.worker import Worker
 
 
 class Actor:
-    def start(
-        self,
-        job: Job,
-        files: ModelFiles,
-        provider: Provider,
-        environment: dict[str, str],
-        check: NodeCheck | None,
-    ) -> str:
+    def start(self, job: Job, files: ModelFiles, provider: Provider, check: NodeCheck | None) -> str:
         """Returns the node's id. This is not the constructor, whose errors Ray reports as a death."""
-        os.environ.update(environment)
         if check:
             check.run()
         self._worker = Worker(job, files.load(provider))

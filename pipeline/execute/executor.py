@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 Device = Literal["auto", "cpu", "cuda"]
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than Ray would start
 
-_Connection = tuple[dict[str, str], "NodeCheck | None", Callable[[], int]]
-"""The actors' environment, the check of their nodes, and how many of them there should be."""
+_Connection = tuple["NodeCheck | None", Callable[[], int]]
+"""The check of the actors' nodes, and a function that says how many actors there should be."""
 
 
 @dataclass(frozen=True)
@@ -153,13 +153,13 @@ class Executor:
             return self._pool
         files, options = self.prepare(), self._options
         began = time.monotonic()
-        environment, check, size = self._attach(job, files) if self._address else self._start_private()
+        check, size = self._attach(job, files) if self._address else self._start_private()
 
         from faceshard.pipeline.execute.pool import Limits, Pool
         from faceshard.workers.inference.runtime import CPU, CUDA
 
         self._pool = Pool(
-            (job, files, replace(CUDA, actors=self._per_gpu) if self._gpus else CPU, environment, check),
+            (job, files, replace(CUDA, actors=self._per_gpu) if self._gpus else CPU, check),
             size,
             math.floor(10_000 / self._per_gpu) / 10_000 if self._gpus else 0,  # Ray counts in ten-thousandths
             Limits(options.stall_seconds, int(options.actor_memory_gib * 2**30)),
@@ -176,12 +176,13 @@ class Executor:
         )
         say(f"Starting Ray for {actors} actor{'s' * (actors > 1)}")
         self._per_gpu = math.ceil(actors / max(self._gpus, 1))
-        return self._exits.enter_context(connect(None, actors, self._gpus)), None, lambda: actors
+        self._exits.enter_context(connect(None, actors, self._gpus))
+        return None, lambda: actors
 
     def _attach(self, job: Job, files: "ModelFiles") -> _Connection:
         options = self._options
         say(f"Attaching to Ray at {self._address}")
-        environment = self._exits.enter_context(connect(self._address, 0, 0))
+        self._exits.enter_context(connect(self._address, 0, 0))
 
         from faceshard.pipeline.execute import cluster
 
@@ -193,7 +194,7 @@ class Executor:
         if self._gpus:
             asked = math.ceil(options.workers / self._gpus) if options.workers else cluster.actors_per_gpu()
             self._per_gpu = min(asked, cluster.cores_per_gpu())
-        return environment, check, lambda: options.workers or cluster.wanted_actors(self._capacity())
+        return check, lambda: options.workers or cluster.wanted_actors(self._capacity())
 
     def _capacity(self) -> int:
         from faceshard.pipeline.execute import cluster

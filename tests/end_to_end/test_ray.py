@@ -3,8 +3,11 @@
 import contextlib
 import ipaddress
 import itertools
+import json
 import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -14,6 +17,40 @@ from tests import media
 from tests.helpers import build, cli, command, globbed, last_run, rows, start, statuses, tagged, wait_until
 
 FAULTS = Path(__file__).parent / "faults"
+
+# This runs in a process of its own, because Ray reads its switches when it is imported.
+INSPECT = """
+import json, os, resource, signal, subprocess, sys
+import psutil
+from faceshard.pipeline.execute.connect import connect
+
+def handlers():
+    return [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+
+def ask(address, token):
+    code = f"import ray; ray._raylet.GcsClient(address={address!r}).get_all_node_info(timeout=10)"
+    environment = os.environ | {"RAY_AUTH_TOKEN": token}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    return done.stderr if done.returncode else "answered"
+
+def open_files():
+    return resource.getrlimit(resource.RLIMIT_NOFILE)
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (512, open_files()[1]))
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+before = handlers()
+with connect(None, 1, 0):
+    import ray
+
+    address = ray.get_runtime_context().gcs_address
+    found = {
+        "services": sorted(os.path.basename(each.cmdline()[0]) for each in psutil.Process().children()),
+        "open_files": ray.get(ray.remote(open_files).remote()),
+        "answers": [ask(address, token) for token in (os.environ["RAY_AUTH_TOKEN"], "another token")],
+        "handlers_kept": handlers() == before,
+    }
+print(json.dumps(found | {"left": [each.name() for each in psutil.Process().children()]}))
+"""
 
 
 def family(process):
@@ -53,6 +90,19 @@ def test_ray_gives_the_same_rows_stays_on_loopback_and_leaves_nothing(archive, o
     assert list(home.iterdir()) == []
     build(archive, tmp_path / "reference")
     assert rows(out) == rows(tmp_path / "reference")
+
+
+def test_a_private_ray_has_no_dashboard_wants_its_token_and_keeps_our_handlers():
+    done = subprocess.run([sys.executable, "-c", INSPECT], capture_output=True, text=True, timeout=240)
+    assert (done.returncode, done.stderr) == (0, "")
+    found = json.loads(done.stdout)
+    # The one Python process is the reaper. The dashboard's server would ask the clouds' metadata addresses.
+    assert found["services"] == sorted(["gcs_server", "raylet", Path(sys.executable).name])
+    assert found["answers"][0] == "answered"
+    assert "AuthenticationError" in found["answers"][1]
+    assert found["open_files"][0] == found["open_files"][1]
+    assert found["handlers_kept"]
+    assert found["left"] == []
 
 
 def test_sources_that_crash_hang_or_hog_cost_only_themselves(archive, out, tmp_path):
