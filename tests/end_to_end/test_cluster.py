@@ -56,7 +56,7 @@ def cluster(quiet_ray, tmp_path_factory):
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         settings = {
             "RAY_TMPDIR": scratch,
-            "PYTHONPATH": str(FAULTS),
+            "PYTHONPATH": f"{FAULTS}{os.pathsep}{ROOT}",  # the nodes run this checkout, whatever is installed
             "FAULT_FOLDER": str(tmp_path_factory.getbasetemp()),
         }
         words = [sys.executable, "-P", Path(__file__).with_name("nodes.py")]
@@ -138,7 +138,7 @@ def test_a_cluster_that_is_not_there(archive, out, quiet_ray):
 
 def test_doctor_checks_every_node(cluster, archive):
     cluster.ask(add=True, gpus=1)  # as far as Ray knows
-    code = "import sys, pipeline.entry; sys.exit(pipeline.entry.main())"
+    code = "import sys; from faceshard.pipeline.cli.entry import main; sys.exit(main())"
     words = ["doctor", archive / "a.mp4", "--models", MODELS, "--address", cluster.address]
     process = start([sys.executable, "-c", code, *words], archive, **cluster.environment)
     output = process.communicate(timeout=120)[0]
