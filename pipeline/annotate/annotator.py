@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.annotate.duplicates.references import reference_digest
+from faceshard.pipeline.annotate.duplicates.references import list_references
 from faceshard.pipeline.annotate.given import read_given
 from faceshard.pipeline.annotate.plan import AnnotationPlan, Duplicates, plan_annotations
 from faceshard.pipeline.execute.backlog import Backlog
@@ -25,8 +25,8 @@ class Annotator:
     def __init__(self, recipe: Recipe, found: Discovery, record: RunRecord) -> None:
         """Photos in `found` may be given their faces. What the user should know goes into `record`."""
         self._recipe, self._record = recipe, record
-        if recipe.dedup.enabled:
-            reference_digest(recipe.dedup.reference, recipe.dedup)  # for its refusal of a missing folder
+        folders = recipe.dedup.reference if recipe.dedup.enabled else ()
+        self._references = [list_references(path, recipe.dedup) for path in folders]
         self.given = given = read_given(recipe, found.sources)
         self._labelled = found.sources.keys() - given.unlabelled if given else set()
         if given.labels and recipe.join.own_landmarks and recipe.needs_detector:
@@ -53,7 +53,7 @@ class Annotator:
         if job.recipe.dedup.enabled:
             from faceshard.pipeline.annotate.duplicates.decide import decide_duplicates
 
-            duplicates = decide_duplicates(job, state, parts, self._labelled, run)
+            duplicates = decide_duplicates(job, state, parts, self._labelled, self._references, run)
             self._record.unreadable_references = list(duplicates.unreadable_references)
         return plan_annotations(job, list(zip(parts, ledgers, strict=True)), self.given, duplicates)
 

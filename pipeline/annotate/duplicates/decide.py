@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
-from faceshard.pipeline.annotate.duplicates.references import reference_features
+from faceshard.pipeline.annotate.duplicates.references import Listing, reference_features
 from faceshard.pipeline.annotate.identities import is_subject
 from faceshard.pipeline.annotate.plan import Duplicates
 from faceshard.pipeline.execute.backlog import Backlog
@@ -29,13 +29,14 @@ def decide_duplicates(
     state: State,
     parts: Sequence[Part],
     labelled: Container[str],
+    listings: Sequence[Listing],
     run: Callable[[list[Task]], Backlog],
 ) -> Duplicates:
     def embed(videos: Sequence[Source]) -> Mapping[str, NDArray[np.float32]]:
         return run([Embed(group) for group in pack(videos, lambda _: 1, _REFERENCES_A_TASK)]).features
 
     recipe, store = job.recipe.dedup, job.store
-    references = reference_features(recipe.reference, store, recipe, embed)
+    references = reference_features(listings, store, embed)
     digest = digest_of(references.digest, recipe.threshold, job.made_with["video"], job.made_with["sequence"])
     stale = not state.head or state.head.built_by.get("duplicates") != digest or bool(state.damaged)
     before = list(_earlier(store, state))

@@ -22,43 +22,37 @@ from faceshard.workers.shards.writer import writing
 from faceshard.workers.storage.base import Store, StoreError
 
 Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
-"""Features by `Source.location`, without those that cannot be read."""
+"""A function that returns videos' features by `Source.location`, leaving out those that it cannot read."""
 
 # Each file has the arrays `marks` (format 2's name for the video ids), `locations` and `features`.
 _FOLDER = f"{layout.STORE}/references"
-_VIDEOS_A_FILE = 2048  # the most work that a crash loses
+_VIDEOS_A_FILE = 2048  # a crash loses at most this many videos' work
 _DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
 
 
-class _Listing(NamedTuple):
-    """Attributes:
-    videos: by a video_id of all that their features depend on.
-    hollow: the locations of folders that are empty, or links that lead nowhere, each with a final slash.
-    """
+class Listing(NamedTuple):
+    """What one of the folders in `dedup.reference` holds."""
 
-    videos: dict[str, Source]
-    hollow: tuple[str, ...]
+    path: str
+    videos: dict[str, Source]  # by video id, which is a hash of all that a video's features depend on
+    hollow: tuple[str, ...]  # the locations of empty folders and broken links, each with a final slash
 
 
 @dataclass(frozen=True)
 class References:
-    """Attributes:
-    names: of the videos that have features, by video_id.
-    files: the keys under which the store holds those.
-    unreadable: the locations of the rest. Their duplicates are not found.
-    """
+    """The reference videos, and where the store keeps their features."""
 
-    names: Mapping[str, str] = field(default_factory=dict)
-    files: Sequence[str] = ()
-    unreadable: Sequence[str] = ()
+    names: Mapping[str, str] = field(default_factory=dict)  # the videos that have features, by video id
+    files: Sequence[str] = ()  # the keys of the files that hold those features
+    unreadable: Sequence[str] = ()  # the locations of the other videos, whose duplicates cannot be found
 
     @property
     def digest(self) -> str:
-        """Equal to `reference_digest` as long as every listed video has its features."""
-        return _digest(self.names)
+        """A hash that changes when a readable reference video is added, changed or removed."""
+        return _hash(sorted(self.names.items()))
 
     def blocks(self, store: Store) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
-        """Names, and their features."""
+        """Yield the videos' names and features, one stored file at a time."""
         for key in self.files:
             try:
                 with np.load(io.BytesIO(store.read(key))) as stored:
@@ -69,20 +63,32 @@ class References:
             yield [self.names[video_ids[row]] for row in wanted], features[wanted]
 
 
-def reference_digest(paths: Sequence[str], recipe: DedupRecipe) -> str:
-    """From a listing alone."""
-    listings = (_listed(path, recipe).videos for path in paths)
-    return _digest({video_id: video.name for videos in listings for video_id, video in videos.items()})
+def list_references(path: str, recipe: DedupRecipe) -> Listing:
+    """List and check one reference folder. Folders are listed apart, because their videos may share names."""
+    try:
+        found = discover([path], sequences=True)
+    except UsageError as error:
+        raise UsageError(f"dedup.reference {error}") from None
+    for folder, cause in found.blind_spots.items():
+        if cause:
+            raise UsageError(f"dedup.reference {path}: {folder} cannot be listed: {cause}.")
+    videos = [source for source in found.sources.values() if source.kind != "photo"]
+    if not videos:
+        raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
+    by_id = {
+        _hash([each.location, each.size, each.stamp, recipe.frames, MODELS[RESNET50].sha256]): each
+        for each in videos
+    }
+    return Listing(path, by_id, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 
-def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, embed: Embed) -> References:
-    """Embeds and stores what the store lacks. The caller holds the lock."""
-    if not paths:
+def reference_features(listings: Sequence[Listing], store: Store, embed: Embed) -> References:
+    """Compute and store the features that the store lacks, and return them all. The caller holds the lock."""
+    if not listings:
         return References()
-    listings = {path: _listed(path, recipe) for path in paths}
-    videos = {video_id: video for listing in listings.values() for video_id, video in listing.videos.items()}
+    videos = {video_id: video for listing in listings for video_id, video in listing.videos.items()}
     held = {key: _locations_in(store, key) for key in store.list(_FOLDER)}
-    hollow = tuple(folder for listing in listings.values() for folder in listing.hollow)
+    hollow = tuple(folder for listing in listings for folder in listing.hollow)
     for lost in (each for some in held.values() for each in some.values() if each.startswith(hollow)):
         raise UsageError(
             f"dedup.reference: {next(filter(lost.startswith, hollow))} held videos and is now empty. "
@@ -103,31 +109,12 @@ def reference_features(paths: Sequence[str], store: Store, recipe: DedupRecipe, 
             files[_write(store, read, found)] = set(read)
 
     names = {video_id: videos[video_id].name for video_ids in files.values() for video_id in video_ids}
-    for path, listing in listings.items():
+    for listing in listings:
         if names.keys().isdisjoint(listing.videos):
-            raise UsageError(f"dedup.reference {path}: none of its videos can be read.")
+            raise UsageError(f"dedup.reference {listing.path}: none of its videos can be read.")
     store.delete([key for key, video_ids in files.items() if not video_ids])
     unreadable = sorted(video.location for video_id, video in videos.items() if video_id not in names)
     return References(names, [key for key, video_ids in files.items() if video_ids], unreadable)
-
-
-def _listed(path: str, recipe: DedupRecipe) -> _Listing:
-    """Each folder apart, as they may share names."""
-    try:
-        found = discover([path], sequences=True)
-    except UsageError as error:
-        raise UsageError(f"dedup.reference {error}") from None
-    for folder, cause in found.blind_spots.items():
-        if cause:
-            raise UsageError(f"dedup.reference {path}: {folder} cannot be listed: {cause}.")
-    videos = [source for source in found.sources.values() if source.kind != "photo"]
-    if not videos:
-        raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
-    by_id = {
-        _hash([each.location, each.size, each.stamp, recipe.frames, MODELS[RESNET50].sha256]): each
-        for each in videos
-    }
-    return _Listing(by_id, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 
 def _locations_in(store: Store, key: str) -> dict[str, str]:
@@ -135,7 +122,7 @@ def _locations_in(store: Store, key: str) -> dict[str, str]:
         with store.open(key) as file, np.load(file) as stored:
             return dict(zip(stored["marks"].tolist(), stored["locations"].tolist(), strict=True))
     except _DAMAGE:
-        return {}  # so its videos are embedded again
+        return {}  # the file's videos will be embedded again
 
 
 def _write(store: Store, locations: dict[str, str], found: Mapping[str, NDArray[np.float32]]) -> str:
@@ -145,10 +132,6 @@ def _write(store: Store, locations: dict[str, str], found: Mapping[str, NDArray[
     with writing(store):
         store.write(key, data.getvalue())
     return key
-
-
-def _digest(names: Mapping[str, str]) -> str:
-    return _hash(sorted(names.items()))
 
 
 def _hash(values: Iterable[object]) -> str:

@@ -5,7 +5,7 @@ import pytest
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.annotate.duplicates import references
-from faceshard.pipeline.annotate.duplicates.references import reference_digest, reference_features
+from faceshard.pipeline.annotate.duplicates.references import list_references, reference_features
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.workers.storage.locate import open_store
 
@@ -32,8 +32,9 @@ class Sets:
 
     def run(self, **recipe):
         self.embedded = []
+        listings = [list_references(path, DedupRecipe(**recipe)) for path in self.paths]
         with self.store.lock():
-            return reference_features(self.paths, self.store, DedupRecipe(**recipe), self.embed)
+            return reference_features(listings, self.store, self.embed)
 
     def held(self, found):
         blocks = found.blocks(self.store)
@@ -48,8 +49,8 @@ def sets(tmp_path):
 def test_only_new_and_changed_videos_are_embedded(sets):
     first = sets.run()
     assert sets.held(first) == [("a.mp4", 1), ("a.mp4", 3), ("sub/b.avi", 2)]
+    sets.paths.reverse()
     assert (sets.run().digest, sets.embedded) == (first.digest, [])
-    assert reference_digest(sets.paths[::-1], DedupRecipe()) == first.digest
 
     sets.put("val/a.mp4", "44")
     sets.put("test/c.mkv", "5")
@@ -60,7 +61,7 @@ def test_only_new_and_changed_videos_are_embedded(sets):
     second = sets.run()
     assert sorted(sets.embedded) == ["44", "5"]
     assert sets.held(second) == [("a.mp4", 3), ("a.mp4", 44), ("c.mkv", 5)]
-    assert second.digest == reference_digest(sets.paths, DedupRecipe()) != first.digest
+    assert second.digest != first.digest
 
     assert len(sets.run(frames=2).files) == len(sets.store.list("__store/references")) == 1
     assert len(sets.embedded) == 3
@@ -72,7 +73,7 @@ def test_an_unreadable_video_is_reported_and_tried_again(sets):
     for _ in range(2):
         found = sets.run()
         assert (found.unreadable, sets.embedded) == ([str(sets.folder / "val/bad.mp4")], ["junk"])
-        assert found.digest == before != reference_digest(sets.paths, DedupRecipe())
+        assert found.digest == before
 
 
 def test_a_crash_keeps_what_was_embedded(sets, monkeypatch):

@@ -1,5 +1,6 @@
 """De-duplication and tags through the command, with the real model, as the manual shows them."""
 
+import os
 import shlex
 import shutil
 from types import SimpleNamespace
@@ -76,6 +77,19 @@ def test_nights(videos, tmp_path, monkeypatch):
     assert duplicates() == {"a_small.avi": "a_large.mp4", "beach.mp4": "reference:alp.mkv"}
     run(guarded)
     assert (len(embedded), faceshard.open("dataset").version) == (3, 3)
+
+
+def test_reference_folders_are_listed_once_and_before_any_work(videos, tmp_path, monkeypatch):
+    guarded = blocks("duplicates.md", "sh")[1]
+    video(tmp_path / "kinetics/val/alp.mkv", MOUNTAIN)
+    assert "ucf101/test: no such file or folder" in cli(*shlex.split(guarded)[1:], *QUICK).err
+    assert not (tmp_path / "dataset").exists()
+
+    video(tmp_path / "ucf101/test/x.mp4", media.numbered(0))
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(str(folder)) or scandir(folder))
+    run(guarded)
+    assert [listed.count(str(tmp_path / folder)) for folder in ("kinetics/val", "ucf101/test")] == [1, 1]
 
 
 @pytest.mark.parametrize(
