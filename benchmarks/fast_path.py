@@ -18,10 +18,10 @@ from benchmarks.runs import hardware
 from faceshard.pipeline.sources.listing import KINDS
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
-from faceshard.workers.detect.faces import COLUMNS, SCORE, Faces, overlaps
+from faceshard.workers.detect.faces import SCORE, Faces, overlaps
 from faceshard.workers.detect.windows import SURE
 from faceshard.workers.track.find import find_faces
-from faceshard.workers.track.link import link_sightings
+from faceshard.workers.track.link import link_tracks
 
 _SEARCHES = ("every_frame", "sparse")
 _SIZE, _MOVED_PHOTOS, _MOVED_FRAMES, _HEIGHTS = (640, 360), 12, 20, (125, 60)
@@ -29,8 +29,8 @@ _SIZE, _MOVED_PHOTOS, _MOVED_FRAMES, _HEIGHTS = (640, 360), 12, 20, (125, 60)
 
 def _found(contestant: Contestant, search: str, frames: Iterable[Frame]) -> list[Faces]:
     recipe = contestant.recipe.detector.model_copy(update={"search": search})
-    linked = link_sightings(find_faces(frames, contestant.detector, recipe), contestant.recipe.tracks)
-    return [np.reshape(list(frame.faces.values()), (-1, COLUMNS)) for frame in linked]
+    linked = link_tracks(find_faces(frames, contestant.detector, recipe), contestant.recipe.tracks)
+    return [sighting.faces for sighting in linked]
 
 
 def _missing(wanted: list[Faces], found: list[Faces]) -> int:

@@ -8,6 +8,7 @@ import argparse
 import hashlib
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import cv2
@@ -26,9 +27,10 @@ from faceshard.pipeline.versions.commit import commit
 from faceshard.pipeline.versions.record import now
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.shape import Shape
+from faceshard.schemas.steps import signatures
 from faceshard.store.manifest import Manifest
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
-from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.rows import SourceStatus
 from faceshard.workers.storage.locate import open_store
 from faceshard.workers.tasks.messages import Job
 
@@ -77,7 +79,8 @@ def write_dataset(videos: Path, out: Path) -> None:
             with job.writer() as writer:
                 for source in group:
                     sha256 = hashlib.sha256(source.name.encode()).hexdigest()
-                    SourceStatus(source, sha256, None, FRAMES, len(faces), size=(1280, 720)).write(writer)
+                    decoded = {"frames": FRAMES, "width": 1280, "height": 720}
+                    SourceStatus(source, sha256, None, decoded, Counter(faces=len(faces))).write(writer)
                     writer.add_batch(
                         "faces", faces.set_column(0, "source", pa.repeat(source.name, len(faces)))
                     )
@@ -85,9 +88,14 @@ def write_dataset(videos: Path, out: Path) -> None:
                         "frames", pa.table({"source": [source.name] * FRAMES, "frame": range(FRAMES)})
                     )
                 parts.append(writer.finish())
-        built_by = {"algorithm": str(fingerprint.ALGORITHM), "model_sha256": model}
+        built_by = {"model_sha256": model}
         counts = {"ok": len(sources), "partial": 0, "failed": 0}
-        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)))
+        commit(
+            store,
+            Manifest(
+                1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts), steps=signatures()
+            ),
+        )
 
 
 def pandas_merge(labels: Path, dataset: Path) -> None:

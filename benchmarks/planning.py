@@ -17,8 +17,9 @@ from faceshard.pipeline.versions.commit import commit
 from faceshard.pipeline.versions.record import now
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
+from faceshard.schemas.steps import signatures
 from faceshard.store.manifest import Manifest
-from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.rows import SourceStatus
 from faceshard.workers.shards.writer import PartWriter
 from faceshard.workers.storage.locate import open_store
 
@@ -40,14 +41,14 @@ def make_dataset(folder: Path, out: Path, count: int) -> None:
                 writer.add("frames", {})
                 writer.add("faces", {})
                 parts.append(writer.finish())
-        built_by = {
-            "algorithm": str(fingerprint.ALGORITHM),
-            "model_sha256": model,
-            "labels": "",
-            "duplicates": "",
-        }
+        built_by = {"model_sha256": model, "labels": "", "duplicates": ""}
         counts = {"ok": count, "partial": 0, "failed": 0}
-        commit(store, Manifest(1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts)))
+        commit(
+            store,
+            Manifest(
+                1, now(), recipe.stored(), built_by, [], counts, {}, [], tuple(parts), steps=signatures()
+            ),
+        )
 
 
 def main() -> None:

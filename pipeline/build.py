@@ -12,7 +12,7 @@ from faceshard.errors import FaceshardError
 from faceshard.pipeline.annotate.annotator import Annotator
 from faceshard.pipeline.annotate.findings import read_findings
 from faceshard.pipeline.annotate.plan import AnnotationPlan
-from faceshard.pipeline.cli.summary import describe_changes
+from faceshard.pipeline.cli.summary import describe_changes, reason_lines
 from faceshard.pipeline.cli.terminal import say
 from faceshard.pipeline.execute.executor import Executor, RunOptions
 from faceshard.pipeline.execute.packing import extract_tasks, hash_tasks, longest_first, measure_tasks
@@ -27,6 +27,7 @@ from faceshard.pipeline.versions.commit import commit, publish, tidy, with_every
 from faceshard.pipeline.versions.forgotten import Forgotten
 from faceshard.pipeline.versions.record import RunRecord, count_sources, now, read_problems
 from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.steps import signatures
 from faceshard.store.manifest import Manifest, Part
 from faceshard.workers.storage.locate import open_store
 from faceshard.workers.tasks.messages import Job, Repack, Task
@@ -130,8 +131,8 @@ class _Run:
         if annotations:
             self._count_annotations(plan, annotations)
         say(f"faceshard {__version__}, building version {job.version}: {describe_changes(record)}")
-        for reason in record.reasons:
-            say(f"  because {reason}")
+        for line in reason_lines(record):
+            say(line)
         began, startup = time.monotonic(), self._executor.startup_seconds
         parts = self._extract(plan, job)
         record.problems = read_problems(store, parts)
@@ -160,7 +161,7 @@ class _Run:
 
     def _plan(self, state: State, job: Job) -> Plan:
         request, record, found = self._request, self._record, self._found
-        planner = Planner(found.sources, state, job.made_with, retry_failed=request.retry_failed)
+        planner = Planner(found.sources, state, job, retry_failed=request.retry_failed)
         forgotten = Forgotten.read(self._store)
         erased = forgotten.among(found.sources)
         planner.leave_out(erased)
@@ -172,7 +173,7 @@ class _Run:
         planner.match_by_content(hashes)
         plan = planner.plan()
 
-        record.changes, record.resumed = plan.changes, plan.resumed
+        record.changes, record.resumed, record.steps = plan.changes, plan.resumed, dict(plan.steps)
         record.skipped_files, record.forgotten_files = found.skipped, len(erased) + len(erased_copies)
         record.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
         if state.head:
@@ -185,18 +186,18 @@ class _Run:
             guard.check_labels_stay(self._annotator.given, state)
 
     def _is_current(self, state: State, plan: Plan) -> bool:
-        work = plan.copies or plan.recrops or plan.extract or plan.changes or plan.resumed
+        work = plan.copies or plan.redo or plan.extract or plan.changes or plan.resumed
         return state.is_sound and not work and not self._record.reasons
 
     def _extract(self, plan: Plan, job: Job) -> list[Part]:
         executor, record = self._executor, self._record
         tasks: list[Task] = []
-        if plan.extract or plan.recrops:
+        if plan.extract or plan.redo:
             workers = executor.workers(job)
             reads_whole = job.recipe.needs_detector or job.recipe.clips.mode != "random"
             measures = measure_tasks(plan.extract, workers) if reads_whole else []
             lengths = executor.run(job, measures, "Measuring").lengths
-            tasks += longest_first(extract_tasks(plan.extract, plan.recrops, workers), lengths)
+            tasks += longest_first(extract_tasks(plan.extract, plan.redo, workers), lengths)
         tasks += [Repack((keep,)) for keep in plan.copies]
         done = executor.run(job, tasks, "Building")
         record.frames_processed, record.stage_seconds = done.frames, dict(done.seconds)
@@ -212,13 +213,13 @@ class _Run:
         self._record.label_notes = annotations.notes
 
     def _manifest(self, job: Job, parts: list[Part], annotations: AnnotationPlan) -> Manifest:
+        every = with_every_table(job, self._annotator.given.shape.tables, parts, self._annotator.orphans())
         return Manifest(
             version=job.version,
             created=now(),
             recipe=job.recipe.stored(),
             built_by={
                 "faceshard": __version__,
-                "algorithm": str(fingerprint.ALGORITHM),
                 "model_sha256": self._models.sha256,
                 **annotations.digests,
             },
@@ -226,9 +227,11 @@ class _Run:
             counts=count_sources(parts, self._record.problems),
             changes=self._record.changes,
             reasons=self._record.reasons,
-            parts=with_every_table(job, self._annotator.given.shape.tables, parts, self._annotator.orphans()),
+            # The steps' digests follow from the recipe, so a manifest need not repeat them for each part.
+            parts=tuple(replace(part, made_with={"columns": part.made_with["columns"]}) for part in every),
             vocabularies=annotations.vocabularies,
             label_notes=annotations.notes,
+            steps=signatures(),
         )
 
     def _describe(self, manifest: Manifest) -> None:

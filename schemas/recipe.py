@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from pydantic import BaseModel, model_validator
 
-from faceshard.schemas.sections.base import Paths, Section, Stage, setting
+from faceshard.schemas.sections.base import Paths, Section, setting
 from faceshard.schemas.sections.clips import AudioRecipe, ClipRecipe
 from faceshard.schemas.sections.decode import DecodeRecipe
 from faceshard.schemas.sections.dedup import DedupRecipe
@@ -75,7 +75,6 @@ class Setting(NamedTuple):
     key: str
     default: Any
     meaning: str
-    redoes: list[Stage]
     path: bool
 
 
@@ -86,6 +85,9 @@ def settings(model: type[BaseModel] = Recipe, prefix: str = "") -> Iterator[Sett
             yield from settings(type(field.default), f"{name}.")
         else:
             extra = cast(dict[str, Any], field.json_schema_extra)
-            yield Setting(
-                prefix + name, field.default, field.description or "", extra["redoes"], extra["path"]
-            )
+            yield Setting(prefix + name, field.default, field.description or "", extra["path"])
+
+
+def flat(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored recipe's values by dotted key."""
+    return {f"{section}.{key}": value for section, keys in stored.items() for key, value in keys.items()}

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from faceshard.schemas.load import built_in_recipes
-from faceshard.schemas.recipe import Setting, settings
-from faceshard.schemas.sections.base import EVERYTHING
+from faceshard.schemas.recipe import Recipe, Setting, settings
+from faceshard.schemas.steps import ANNOTATE, declared
 from faceshard.schemas.tables import FILE, PUBLIC_TABLES, TABLES
 
 _NOTE = "<!-- Written by `make docs` from schemas/. Edit it there. -->\n"
-_WORK = {"photo": "photos", "video": "videos", "sequence": "sequences", "crop": "crops", "split": "splits"}
+_STEPS = declared(Recipe(), "video") | {"annotate": ANNOTATE}
 _NEEDS = {
     "faces": "`faces.enabled`",
     "clips": "`clips.mode`",
@@ -31,11 +31,15 @@ def pages() -> dict[str, str]:
 
 def _settings() -> Iterator[str]:
     yield f"{_NOTE}\n# Settings\n"
-    yield "Every key of a [recipe](recipes.md). The last column is the work that a change redoes."
-    yield "Where it is empty, at most the labels, tags and duplicates are decided again."
+    yield "Every key of a [recipe](recipes.md). Changing one redoes the [steps](#steps) that read it, and"
+    yield "those that build on them. A key that no step reads either turns steps on and off, or concerns"
+    yield "only labels, tags and duplicates, which are decided again without reading a source."
     for section, keys in groupby(settings(), lambda each: each.key.rpartition(".")[0]):
         yield f"\n## {f'`{section}`' if section else 'Input and output'}\n"
-        yield from _table(("Key", "Default", "Meaning", "Redoes"), map(_setting_row, keys))
+        yield from _table(("Key", "Default", "Meaning", "Read by"), map(_setting_row, keys))
+    yield "\n## Steps\n"
+    steps = ((f"`{name}`", step.meaning, _code(step.writes)) for name, step in _STEPS.items())
+    yield from _table(("Step", "What it does", "Tables"), steps)
     yield "\n## Built-in recipes"
     for name, path in built_in_recipes().items():
         yield f"\n`{name}`:\n\n```yaml\n{path.read_text()}```"
@@ -43,12 +47,12 @@ def _settings() -> Iterator[str]:
 
 def _setting_row(setting: Setting) -> tuple[str, ...]:
     default = setting.default if isinstance(setting.default, str) else json.dumps(setting.default)
-    redoes = (
-        "everything"
-        if set(EVERYTHING) <= set(setting.redoes)
-        else ", ".join(map(_WORK.__getitem__, setting.redoes))
-    )
-    return f"`{setting.key}`", "" if default in ("null", "[]") else f"`{default}`", setting.meaning, redoes
+    steps = _code(name for name, step in _STEPS.items() if setting.key in step.settings)
+    return f"`{setting.key}`", "" if default in ("null", "[]") else f"`{default}`", setting.meaning, steps
+
+
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _tables() -> Iterator[str]:

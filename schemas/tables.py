@@ -96,6 +96,9 @@ _SOURCES = (
     Column("label_status", _TEXT, "`joined`, `surplus`, `short`, `mismatch` or `unlabelled`", "labels"),
     Column("doubt", _TEXT, "Why the choice of person may be wrong. Null if there is no doubt", "labels"),
 )
+DECODED = tuple(
+    each for each in _SOURCES if each.name in ("error", "frames", "width", "height", "fps", "header_frames")
+)
 FRAMES = (_SOURCE, _FRAME, _TIME, Column("faces", _INT, "How many faces the frame has"))
 TRACKED = (
     _SOURCE,
@@ -183,9 +186,9 @@ DETECTIONS = (
     _FRAME,
     _TIME,
     Column("cut", pa.bool_(), "Whether the frame starts a shot"),
-    Column("faces", pa.list_(pa.list_(_FLOAT)), "Each face's box, landmarks and scores"),
+    Column("faces", pa.binary(), "Each face's box, landmarks and two scores, as 16 float32"),
 )
-_CROP = pa.struct([(column.name, column.type) for column in (*CROPPED, *MEASURED)])
+_CROP = pa.struct([(column.name, column.type) for column in (*TRACKED[-2:], *CROPPED, *MEASURED)])
 
 TABLES = {
     "sources": Table("One row for each input file.", _SOURCES),
@@ -223,6 +226,7 @@ TABLES = {
         DETECTIONS,
         public=False,
         key=("frame",),
+        group_rows=1024,
     ),
     "spare": Table(
         "The clips of duplicates, in case the video that was kept goes away.",
@@ -240,13 +244,7 @@ TABLES = {
     ),
     "segment": Table(
         "The detections and crops of one stretch of a long video, until its stretches are joined.",
-        (
-            _TIME,
-            Column("cut", pa.bool_(), ""),
-            Column("faces", pa.list_(pa.list_(_DOUBLE)), "Each face's numbers"),
-            Column("aligned", pa.list_(pa.binary()), ""),
-            Column("cropped", pa.list_(pa.binary()), ""),
-        ),
+        (*DETECTIONS, Column("crops", pa.list_(_CROP), "Each face's crop. Null if crops wait for tracks")),
         public=False,
         group_rows=32,
         compressed=False,

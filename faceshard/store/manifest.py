@@ -25,14 +25,10 @@ class Shard:
 
 @dataclass(frozen=True)
 class Part:
-    """The shards that hold every row of some sources. No source is in two parts of a version.
-
-    Attributes:
-        made_with: for each stage of the job, a digest of the settings that its columns came from.
-    """
+    """The shards that hold every row of some sources. No source is in two parts of a version."""
 
     id: str
-    made_with: dict[str, str]
+    made_with: dict[str, str]  # digests of its columns and, until it is committed, of each step
     shards: tuple[Shard, ...]
 
     @classmethod
@@ -49,28 +45,20 @@ class Part:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Attributes:
-    created: the time of the commit, in ISO 8601.
-    built_by: faceshard's version, that of its algorithm, and the weights' SHA-256.
-    roots: digests of the source folders that held sources.
-    counts: sources by status.
-    changes: what differs from the version before, as counts of sources.
-    reasons: the settings that differ from the version before.
-    vocabularies: the names and counts of labels and tags.
-    label_notes: what reading the label files brought up.
-    """
+    """One version of a dataset."""
 
     version: int
-    created: str
+    created: str  # the time of the commit, in ISO 8601
     recipe: dict[str, Any]
-    built_by: dict[str, str]
-    roots: list[str]
-    counts: dict[str, int]
-    changes: dict[str, int]
-    reasons: list[str]
+    built_by: dict[str, str]  # faceshard's version, and digests of the weights, labels and duplicates
+    roots: list[str]  # digests of the source folders that held sources
+    counts: dict[str, int]  # of sources, by status
+    changes: dict[str, int]  # of sources, by how they differ from the version before
+    reasons: list[str]  # the settings that differ from the version before
     parts: tuple[Part, ...]
-    vocabularies: dict[str, Any] = field(default_factory=dict)
-    label_notes: list[str] = field(default_factory=list)
+    vocabularies: dict[str, Any] = field(default_factory=dict)  # the names and counts of labels and tags
+    label_notes: list[str] = field(default_factory=list)  # what reading the label files brought up
+    steps: dict[str, str] = field(default_factory=dict)  # each step's signature
     format: int = FORMAT_VERSION
 
     def shards(self, table: str) -> list[Shard]:

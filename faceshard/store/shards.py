@@ -101,7 +101,7 @@ def read_rows_at(
                 start, done = end, done + len(inside)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _footer(files: Files, shard: Shard) -> pq.FileMetaData:
     with files.open(shard.key) as file:
         return pq.read_metadata(file)

@@ -6,8 +6,8 @@ from typing import Any
 
 from faceshard.pipeline.annotate.given import Given
 from faceshard.pipeline.annotate.identities import identities
-from faceshard.pipeline.plan.fingerprint import digest_of
 from faceshard.pipeline.plan.state import Known
+from faceshard.schemas.steps import digest_of
 from faceshard.store.manifest import Part
 from faceshard.workers.tasks.messages import Annotate, Annotations, Job
 
@@ -101,7 +101,7 @@ def plan_annotations(job: Job, parts: Listed, given: Given, found: Duplicates) -
             row.source for row in rows if annotations and row.annotations != annotations[row.source].digest
         ]
         if changed or any(
-            part.made_with.get(stage) != job.made_with[stage] for stage in ("columns", "split")
+            part.made_with.get(stage) != job.made_with[stage] for stage in ("columns", "annotate")
         ):
             annotations = annotations or {row.source: Annotations(row.sha256) for row in rows}
             plan.tasks.append(Annotate(part, annotations, None if labels is None else labels.of(annotations)))

@@ -20,8 +20,8 @@ from faceshard.pipeline.cli.options import (
 )
 from faceshard.pipeline.cli.summary import build_summary, plan_summary
 from faceshard.pipeline.execute.executor import RunOptions
-from faceshard.pipeline.plan.fingerprint import flat
 from faceshard.schemas.load import built_in_recipes, load_recipe
+from faceshard.schemas.recipe import flat
 from faceshard.schemas.recipe import settings as every_setting
 
 app = typer.Typer()

@@ -11,8 +11,8 @@ from faceshard.errors import DatasetError
 from faceshard.pipeline.annotate.findings import read_findings
 from faceshard.pipeline.cli.summary import counted, finding_lines, problem_lines, size
 from faceshard.pipeline.labels.counts import COUNTED_COLUMNS, in_order, label_counts
-from faceshard.pipeline.plan.fingerprint import flat
 from faceshard.pipeline.versions.record import Problem, read_problems
+from faceshard.schemas.recipe import flat
 from faceshard.store.manifest import read_manifest
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.storage.base import Store

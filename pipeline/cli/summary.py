@@ -7,20 +7,7 @@ from faceshard.pipeline.plan.planner import Plan
 from faceshard.pipeline.versions.record import Problem, RunRecord
 
 _LINES_SHOWN = 20
-_STAGES = (
-    "scan",
-    "decode",
-    "detect",
-    "track",
-    "crop",
-    "resize",
-    "encode",
-    "flow",
-    "audio",
-    "embed",
-    "write",
-    "hash",
-)
+_STAGES = "scan decode detect track crop resize encode flow audio embed write hash"
 
 
 def counted(counts: Mapping[str, int]) -> str:
@@ -35,6 +22,13 @@ def size(count: float) -> str:
 def describe_changes(record: RunRecord) -> str:
     resumed = f" ({record.resumed:,} already done by an earlier run)" if record.resumed else ""
     return (counted(record.changes) or "no source changed") + resumed
+
+
+def reason_lines(record: RunRecord) -> Iterator[str]:
+    yield from (f"  because {reason}" for reason in record.reasons)
+    if record.steps:
+        steps = ", ".join(f"{name} ({count:,})" for name, count in record.steps.items())
+        yield f"  steps to redo, with their sources: {steps}"
 
 
 def build_summary(record: RunRecord) -> Iterator[str]:
@@ -54,7 +48,7 @@ def build_summary(record: RunRecord) -> Iterator[str]:
         )
     yield f"  time     {seconds['total']:.1f} s" + (f" ({'; '.join(details)})" if details else "")
     if record.frames_processed:
-        shown = [name for name in _STAGES if name in record.stage_seconds]
+        shown = [name for name in _STAGES.split() if name in record.stage_seconds]
         stages = (f"{name} {record.stage_seconds[name]:.1f} s" for name in shown)
         yield f"  stages   {', '.join(stages)}" + (" (summed over actors)" if record.actors > 1 else "")
     yield from problem_lines(record.problems)
@@ -96,18 +90,18 @@ def _label_lines(record: RunRecord, examples: int) -> Iterator[str]:
 
 def plan_summary(record: RunRecord, plan: Plan) -> Iterator[str]:
     yield f"Dry run for {record.dataset}: {describe_changes(record)}"
-    yield from (f"  because {reason}" for reason in record.reasons)
+    yield from reason_lines(record)
     fates = plan.fates | {row.source: "removed" for row in plan.removed}
     for fate, count in plan.changes.items():
         names = (name for name, each in fates.items() if each == fate)
         yield from (f"  {fate:10} {name}" for name in islice(names, _LINES_SHOWN))
         if count > _LINES_SHOWN:
             yield f"  {fate:10} and {count - _LINES_SHOWN:,} more"
-    recropped = sum(len(keep.sources or ()) for keep in plan.recrops)
+    redone = sum(len(keep.sources or ()) for keep in plan.redo)
     read, copied = sum(each.size for each in plan.extract), sum(keep.part.bytes for keep in plan.copies)
     yield (
         f"Would process {len(plan.extract):,} sources ({size(read)}), "
-        f"crop {recropped:,} again, and copy from {size(copied + plan.annotated_bytes)} of shards."
+        f"redo a part of {redone:,}, and copy from {size(copied + plan.annotated_bytes)} of shards."
     )
     yield from _label_lines(record, examples=_LINES_SHOWN)
     if record.skipped_files:

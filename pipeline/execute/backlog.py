@@ -13,7 +13,7 @@ from faceshard.pipeline.execute.packing import task_cost
 from faceshard.store import layout
 from faceshard.store.manifest import Part
 from faceshard.workers.decode.source import Source
-from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.rows import SourceStatus
 from faceshard.workers.shards.writer import write_receipt
 from faceshard.workers.tasks.messages import (
     Annotate,
@@ -21,7 +21,6 @@ from faceshard.workers.tasks.messages import (
     Extract,
     Hash,
     Job,
-    Join,
     Measure,
     Outcome,
     Repack,
@@ -32,9 +31,7 @@ from faceshard.workers.tasks.messages import (
 
 
 class Backlog:
-    """Attributes:
-    parts: the finished ones, which together hold every source of the tasks given.
-    """
+    """Hands out tasks, and gathers what they give. In the end, `parts` hold every source of the tasks."""
 
     def __init__(self, job: Job, tasks: Iterable[Task]) -> None:
         self._job = job
@@ -123,7 +120,7 @@ class Backlog:
         exact = all(each.part for each in ordered) and all(
             a.following == b.opening for a, b in pairwise(ordered)
         )
-        self._next([Join(task.source, ordered) if exact else Extract((task.source,), may_split=False)])
+        self._next([replace(task.whole, segments=ordered) if exact else task.whole])
 
     def _give_up(self, source: Source, cause: str) -> None:
         if source.name in self._given_up:  # another of its segments came first
@@ -131,6 +128,6 @@ class Backlog:
         self._given_up.add(source.name)
         job = self._job
         with job.writer() as writer:
-            SourceStatus(source, error=cause, may_pass=True).write(writer)
+            SourceStatus(source).failed(cause, may_pass=True).write(writer)
             self.parts.append(writer.finish())
         write_receipt(job.store, job.version, self.parts[-1])

@@ -24,21 +24,21 @@ def source_cost(source: Source) -> float:
 
 def task_cost(task: Task) -> float:
     match task:
-        case Extract():
+        case Extract(segments=()):
             return sum(map(source_cost, task.sources))
         case Segment():
             return source_cost(task.source) / task.of
     return 0.0
 
 
-def extract_tasks(sources: Sequence[Source], recrops: Sequence[Keep], workers: int) -> list[Extract]:
-    """Neighbours stay together, since they tend to change together."""
-    again = [(keep.part, {source: old for old, source in (keep.sources or {}).items()}) for keep in recrops]
+def extract_tasks(sources: Sequence[Source], redo: Sequence[Keep], workers: int) -> list[Extract]:
+    """Pack the sources into tasks. Neighbours stay together, since they tend to change together."""
+    again = [(keep.part, {source: old for old, source in (keep.sources or {}).items()}) for keep in redo]
     total = sum(map(source_cost, chain(sources, *(names for _, names in again))))
     target = min(total / (workers * _TASKS_PER_WORKER), _LONGEST_TASK_SECONDS)
     tasks = [Extract(group) for group in pack(sources, source_cost, target)]
     tasks += [
-        Extract(group, landmarks=Keep(part, {names[source]: source for source in group}))
+        Extract(group, stored=Keep(part, {names[source]: source for source in group}))
         for part, names in again
         for group in pack(names, source_cost, target)
     ]

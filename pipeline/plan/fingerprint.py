@@ -1,51 +1,46 @@
-"""Which settings each kind of row depends on, so that a change rebuilds only what it affects."""
+"""What a version's rows were made with, and how that differs from this run."""
 
-import hashlib
-import json
-from typing import Any, get_args
+from pydantic import ValidationError
 
-from faceshard.schemas.recipe import Recipe, settings
-from faceshard.schemas.sections.base import MOVING, Stage
+from faceshard.errors import DatasetError
+from faceshard.schemas import steps
+from faceshard.schemas.recipe import Recipe, flat
 from faceshard.schemas.shape import Shape
 from faceshard.store.manifest import Manifest
 
-# Raise by hand when the same recipe and source would give other rows, as after a new default.
-ALGORITHM = 2
-
-
-def digest_of(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def flat(recipe: dict[str, Any]) -> dict[str, Any]:
-    """A stored recipe by dotted key."""
-    return {f"{section}.{key}": value for section, keys in recipe.items() for key, value in keys.items()}
+# The manifests of 0.2.0 name no steps. These are the signatures of the steps that made their rows.
+_RELEASED = {
+    "decode": "aed2db130f394a7a",
+    "store": "290740e4e5f5d3b4",
+    "detect": "ff683be2958b09f9",
+    "track": "aed2db130f394a7a",
+    "smooth": "aed2db130f394a7a",
+    "crop": "f513535d95599f56",
+    "cut": "d933c676819933b1",
+    "resize": "aed2db130f394a7a",
+    "encode": "52c7b7e15fd5f765",
+    "flow": "440694e35c8751b6",
+    "clip_sound": "b9a1361c52dec17a",
+    "sound": "5626843931b10baa",
+    "embed": "0ee88d067e755033",
+    "annotate": "aed2db130f394a7a",
+}
 
 
 def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]:
-    """A digest for each stage. Defaults are left out, so that a new key rebuilds nothing."""
-    values = flat(recipe.stored())
-    defaults = flat(Recipe().stored())
-    crops_are_redone = recipe.clips.mode == "faces" and not recipe.faces.enabled  # no landmarks are stored
-    digests = {}
-    for stage in get_args(Stage):
-        stages = {stage, "crop"} if crops_are_redone and stage in MOVING else {stage}
-        keys = [setting.key for setting in settings() if stages.intersection(setting.redoes)]
-        used = {key: values[key] for key in keys if values[key] != defaults[key]}
-        if "detector.model" in keys:
-            used["detector.model"] = model_sha256  # it counts by content, wherever its file is
-        if stage == "crop" and recipe.faces.ready_made:
-            used = {}
-        digests[stage] = digest_of(ALGORITHM, used)
-    columns = [
-        (table, field.name, str(field.type)) for table in shape.tables for field in shape.schemas[table]
-    ]
-    return digests | {"columns": digest_of(columns)}
+    """Return the digests that this run's parts carry: one for each step, and one for the columns."""
+    columns = [(table, each.name, str(each.type)) for table in shape.tables for each in shape.schemas[table]]
+    return steps.digests(recipe, model_sha256, steps.signatures()) | {"columns": steps.digest_of(columns)}
+
+
+def committed_with(head: Manifest) -> dict[str, str]:
+    """Return the steps' digests for a version. All of its parts are up to date with its recipe."""
+    return steps.digests(_recipe_of(head), head.built_by["model_sha256"], head.steps or _RELEASED)
 
 
 def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
-    """In words, the settings that differ from those of the latest version."""
-    before = flat(Recipe().stored()) | flat(head.recipe)
+    """Say in words how this run differs from the one that made the latest version."""
+    before = flat(_recipe_of(head).stored())
     reasons = [
         f"{key} changed from {before[key]} to {value}"
         for key, value in flat(recipe.stored()).items()
@@ -53,6 +48,19 @@ def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
     ]
     if head.built_by["model_sha256"] != model_sha256:
         reasons.append("the weights changed")
-    if head.built_by["algorithm"] != str(ALGORITHM):
-        reasons.append("this release of faceshard finds or crops faces differently")
+    used = {key.rpartition(".")[2] for key in committed_with(head)}
+    for name, signature in steps.signatures().items():
+        if name in used and (head.steps or _RELEASED).get(name) != signature:
+            reasons.append(f"this release of faceshard changed the {name} step")
     return reasons
+
+
+def _recipe_of(head: Manifest) -> Recipe:
+    try:
+        return Recipe.model_validate(head.recipe)
+    except ValidationError as error:
+        key = ".".join(map(str, error.errors()[0]["loc"]))
+        raise DatasetError(
+            f"Version {head.version} was built by faceshard {head.built_by['faceshard']}, with a value of "
+            f"{key} that this release does not know. Upgrade faceshard."
+        ) from None

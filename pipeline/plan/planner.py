@@ -1,37 +1,33 @@
-"""Deciding, for each source, whether its rows can be kept, copied, cropped again or must be made."""
+"""Deciding for each source whether its rows are kept, copied, partly redone or made from nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 from faceshard.pipeline.plan.state import Known, State
+from faceshard.schemas.steps import Kind, changed_steps, kind_of, running
 from faceshard.store.manifest import Part
 from faceshard.workers.decode.source import Source
-from faceshard.workers.tasks.messages import Keep
+from faceshard.workers.tasks.messages import Job, Keep
+
+_CROPPING = {"smooth", "crop"}
 
 
 @dataclass
 class Plan:
-    """Attributes:
-    kept: parts that stay as they are.
-    copies: rows that move to a new part, because they or others in theirs change.
-    recrops: sources whose landmarks are reused.
-    extract: sources for the detector.
-    removed: sources of the latest version that are gone.
-    fates: for each source that is not unchanged, what happens to it.
-    resumed: how many sources an unfinished run has already done.
-    annotated_bytes: of the parts that are copied to give them new labels or splits.
-    """
+    """The work that brings a dataset up to date."""
 
     kept: list[Part] = field(default_factory=list)
-    copies: list[Keep] = field(default_factory=list)
-    recrops: list[Keep] = field(default_factory=list)
-    extract: list[Source] = field(default_factory=list)
+    copies: list[Keep] = field(default_factory=list)  # rows that only move to a new part
+    redo: list[Keep] = field(default_factory=list)  # sources of which some steps are out of date
+    extract: list[Source] = field(default_factory=list)  # sources that go through every step
     removed: list[Known] = field(default_factory=list)
-    fates: dict[str, str] = field(default_factory=dict)
-    resumed: int = 0
-    annotated_bytes: int = 0
+    fates: dict[str, str] = field(default_factory=dict)  # what happens to each source that changes
+    steps: Counter[str] = field(default_factory=Counter)  # for how many of `redo` each step is out of date
+    resumed: int = 0  # sources that an unfinished run has already done
+    annotated_bytes: int = 0  # in the parts that are rewritten to give them new labels or splits
 
     @property
     def changes(self) -> dict[str, int]:
@@ -39,18 +35,24 @@ class Plan:
 
 
 class _Held(NamedTuple):
+    """A source's rows in an existing part."""
+
     part: Part
     row: Known
 
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.row.kind, self.row.given)
+
 
 class Planner:
-    """Matches sources with the rows that exist: by listing first, then by content."""
+    """Matches the sources with the rows that exist, first by their listing and then by their content."""
 
-    def __init__(
-        self, sources: dict[str, Source], state: State, made_with: dict[str, str], *, retry_failed: bool
-    ) -> None:
-        self._sources, self._state, self._made_with = sources, state, made_with
+    def __init__(self, sources: dict[str, Source], state: State, job: Job, *, retry_failed: bool) -> None:
+        self._sources, self._state, self._made_with = sources, state, job.made_with
+        self._steps = cache(partial(running, job.recipe))
         self._retry_failed = retry_failed
+        self._changes: dict[tuple[str, Kind], set[str]] = {}
         self._matches: dict[str, _Held] = {}
         self._unmatched = dict(sources)
         self._free: list[_Held] = []
@@ -65,17 +67,15 @@ class Planner:
                 self._free.append(held)
 
     def worth_hashing(self, other_sizes: set[int]) -> list[Source]:
-        """Unmatched sources that may be known ones, touched or moved, or have one of `other_sizes`."""
+        """Return the unmatched sources that are as large as a known one, or have one of `other_sizes`."""
         sizes = {held.row.size for held in self._free} | other_sizes
         return [source for source in self._unmatched.values() if source.size in sizes]
 
     def match_by_content(self, hashes: dict[str, str]) -> None:
         free: defaultdict[tuple[str, bytes, str | None], list[_Held]] = defaultdict(list)
         for held in self._free:
-            source, content = (
-                self._unmatched.get(held.row.source),
-                (held.row.kind, held.row.given or b"", held.row.sha256),
-            )
+            source = self._unmatched.get(held.row.source)
+            content = held.row.kind, held.row.given or b"", held.row.sha256
             if source and (source.kind, source.given, hashes.get(source.name)) == content:
                 self._match(source, held)
             else:
@@ -92,10 +92,11 @@ class Planner:
     def plan(self) -> Plan:
         plan = Plan(extract=list(self._unmatched.values()))
         copied: defaultdict[str, dict[str, Source]] = defaultdict(dict)
-        recropped: defaultdict[str, dict[str, Source]] = defaultdict(dict)
-        for name, (part, row) in self._matches.items():
-            again = row.faces and self._differs(part, "crop")
-            (recropped if again else copied)[part.id][row.source] = self._sources[name]
+        redone: defaultdict[str, dict[str, Source]] = defaultdict(dict)
+        for name, held in self._matches.items():
+            if changed := self._changed(held):
+                plan.steps.update(step for step in self._steps(held.kind) if step in changed)
+            (redone if changed else copied)[held.part.id][held.row.source] = self._sources[name]
 
         for part, rows in self._state.parts:
             taken = copied[part.id]
@@ -104,25 +105,44 @@ class Planner:
                 plan.kept.append(part)
             elif taken:
                 plan.copies.append(Keep(part, taken))
-            if recropped[part.id]:
-                plan.recrops.append(Keep(part, recropped[part.id]))
+            if redone[part.id]:
+                plan.redo.append(Keep(part, redone[part.id]))
         self._describe(plan)
         return plan
 
     def _reusable(self) -> Iterator[_Held]:
-        """Rows that need no new crop come first."""
-        for part, rows in sorted(self._state.parts, key=lambda each: self._differs(each[0], "crop")):
+        """Yield the rows that save any work, from the parts that are most up to date first."""
+
+        def distance(part: Part) -> int:
+            return sum("." in key for key, _ in part.made_with.items() ^ self._made_with.items())
+
+        for part, rows in sorted(self._state.parts, key=lambda each: distance(each[0])):
             for row in rows:
                 retry = row.may_pass or (self._retry_failed and row.status != "ok")
-                if not retry and not self._differs(part, row.kind):
+                if not retry and not self._needs_every_step(_Held(part, row)):
                     yield _Held(part, row)
+
+    def _changed(self, held: _Held) -> set[str]:
+        """Return the steps that are out of date for these rows, or that the recipe no longer has."""
+        key = _, kind = held.part.id, held.kind
+        if key not in self._changes:
+            self._changes[key] = changed_steps(held.part.made_with, self._made_with, kind)
+        changed = self._changes[key]
+        # Cropping in another way makes no difference to a source without faces.
+        faceless = (
+            not held.row.faces and f"{kind}.crop" in held.part.made_with and "crop" in self._steps(kind)
+        )
+        return set() if faceless and changed <= _CROPPING else changed
+
+    def _needs_every_step(self, held: _Held) -> bool:
+        if not (changed := self._changed(held)):
+            return False
+        writing = {name for name, step in self._steps(held.kind).items() if step.writes}
+        return held.row.status == "failed" or "decode" in changed or bool(writing and writing <= changed)
 
     def _match(self, source: Source, held: _Held) -> None:
         self._matches[source.name] = held
         del self._unmatched[source.name]
-
-    def _differs(self, part: Part, stage: str) -> bool:
-        return part.made_with.get(stage) != self._made_with[stage]
 
     def _describe(self, plan: Plan) -> None:
         before = {row.source: _Held(part, row) for part, row in self._state.committed()}
@@ -151,24 +171,19 @@ class Planner:
         listed_alike = _listed_alike(source, old.row)
         if match.row.sha256 != old.row.sha256 if match else not listed_alike:
             return "changed"
-        if self._differs(old.part, source.kind):
+        if self._needs_every_step(old):
             return "rebuilt"
         if any(old.part is part for part, _ in self._state.damaged):
             return "repaired"
         if match is None:
             return "changed" if old.row.status == "ok" else "retried"
-        if old.row.faces and self._differs(old.part, "crop"):
-            return "recropped"
-        if self._differs(old.part, "split"):
+        if changed := self._changed(old):
+            return "recropped" if changed <= _CROPPING else "redone"
+        if old.part.made_with["annotate"] != self._made_with["annotate"]:
             return "resplit"
         return None if listed_alike else "touched"
 
 
 def _listed_alike(source: Source, row: Known) -> bool:
-    return (source.name, source.kind, source.size, source.stamp, source.given) == (
-        row.source,
-        row.kind,
-        row.size,
-        row.stamp,
-        row.given or b"",
-    )
+    listed = source.name, source.kind, source.size, source.stamp, source.given
+    return listed == (row.source, row.kind, row.size, row.stamp, row.given or b"")

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from faceshard.errors import DatasetError
+from faceshard.pipeline.plan.fingerprint import committed_with
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard, read_manifest
 from faceshard.store.shards import read_batches
@@ -33,19 +34,13 @@ class Known(NamedTuple):
 
 @dataclass
 class State:
-    """Attributes:
-    latest: the highest version number, or 0.
-    head: the latest version that can be read.
-    parts: the intact ones, those of unfinished runs first, each with its sources.
-    damaged: the head's other parts, with their sources as far as they can be told.
-    is_sound: the latest version is whole.
-    """
+    """The parts that a run can build on, each with its ledger."""
 
-    latest: int = 0
-    head: Manifest | None = None
-    parts: list[tuple[Part, list[Known]]] = field(default_factory=list)
-    damaged: list[tuple[Part, list[Known]]] = field(default_factory=list)
-    is_sound: bool = True
+    latest: int = 0  # the highest version number
+    head: Manifest | None = None  # the latest version that can be read
+    parts: list[tuple[Part, list[Known]]] = field(default_factory=list)  # intact; unfinished runs' first
+    damaged: list[tuple[Part, list[Known]]] = field(default_factory=list)  # the head's other parts
+    is_sound: bool = True  # whether the latest version is whole
 
     def committed(self) -> Iterator[tuple[Part, Known]]:
         """Every source of the head, with its part."""
@@ -98,7 +93,12 @@ def read_state(store: Store) -> State:
             broken = {shard.table for shard in part.shards if not is_intact(shard, commit)}
             return bool(broken), [] if "ledger" in broken else read_ledger(store, part)
 
-        for part, (broken, rows) in zip(state.head.parts, store.each(examine, state.head.parts), strict=True):
+        steps = committed_with(state.head)
+        parts = [
+            replace(part, made_with=steps | {"columns": part.made_with.get("columns", "")})
+            for part in state.head.parts
+        ]
+        for part, (broken, rows) in zip(parts, store.each(examine, parts), strict=True):
             (state.damaged if broken else state.parts).append((part, rows))
         state.is_sound &= not state.damaged
     return state

@@ -18,7 +18,6 @@ from faceshard.dataset import Dataset
 from faceshard.errors import UsageError
 from faceshard.pipeline.cli.summary import size
 from faceshard.pipeline.cli.terminal import printable
-from faceshard.pipeline.plan.fingerprint import flat
 from faceshard.pipeline.report import labels as label_tables
 from faceshard.pipeline.report.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
 from faceshard.pipeline.report.crops import Crops, Faces
@@ -26,7 +25,7 @@ from faceshard.pipeline.report.findings import Finding, counted, find
 from faceshard.pipeline.report.read import Listing
 from faceshard.pipeline.report.sources import Sources, read_change
 from faceshard.pipeline.report.timelines import STEPS, read_timelines
-from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.recipe import Recipe, flat
 from faceshard.store import layout
 
 MOST_BYTES = 9_500_000

@@ -49,6 +49,7 @@ class RunRecord:
     forgotten_files: int = 0
     changes: dict[str, int] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
+    steps: dict[str, int] = field(default_factory=dict)
     resumed: int = 0
     frames_processed: int = 0
     seconds: dict[str, float] = field(default_factory=dict)

@@ -1,24 +1,15 @@
-"""How a setting is declared. The manual's table of keys and the rebuild rules both come from here."""
+"""How a setting is declared, and the spellings that it accepts."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-
-Stage = Literal["photo", "video", "sequence", "crop", "split"]
-"""Work that a changed setting redoes: one kind of source, the crops of stored landmarks, or splits."""
-
-MOVING: tuple[Stage, ...] = ("video", "sequence")
-EVERYTHING: tuple[Stage, ...] = ("photo", *MOVING)
 
 _SPELLINGS = {"jpg": "jpeg"}
 
 
-def setting(
-    default: Any, meaning: str, *, redoes: tuple[Stage, ...] = (), path: bool = False, **limits: Any
-) -> Any:
-    """With `path`, the value names files, and in a recipe file it starts from that file's folder."""
-    extra: dict[str, Any] = {"redoes": list(redoes), "path": path}
-    return Field(default=default, description=meaning, json_schema_extra=extra, **limits)
+def setting(default: Any, meaning: str, *, path: bool = False, **limits: Any) -> Any:
+    """Declare a setting. With `path`, its value names files, relative to the recipe file that gives it."""
+    return Field(default=default, description=meaning, json_schema_extra={"path": path}, **limits)
 
 
 def _as_typed(value: Any) -> Any:

@@ -4,38 +4,31 @@ from typing import Annotated, Literal
 
 from pydantic import ValidationInfo, field_validator
 
-from faceshard.schemas.sections.base import MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import Float, Int, Section, Word, setting
 
 _SECONDS = 10.0
 
 
 class ClipRecipe(Section):
     mode: Annotated[Literal["none", "random", "windows", "faces"], Word] = setting(
-        "none",
-        "`random`: one clip a video. `windows`: the whole video. `faces`: windows along each track",
-        redoes=MOVING,
+        "none", "`random`: one clip a video. `windows`: the whole video. `faces`: windows along each track"
     )
-    seconds: Float = setting(_SECONDS, "A clip's length", redoes=MOVING, ge=0.01, le=600)
+    seconds: Float = setting(_SECONDS, "A clip's length", ge=0.01, le=600)
     frames: Int | None = setting(
-        None, "A clip's length in frames, instead of `clips.seconds`", redoes=MOVING, ge=1, le=20_000
+        None, "A clip's length in frames, instead of `clips.seconds`", ge=1, le=20_000
     )
     hop: Float | None = setting(
-        None,
-        "From one window to the next, in the length's unit. By default the length",
-        redoes=MOVING,
-        ge=0.01,
+        None, "From one window to the next, in the length's unit. By default the length", ge=0.01
     )
     fps: Float | None = setting(
-        None, "Drop or repeat frames to reach this rate. By default all are kept", redoes=MOVING, gt=0, le=240
+        None, "Drop or repeat frames to reach this rate. By default all are kept", gt=0, le=240
     )
-    seed: Int = setting(0, "With the source's SHA-256, it places a `random` clip", redoes=MOVING)
-    seek: bool = setting(
-        True, "[Skip](clips.md#seeking) what a `random` clip does not need of a long video", redoes=("video",)
-    )
-    width: Int = setting(171, "Of a frame. Face clips have `faces.size`", redoes=MOVING, ge=16, le=4096)
-    height: Int = setting(128, "Likewise", redoes=MOVING, ge=16, le=4096)
-    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`", redoes=MOVING)
-    quality: Int = setting(95, "Of JPEG", redoes=MOVING, ge=1, le=100)
+    seed: Int = setting(0, "With the source's SHA-256, it places a `random` clip")
+    seek: bool = setting(True, "[Skip](clips.md#seeking) what a `random` clip does not need of a long video")
+    width: Int = setting(171, "Of a frame. Face clips have `faces.size`", ge=16, le=4096)
+    height: Int = setting(128, "Likewise", ge=16, le=4096)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`")
+    quality: Int = setting(95, "Of JPEG", ge=1, le=100)
 
     @field_validator("frames")
     @classmethod
@@ -69,5 +62,5 @@ class ClipRecipe(Section):
 
 class AudioRecipe(Section):
     mode: Annotated[Literal["none", "clips", "source"], Word] = setting(
-        "none", "16 kHz mono sound with each of the `clips`, or for the whole `source`", redoes=("video",)
+        "none", "16 kHz mono sound with each of the `clips`, or for the whole `source`"
     )

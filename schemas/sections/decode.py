@@ -7,8 +7,6 @@ from faceshard.schemas.sections.base import Float, Section, Word, setting
 
 class DecodeRecipe(Section):
     sequences: bool = setting(False, "Read [numbered pictures](sources.md#numbered-pictures) as videos")
-    sequence_fps: Float = setting(25.0, "Their frame rate", redoes=("sequence",), gt=0, le=10_000)
-    segment_seconds: Float = setting(
-        600.0, "The segments of [long videos](sources.md#long-videos)", redoes=("video",), ge=2
-    )
-    decoder: Annotated[Literal["pyav", "decord"], Word] = setting("pyav", "Or `decord`", redoes=("video",))
+    sequence_fps: Float = setting(25.0, "Their frame rate", gt=0, le=10_000)
+    segment_seconds: Float = setting(600.0, "The segments of [long videos](sources.md#long-videos)", ge=2)
+    decoder: Annotated[Literal["pyav", "decord"], Word] = setting("pyav", "Or `decord`")

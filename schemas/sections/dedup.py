@@ -1,13 +1,11 @@
 """How near-duplicate videos are found."""
 
-from faceshard.schemas.sections.base import MOVING, Float, Int, Paths, Section, setting
+from faceshard.schemas.sections.base import Float, Int, Paths, Section, setting
 
 
 class DedupRecipe(Section):
-    enabled: bool = setting(False, "Give no clip to a near-duplicate of another video", redoes=MOVING)
-    frames: Int = setting(
-        8, "The evenly spaced frames whose features are averaged", redoes=MOVING, ge=1, le=64
-    )
+    enabled: bool = setting(False, "Give no clip to a near-duplicate of another video")
+    frames: Int = setting(8, "The evenly spaced frames whose features are averaged", ge=1, le=64)
     threshold: Float = setting(
         0.94, "[The cosine](duplicates.md#the-threshold) from which two videos are duplicates", gt=0, le=1
     )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
-from faceshard.schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import Float, Int, Section, Word, setting
 
 Family = Literal["retinaface", "ssh", "scrfd"]
 
@@ -29,41 +29,28 @@ def as_name(model: str) -> str:
 
 
 class DetectorRecipe(Section):
-    family: Annotated[Family, Word] = setting(
-        "retinaface", "Or `ssh` or `scrfd`. A model's name implies it", redoes=EVERYTHING
-    )
+    family: Annotated[Family, Word] = setting("retinaface", "Or `ssh` or `scrfd`. A model's name implies it")
     model: str = setting(
-        DEFAULT_MODEL,
-        "[A name or an ONNX file](detectors.md). Each family has a default",
-        redoes=EVERYTHING,
-        min_length=1,
+        DEFAULT_MODEL, "[A name or an ONNX file](detectors.md). Each family has a default", min_length=1
     )
     search: Annotated[Literal["sparse", "every_frame"], Word] = setting(
         "sparse",
         "Or `every_frame`, [the default of `ssh` and `scrfd`](detectors.md#the-fast-path). "
         "Photos are always searched whole",
-        redoes=MOVING,
     )
-    search_side: Int = setting(
-        640, "The long side of a whole-frame search", redoes=EVERYTHING, ge=128, le=2048
-    )
+    search_side: Int = setting(640, "The long side of a whole-frame search", ge=128, le=2048)
     min_face: Int | None = setting(
         24,
         "The smallest face to seek in large pictures, in pixels. Raise it for speed. "
         "With `null`, the default of `ssh` and `scrfd`, there is no tiled search",
-        redoes=EVERYTHING,
         ge=8,
     )
     close_ups: Annotated[Literal["always", "if_empty"], Word] = setting(
-        "always",
-        "When to [look from afar](detectors.md#searching) too. Or `if_empty`, the default of `ssh`",
-        redoes=EVERYTHING,
+        "always", "When to [look from afar](detectors.md#searching) too. Or `if_empty`, the default of `ssh`"
     )
-    min_score: Float = setting(0.5, "Weaker detections are not faces", redoes=EVERYTHING, ge=0.1, lt=1)
+    min_score: Float = setting(0.5, "Weaker detections are not faces", ge=0.1, lt=1)
     mean: tuple[Float, Float, Float] | None = setting(
-        None,
-        "The `[red, green, blue]` to subtract, for your own model if it is not its family's",
-        redoes=EVERYTHING,
+        None, "The `[red, green, blue]` to subtract, for your own model if it is not its family's"
     )
 
     @model_validator(mode="after")

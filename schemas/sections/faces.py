@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import field_validator
 
-from faceshard.schemas.sections.base import EVERYTHING, MOVING, Float, Int, Section, Word, setting
+from faceshard.schemas.sections.base import Float, Int, Section, Word, setting
 
 ARCFACE_112 = (
     (38.2946, 51.6963),
@@ -18,29 +18,25 @@ _Point = tuple[Float, Float]
 
 
 class TrackRecipe(Section):
-    max_gap_seconds: Float = setting(0.5, "The longest absence within one track", redoes=MOVING, ge=0, le=60)
+    max_gap_seconds: Float = setting(0.5, "The longest absence within one track", ge=0, le=60)
     min_weak_frames: Int = setting(
-        25, "A track that was never sure must have this many faces, at most 60", redoes=MOVING, ge=1, le=60
+        25, "A track that was never sure must have this many faces, at most 60", ge=1, le=60
     )
 
 
 class FaceRecipe(Section):
-    enabled: bool = setting(True, "Write the `frames` and `faces` tables", redoes=EVERYTHING)
-    ready_made: bool = setting(
-        False, "Each picture is already a crop: store its bytes, and use no detector", redoes=EVERYTHING
-    )
-    size: Int = setting(112, "The side of both pictures, 16 to 1024", redoes=("crop",), ge=16, le=1024)
-    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`", redoes=("crop",))
-    quality: Int = setting(95, "Of JPEG", redoes=("crop",), ge=1, le=100)
+    enabled: bool = setting(True, "Write the `frames` and `faces` tables")
+    ready_made: bool = setting(False, "Each picture is already a crop: store its bytes, and use no detector")
+    size: Int = setting(112, "The side of both pictures, 16 to 1024", ge=16, le=1024)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`")
+    quality: Int = setting(95, "Of JPEG", ge=1, le=100)
     template: tuple[_Point, _Point, _Point, _Point, _Point] = setting(
-        ARCFACE_112, "Five `[x, y]` points for 112 pixels, scaled to `faces.size`", redoes=("crop",)
+        ARCFACE_112, "Five `[x, y]` points for 112 pixels, scaled to `faces.size`"
     )
 
-    smooth: bool = setting(
-        False, "[Smooth](faces.md#smoothing) the landmarks of `faces`, as for face clips", redoes=("crop",)
-    )
+    smooth: bool = setting(False, "[Smooth](faces.md#smoothing) the landmarks of `faces`, as for face clips")
     smooth_seconds: Float = setting(
-        0.3, "How far smoothing looks each way, but at most 16 frames", redoes=("crop",), ge=0.01, le=5
+        0.3, "How far smoothing looks each way, but at most 16 frames", ge=0.01, le=5
     )
 
     @field_validator("template")

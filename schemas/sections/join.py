@@ -17,10 +17,10 @@ class JoinRecipe(Section):
 
 
 class SplitRecipe(Section):
-    train: Float = setting(0.0, "A share, such as 70. With no shares, none is drawn", redoes=("split",), ge=0)
-    val: Float = setting(0.0, "A share, such as 10", redoes=("split",), ge=0)
-    test: Float = setting(0.0, "A share, such as 20", redoes=("split",), ge=0)
-    seed: Int = setting(0, "Gives another draw", redoes=("split",))
+    train: Float = setting(0.0, "A share, such as 70. With no shares, none is drawn", ge=0)
+    val: Float = setting(0.0, "A share, such as 10", ge=0)
+    test: Float = setting(0.0, "A share, such as 20", ge=0)
+    seed: Int = setting(0, "Gives another draw")
     protocol: Annotated[Literal["official", "facebehaviornet", "drawn"], Word] = setting(
         "official", "What becomes of a dataset's [own splits](joining.md#splits)"
     )

@@ -56,6 +56,16 @@ def test_new_crops_come_from_the_stored_landmarks(old, detections):
     assert rows(old / "plain", version=2) == before
 
 
+def test_new_clips_need_no_detector_and_new_tracks_need_it_once(old, detections):
+    before = rows(old / "affect")
+    assert update(old, "affect", "--set", "clips.quality=60")["steps"] == {"encode": 3}
+    assert (detections, rows(old / "affect")["faces"]) == ([], before["faces"])
+    for gap, detected in ((1, True), (2, False)):
+        detections.clear()
+        update(old, "affect", "--set", f"tracks.max_gap_seconds={gap}")
+        assert bool(detections) == detected
+
+
 @each_dataset
 def test_forgetting_a_source_leaves_the_rest_of_every_version(old, name):
     before = rows(old / name, version=1)

@@ -82,7 +82,9 @@ def test_an_edit_that_keeps_size_and_time_is_found_by_rehash(archive, again):
         ("splits.val=1", {"resplit": 4}, 0, False),
         ("faces.size=96", {"recropped": 4}, 18, False),
         ("faces.template=[[30,50],[80,50],[56,70],[40,90],[70,90]]", {"recropped": 4}, 18, False),
-        ("tracks.max_gap_seconds=1", {"rebuilt": 2}, 16, True),
+        ("tracks.max_gap_seconds=1", {"redone": 2}, 16, False),
+        ("clips.mode=windows", {"redone": 2}, 16, False),
+        ("clips.quality=50", {}, 0, False),
         ("detector.min_score=0.6", {"rebuilt": 4}, 18, True),
         ("decode.sequence_fps=30", {}, 0, False),
     ],
@@ -116,7 +118,8 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(archive, out, tmp_path):
         "removed c.jpg",
         "faces.size changed from 112 to 96",
         "process 0 sources",
-        "crop 3 again",
+        "redo a part of 3",
+        "crop (3)",
     ):
         assert words in shown
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before

@@ -5,7 +5,8 @@ import struct
 import numpy as np
 import pytest
 
-from faceshard.workers.tasks.messages import Extract, Join, Segment
+import faceshard
+from faceshard.workers.tasks.messages import Extract, Segment
 from faceshard.workers.tasks.worker import Worker
 from tests import media
 from tests.helpers import build, last_run, rows
@@ -14,6 +15,7 @@ from tests.media import H264, HEVC, VP9
 SPLIT = ("--set", "decode.segment_seconds=7")
 OPEN_GOP = ("libx264", {"preset": "veryfast", "x264-params": "keyint=31:bframes=4:b-adapt=0:open-gop=1"})
 FRAMES, FPS = 115, 5
+Join = "the task that joins segments"
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +32,13 @@ def pictures():
 @pytest.fixture
 def tasks(monkeypatch):
     seen, real = [], Worker.run
-    monkeypatch.setattr(Worker, "run", lambda self, task: seen.append(type(task)) or real(self, task))
+    monkeypatch.setattr(
+        Worker,
+        "run",
+        lambda self, task: (
+            seen.append(Join if getattr(task, "segments", ()) else type(task)) or real(self, task)
+        ),
+    )
     return seen
 
 
@@ -89,7 +97,7 @@ def test_finished_segments_are_reused_after_an_interruption(tmp_path, pictures, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Worker, "_join", interrupt)
+        patch.setattr("faceshard.workers.tasks.segments.join", interrupt)
         build(video, tmp_path / "out", *SPLIT, expect=130)
     detections.clear()
     build(video, tmp_path / "out", *SPLIT)
@@ -115,7 +123,7 @@ def test_a_finished_segment_that_was_damaged_is_done_again(tmp_path, pictures, m
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Worker, "_join", interrupt)
+        patch.setattr("faceshard.workers.tasks.segments.join", interrupt)
         build(video, out, "--set", "decode.segment_seconds=2", expect=130)
     changed, deleted = [path for path in out.rglob("*segment*") if path.read_bytes().startswith(b"PAR1")]
     changed.chmod(0o644)
@@ -129,8 +137,25 @@ def test_a_finished_segment_that_was_damaged_is_done_again(tmp_path, pictures, m
     )
 
 
-@pytest.mark.parametrize("setting", ["clips.mode=windows", "audio.mode=source", "faces.smooth=true"])
-def test_what_needs_one_pass_is_not_split(tmp_path, tasks, setting):
-    video = media.write_video(tmp_path / "a.mp4", map(media.numbered, range(3)), fps=1, ticks=[0, 8, 16])
-    build(video, tmp_path / "out", *SPLIT, "--set", setting)
-    assert tasks == [Extract]
+@pytest.mark.parametrize("setting", ["clips.mode=faces", "audio.mode=source", "faces.smooth=true"])
+def test_other_steps_follow_in_one_pass_and_leave_the_detections_alone(tmp_path, pictures, tasks, setting):
+    video = media.write_video(tmp_path / "a.mp4", pictures[:75], fps=FPS)
+    build(video, tmp_path / "fresh", *SPLIT, "--set", setting)
+    assert tasks == [Extract, Segment, Segment, Join]
+    assert last_run(tmp_path / "fresh")["frames_processed"] == 75
+    build(video, tmp_path / "later", *SPLIT)
+    tasks.clear()
+    build(video, tmp_path / "later", *SPLIT, "--set", setting)
+    assert Segment not in tasks
+    assert rows(tmp_path / "later") == rows(tmp_path / "fresh")
+
+
+def test_a_long_video_keeps_its_clips_when_it_is_detected_again(tmp_path, pictures, tasks):
+    video = media.write_video(tmp_path / "a.mp4", pictures[:75], fps=FPS)
+    settings = (*SPLIT, "--set", "clips.mode=windows")
+    build(video, tmp_path / "later", *settings, "--set", "detector.min_score=0.9")
+    clips = faceshard.open(tmp_path / "later").files("clips")
+    for name in ("later", "fresh"):
+        build(video, tmp_path / name, *settings)
+    assert faceshard.open(tmp_path / "later").files("clips") == clips
+    assert rows(tmp_path / "later") == rows(tmp_path / "fresh")

@@ -6,11 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.plan.fingerprint import made_with
 from faceshard.schemas.load import built_in_recipes, load_recipe
-from faceshard.schemas.recipe import Recipe, settings
+from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.sections.join import SplitRecipe
-from faceshard.schemas.shape import Shape
 from tests.helpers import cli
 
 
@@ -73,12 +71,6 @@ def test_a_stored_recipe_can_be_used_again(tmp_path):
     assert load_recipe(str(tmp_path / "r.yaml")) == recipe
 
 
-def test_every_key_that_shapes_what_an_actor_writes_redoes_something():
-    # These act through the driver, which compares its own results with the stored ones.
-    drivers = ("sources", "out", "decode.sequences", "labels.", "tags.", "join.", "splits.", "dedup.")
-    assert [each.key for each in settings() if not each.redoes and not each.key.startswith(drivers)] == []
-
-
 @pytest.mark.parametrize("name", built_in_recipes())
 def test_a_printed_recipe_reads_back_the_same(name, tmp_path):
     assert name in cli("recipes").out
@@ -93,14 +85,6 @@ def test_a_model_set_by_name_replaces_the_recipes_family():
 def test_settings_that_do_not_fit_together_are_refused():
     with pytest.raises(UsageError, match=r"does not fit together: audio\.mode is clips"):
         load_recipe("faces", ["audio.mode=clips"])
-
-
-def test_a_setting_changes_only_the_stages_that_it_names():
-    before, after = (
-        made_with(Recipe(), "x", Shape()),
-        made_with(load_recipe("faces", ["tracks.max_gap_seconds=1"]), "x", Shape()),
-    )
-    assert {stage for stage in before if before[stage] != after[stage]} == {"video", "sequence"}
 
 
 @given(st.integers())

@@ -35,7 +35,10 @@ def crop(pixels, points, box=(0, 0, 50, 50), **recipe):
     face = np.array([[*box, *points.ravel(), 1, 1]], float)
     sighting = Sighting(Frame(0, 0, Picture.of(pixels)), True, face)
     (result,) = next(crop_faces([sighting], FaceRecipe(**{"format": "png"} | recipe))).crops
-    return [cv2.imdecode(np.frombuffer(data, np.uint8), 1) for data in (result.aligned, result.cropped)]
+    return [
+        cv2.imdecode(np.frombuffer(data, np.uint8), 1)
+        for data in (result["aligned"]["bytes"], result["cropped"]["bytes"])
+    ]
 
 
 @given(seeds, st.sampled_from([112, 224]), st.booleans())

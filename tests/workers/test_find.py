@@ -1,6 +1,7 @@
 """The real detector, on real video and on scenes whose faces are known."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import cv2
 import numpy as np
@@ -14,9 +15,8 @@ from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.faces import LANDMARKS, SCORE, overlap, side
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.extract import cropped_frames
 from faceshard.workers.inference.runtime import CPU, CUDA
-from faceshard.workers.tasks.meter import Meter
+from faceshard.workers.track.find import find_faces
 from faceshard.workers.track.link import link_tracks, number_faces
 from tests import assets
 from tests.media import scene
@@ -34,12 +34,12 @@ class Scenes:
 
 def run(source, detector, **settings):
     recipe = Recipe(detector=settings)
-    cropped = cropped_frames(source.frames(), detector, recipe, Meter())
-    return list(number_faces(cropped) if isinstance(source, Photo) else link_tracks(cropped, recipe.tracks))
+    found = find_faces(source.frames(), detector, recipe.detector)
+    return list(number_faces(found) if isinstance(source, Photo) else link_tracks(found, recipe.tracks))
 
 
 def tracks(frames):
-    return [[crop.track for crop in frame.crops] for frame in frames]
+    return [list(each.tracks) for each in frames]
 
 
 def real(name, detector, **settings):
@@ -54,7 +54,7 @@ def test_fast_path_finds_what_searching_every_frame_finds(detector, detections):
     assert searches < 12
     assert sum(shape == (384, 640, 3) for shape in detections) == searches + 72
     assert tracks(fast) == tracks(slow) == [[0]] * 72
-    for a, b in ((x.crops[0].face, y.crops[0].face) for x, y in zip(fast, slow, strict=True)):
+    for a, b in ((x.faces[0], y.faces[0]) for x, y in zip(fast, slow, strict=True)):
         assert np.abs(a[LANDMARKS] - b[LANDMARKS]).mean() < 0.015 * side(b)
 
 
@@ -68,13 +68,13 @@ def test_a_hand_over_the_face_does_not_break_its_track(detector):
 
 def test_photos(detector):
     (group,) = real("six_faces.jpg", detector)
-    assert [crop.track for crop in group.crops] == list(range(6))
+    assert list(group.tracks) == list(range(6))
     assert tracks(real("mountain.jpg", detector)) == [[]]
 
 
 def test_landmarks_land_on_the_eyes(detector):
     (frame,) = run(Scenes([scene((512, 430), (265, 215, 230))]), detector)
-    eyes = frame.crops[0].face[LANDMARKS].reshape(5, 2)[:2]
+    eyes = frame.faces[0][LANDMARKS].reshape(5, 2)[:2]
     assert eyes == pytest.approx(np.array([(222, 190), (306, 187)]), abs=7)
 
 
@@ -86,7 +86,7 @@ def test_small_faces_and_close_ups(detector, size, height):
     x, y = (1310, 400) if height < 100 else np.divide(size, 2)
     frames = run(Scenes([scene(size, (x + n, y, height)) for n in range(6)]), detector)
     assert tracks(frames) == [[0]] * 6
-    assert frames[0].crops[0].face[8:10] == pytest.approx((x, y + 0.05 * height), abs=0.15 * height)
+    assert frames[0].faces[0][8:10] == pytest.approx((x, y + 0.05 * height), abs=0.15 * height)
 
 
 def test_a_face_is_found_from_the_frame_where_it_appears_to_where_it_goes(detector):
@@ -122,7 +122,7 @@ def test_batches_of_fixed_shape_give_the_cpus_results(model, detector, monkeypat
     assert {shape[0] for shape in shapes} <= set(CUDA.batch_sizes)
     assert tracks(batched) == tracks(expected) == [[0, 1]] * 30
     for a, b in zip(batched, expected, strict=True):
-        assert [crop.face for crop in a.crops] == [pytest.approx(crop.face, abs=0.01) for crop in b.crops]
+        assert a.faces == pytest.approx(b.faces, abs=0.01)
 
 
 def test_the_edited_graph_agrees_with_the_published_one(weights, detector):
@@ -137,8 +137,8 @@ def test_the_edited_graph_agrees_with_the_published_one(weights, detector):
 def test_a_face_on_a_tile_boundary_is_found_once(detector):
     faces = [(x, 540, 26) for x in range(520, 780, 64)]
     frame, *_ = run(Scenes([scene((1920, 1080), *faces)] * 3), detector)
-    assert len(frame.crops) == len(faces)
-    assert all(overlap(a.face, b.face) == 0 for a in frame.crops for b in frame.crops if a is not b)
+    assert len(frame.faces) == len(faces)
+    assert all(overlap(a, b) == 0 for a, b in combinations(frame.faces, 2))
 
 
 def test_a_crowd_past_the_limit_is_refused(detector):

@@ -181,7 +181,7 @@ def test_the_cache_survives_damage_other_cpus_and_folders_that_cannot_be_written
 def test_numba_is_needed_only_to_compile():
     farneback.warm_up()
     script = (
-        "import sys, workers.flow.farneback as flow; assert 'llvmlite' not in sys.modules;"
+        "import sys, faceshard.workers.flow.farneback as flow; assert 'llvmlite' not in sys.modules;"
         "flow.warm_up(); assert 'numba' not in sys.modules"
     )
     subprocess.run(

@@ -6,7 +6,7 @@ import pytest
 
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.workers.decode.picture import Frame, Picture
-from faceshard.workers.faces.align import TrackedFrame
+from faceshard.workers.track.find import Sighting
 from faceshard.workers.track.smooth import smooth_tracks
 from tests import media
 
@@ -21,11 +21,12 @@ def smoothed(landmarks, shifts=None, numbers=None, tracks=None):
         x, y = (0, 0) if shifts is None else shifts[n]
         picture = Picture.of(cv2.warpAffine(PIXELS, np.array([[1.0, 0, x], [0, 1, y]]), (200, 160)))
         number, track = numbers[n] if numbers else n, tracks[n] if tracks else 0
-        faces = {} if track is None else {track: np.array([0, 0, 1, 1, *points.ravel(), 1, 1])}
-        frames.append(TrackedFrame(Frame(number, number / 25, picture), False, faces, {}))
+        face = np.array([[0, 0, 1, 1, *points.ravel(), 1, 1]])
+        frame = Frame(number, number / 25, picture)
+        frames.append(Sighting(frame) if track is None else Sighting(frame, False, face, [track]))
     results = list(smooth_tracks(frames, 0.3))
     assert [result.frame for result in results] == [each.frame for each in frames]
-    return np.array([points for each in results for points in each.steadied.values()]).reshape(-1, 5, 2)
+    return np.array([points for each in results for points in each.steadied]).reshape(-1, 5, 2)
 
 
 @pytest.mark.parametrize(

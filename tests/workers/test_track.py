@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from faceshard.schemas.sections.faces import TrackRecipe
 from faceshard.workers.decode.picture import Frame, Picture
-from faceshard.workers.faces.align import Crop, CroppedFrame
 from faceshard.workers.track.cuts import flag_cuts
+from faceshard.workers.track.find import NO_PICTURE, Sighting
 from faceshard.workers.track.link import link_tracks
 
 
@@ -16,14 +16,14 @@ def face(x, score=0.999, searched=0.95):
 
 def link(faces_by_frame, cuts=(), fps=25):
     frames = (
-        CroppedFrame(n, n / fps, n in cuts, [Crop(each, np.zeros((2, 3)), b"", b"") for each in faces])
+        Sighting(Frame(n, n / fps, NO_PICTURE), n in cuts, np.reshape(faces, (-1, 16)))
         for n, faces in enumerate(faces_by_frame)
     )
     return list(link_tracks(frames, TrackRecipe()))
 
 
 def tracks(*arguments, **options):
-    return [[crop.track for crop in frame.crops] for frame in link(*arguments, **options)]
+    return [each.tracks for each in link(*arguments, **options)]
 
 
 def test_a_short_gap_is_bridged_and_a_long_one_is_not():
@@ -51,10 +51,10 @@ def test_what_only_windows_half_believe_is_dropped_however_long():
 @given(st.lists(st.sets(st.integers(0, 12), max_size=4), max_size=90), st.sets(st.integers(1, 90)))
 def test_tracks_are_numbered_in_order_unique_in_a_frame_and_within_a_shot(places, cuts):
     frames = link([[face(40 * x) for x in sorted(xs)] for xs in places], cuts)
-    assert [(frame.index, len(frame.crops)) for frame in frames] == list(enumerate(map(len, places)))
+    assert [(each.frame.index, len(each.faces)) for each in frames] == list(enumerate(map(len, places)))
     shots = {}
-    for frame in frames:
-        numbers, shot = [crop.track for crop in frame.crops], sum(cut <= frame.index for cut in cuts)
+    for each in frames:
+        numbers, shot = each.tracks, sum(cut <= each.frame.index for cut in cuts)
         assert len(set(numbers)) == len(numbers)
         assert all(shots.setdefault(number, shot) == shot for number in numbers)
     assert list(shots) == list(range(len(shots)))

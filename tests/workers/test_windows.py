@@ -18,6 +18,8 @@ from faceshard.workers.tasks.meter import Meter
 PICTURE = Picture.of(np.zeros((16, 16, 3), np.uint8))
 milliseconds = st.lists(st.sampled_from([17, 33, 34, 40, 100, 900]), max_size=40)
 
+STEPS = ("resize", "encode")
+
 
 def recipe(mode="windows", **clips):
     return Recipe(clips={"mode": mode, "width": 16, "height": 16, **clips}, flow={"enabled": False})
@@ -33,12 +35,12 @@ def frames(line):
 
 def windows(line, **clips):
     found = []
-    list(cut_windows(frames(line), recipe(**clips), lambda clip, _: found.append(clip), Meter()))
+    list(cut_windows(frames(line), recipe(**clips), STEPS, lambda clip, _: found.append(clip), Meter()))
     return [[frame.number for frame in clip] for clip in found]
 
 
 def random_clip(line, sha256="", **clips):
-    pick = RandomClip(recipe("random", **clips), sha256, Meter())
+    pick = RandomClip(recipe("random", **clips), sha256, STEPS, Meter())
     pick.choose(line)
     for frame in frames(line):
         pick.offer(frame)

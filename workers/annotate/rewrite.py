@@ -17,16 +17,16 @@ from faceshard.workers.annotate.join import LabelJoin
 from faceshard.workers.shards.integrity import check_sound
 from faceshard.workers.tasks.messages import Annotate, Job
 
-_UNCHANGED = ("frames", "embeddings")
+_REWRITTEN = ("sources", "ledger", "labels", "faces", "clips", "spare", "audio")
 _UNLABELLED = {"labels": 0, "label_status": "unlabelled", "doubt": None, **dict.fromkeys(TAG_TASKS)}
 _FACE_OWN = [column.name for column in (*TRACKED, *CROPPED, *MEASURED)]
 _CLIP_OWN = [column.name for column in (*CUT, RGB, FLOW, CLIP_SOUND)]
 
 
 def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
-    """Every column that annotations give is written anew, so what a part held before does not matter."""
+    """Copy a part, writing every annotated column anew, so that its earlier annotations do not matter."""
     store, part = job.store, task.part
-    check_sound(store, (shard for shard in part.shards if shard.table not in _UNCHANGED), tick)
+    check_sound(store, (shard for shard in part.shards if shard.table in _REWRITTEN), tick)
     ledger = {row["source"]: row for row in read_rows(store, part.of("ledger"))}
     sources = {row["source"]: row for row in read_rows(store, part.of("sources"))}
     clips = Counter(
@@ -49,7 +49,7 @@ def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
     table = pa.Table.from_pylist(list(sources.values()), job.schemas["sources"])
 
     with job.writer() as writer:
-        writer.keep(shard for shard in part.shards if shard.table in _UNCHANGED)
+        writer.keep(shard for shard in part.shards if shard.table not in _REWRITTEN)
         writer.add_batch("sources", table)
         for name, row in ledger.items():
             annotations = task.annotations[name]

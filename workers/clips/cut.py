@@ -1,28 +1,32 @@
-"""Windows over a whole source or along its tracks, cut from frames as they pass."""
+"""Cutting windows over a whole source, or along its tracks, from the frames as they pass."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
+from itertools import zip_longest
 
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.clips.windows import Clip, Run
 from faceshard.workers.decode.picture import Frame
-from faceshard.workers.faces.align import Aligner, TrackedFrame
+from faceshard.workers.faces.align import Aligner
 from faceshard.workers.tasks.meter import Meter
+from faceshard.workers.track.find import Sighting
 
 Write = Callable[[Clip, int | None], None]
 """Takes a clip and its track."""
 
 
-def cut_windows(frames: Iterable[Frame], recipe: Recipe, write: Write, meter: Meter) -> Iterator[Frame]:
-    """The same frames. A missing number ends a run, so no flow crosses it."""
+def cut_windows(
+    frames: Iterable[Frame], recipe: Recipe, steps: Container[str], write: Write, meter: Meter
+) -> Iterator[Frame]:
+    """Yield the same frames, writing clips on the way. No clip spans a missing frame number."""
     size = recipe.clips.width, recipe.clips.height
-    run = Run(recipe, meter)
+    run = Run(recipe, steps, meter)
     for frame in frames:
         if not run.follows(frame):
             for clip in run.close():
                 write(clip, None)
-            run = Run(recipe, meter)
+            run = Run(recipe, steps, meter)
         for clip in run.add(frame, partial(frame.picture.scaled, size)):
             write(clip, None)
         yield frame
@@ -31,9 +35,9 @@ def cut_windows(frames: Iterable[Frame], recipe: Recipe, write: Write, meter: Me
 
 
 def cut_face_windows(
-    frames: Iterable[TrackedFrame], recipe: Recipe, write: Write, meter: Meter
-) -> Iterator[TrackedFrame]:
-    """The same frames, which must be smoothed. A frame without the face ends its run.
+    frames: Iterable[Sighting], recipe: Recipe, steps: Container[str], write: Write, meter: Meter
+) -> Iterator[Sighting]:
+    """Yield the same sightings, writing clips on the way. No clip spans a frame that lacks its face.
 
     Clips are written in order of their start, so that their sound is read in one pass.
     """
@@ -49,11 +53,11 @@ def cut_face_windows(
     for tracked in frames:
         frame = tracked.frame
         for track, run in list(runs.items()):
-            if track not in tracked.steadied or not run.follows(frame):
+            if track not in tracked.tracks or not run.follows(frame):
                 done += ((clip, track) for clip in runs.pop(track).close())
-        for track, landmarks in tracked.steadied.items():
+        for track, landmarks in zip_longest(tracked.tracks, tracked.steadied):
             if track not in runs:
-                runs[track] = Run(recipe, meter)
+                runs[track] = Run(recipe, steps, meter)
             view = partial(aligner.aligned, frame.picture, landmarks)
             done += ((clip, track) for clip in runs[track].add(frame, view))
         write_before(min((run.earliest_time for run in runs.values()), default=math.inf))

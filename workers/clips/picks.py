@@ -1,8 +1,8 @@
-"""What needs only some frames of a source, chosen once its length is known: a random clip, and features."""
+"""A random clip and a video's features, which each choose a few frames once the source's length is known."""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 
 import numpy as np
@@ -18,11 +18,9 @@ from faceshard.workers.tasks.meter import Meter
 
 
 class Pick(ABC):
-    """Attributes:
-    numbers: of the frames that it wants, rising.
-    """
+    """Something that wants only some frames of a source."""
 
-    numbers: Sequence[int] = ()
+    numbers: Sequence[int] = ()  # of those frames, rising
 
     @abstractmethod
     def choose(self, timeline: Timeline) -> None:
@@ -37,8 +35,8 @@ class Pick(ABC):
 
 
 class RandomClip(Pick):
-    def __init__(self, recipe: Recipe, sha256: str, meter: Meter) -> None:
-        self._recipe, self._meter = recipe, meter
+    def __init__(self, recipe: Recipe, sha256: str, steps: Container[str], meter: Meter) -> None:
+        self._recipe, self._steps, self._meter = recipe, steps, meter
         digest = hashlib.sha256(f"{recipe.clips.seed}:{sha256}".encode()).digest()
         self._share = int.from_bytes(digest[:6]) / 2**48
         self._end = 0.0
@@ -48,7 +46,7 @@ class RandomClip(Pick):
         self.numbers, self._end = place_clip(timeline, self._recipe.clips, self._share)
 
     def restart(self) -> None:
-        self._run = Run(self._recipe, self._meter)
+        self._run = Run(self._recipe, self._steps, self._meter)
 
     def offer(self, frame: Frame) -> None:
         if frame.index in self.numbers:
@@ -61,8 +59,10 @@ class RandomClip(Pick):
 
 
 def place_clip(timeline: Timeline, recipe: ClipRecipe, share: float) -> tuple[range, float]:
-    """The frame numbers of the clip that starts `share` of the way through the time it can start in,
-    and the time at which it ends. Where no run of frames is long enough, that is the longest run.
+    """Return a clip's frame numbers and the time at which it ends.
+
+    It starts `share` of the way through the times at which a whole clip could start. Where no run of
+    frames is long enough, the clip is the longest run.
     """
     times, ends, places = timeline.times, timeline.ends, np.arange(len(timeline.times))
     lasts = np.flatnonzero(np.diff(timeline.numbers, append=-1) != 1)
@@ -85,9 +85,9 @@ def place_clip(timeline: Timeline, recipe: ClipRecipe, share: float) -> tuple[ra
 
 
 class Features(Pick):
-    """Frames are placed by their share of the duration, so that a copy at another rate shows the same."""
+    """Picks frames by their share of the duration, so that a copy at another rate gives the same ones."""
 
-    def __init__(self, count: int, embedder: Embedder, meter: Meter) -> None:
+    def __init__(self, count: int, embedder: Embedder | None, meter: Meter) -> None:
         self._count, self._embedder, self._meter = count, embedder, meter
         self._views: dict[int, Pixels] = {}
 
@@ -100,10 +100,11 @@ class Features(Pick):
         self._views.clear()
 
     def offer(self, frame: Frame) -> None:
-        if frame.index in self.numbers:
+        if self._embedder and frame.index in self.numbers:
             with self._meter.stage("embed"):
                 self._views[frame.index] = self._embedder.view(frame.picture)
 
     def features(self) -> NDArray[np.float32]:
+        assert self._embedder
         with self._meter.stage("embed"):
             return self._embedder.features([self._views[number] for number in self.numbers])

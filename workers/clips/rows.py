@@ -1,24 +1,22 @@
-"""The rows that a source leaves in `clips` and `audio`."""
+"""Writing a source's rows in `clips` and `audio`."""
 
-from faceshard.schemas.recipe import Recipe
+from collections.abc import Container
+
+from faceshard.store.shards import Row
 from faceshard.workers.clips.windows import SLACK_SECONDS, Clip
 from faceshard.workers.decode.media import Reading
-from faceshard.workers.shards.status import SourceStatus
-from faceshard.workers.shards.writer import PartWriter
-from faceshard.workers.tasks.meter import Meter
+from faceshard.workers.shards.rows import SourceRows
 
 
 class ClipWriter:
-    def __init__(
-        self, writer: PartWriter, status: SourceStatus, reading: Reading, recipe: Recipe, meter: Meter
-    ) -> None:
-        self._writer, self._status, self._reading = writer, status, reading
-        self._recipe, self._meter = recipe, meter
+    """Writes the columns of those clip steps that are among `steps`."""
+
+    def __init__(self, rows: SourceRows, reading: Reading, steps: Container[str]) -> None:
+        self._rows, self._reading, self._steps = rows, reading, steps
 
     def write(self, clip: Clip, track: int | None) -> None:
-        status, fps = self._status, self._rate(clip)
-        row: dict[str, object] = {
-            "source": status.source.name,
+        fps, meter = self._rate(clip), self._reading.meter
+        row: Row = {
             "track": track,
             "start_frame": clip[0].number,
             "start_time": clip[0].time,
@@ -26,29 +24,30 @@ class ClipWriter:
             "length": len(clip),
             "frames": [frame.number for frame in clip],
             "times": [frame.time for frame in clip],
-            "rgb": [frame.rgb for frame in clip],
-            "flow": [frame.flow for frame in clip[1:]] if self._recipe.flow.enabled else None,
-            "split": status.split,
         }
-        if self._recipe.audio.mode == "clips" and status.source.kind == "video":
-            with self._meter.stage("audio"):
+        if "encode" in self._steps:
+            row["rgb"] = [frame.rgb for frame in clip]
+        if "flow" in self._steps:
+            row["flow"] = [frame.flow for frame in clip[1:]]
+        if "clip_sound" in self._steps:
+            with meter.stage("audio"):
                 sound = self._reading.sound().cut(clip[0].time, len(clip) / fps)
             row["audio"] = sound and {"bytes": sound, "path": f"{clip[0].number:06d}.wav"}
-        with self._meter.stage("write"):
-            self._writer.add("clips", row)
-        status.clips += 1
+        with meter.stage("write"):
+            self._rows.add("clips", row)
 
     def _rate(self, clip: Clip) -> float:
-        """The source's stated rate where the clip keeps to it, so that rounded timestamps do not show."""
-        if self._recipe.clips.fps:
-            return self._recipe.clips.fps
+        """Give the source's stated rate if the clip keeps to it, so that rounded timestamps do not show."""
+        if chosen := self._reading.recipe.clips.fps:
+            return chosen
         stated, steps, seconds = self._reading.media.fps, len(clip) - 1, clip[-1].time - clip[0].time
         assert stated
         return stated if abs(steps / stated - seconds) < SLACK_SECONDS else steps / seconds
 
 
-def write_sound(writer: PartWriter, status: SourceStatus, reading: Reading, meter: Meter) -> None:
-    """All that sounds while the frames are shown. They must have been read."""
-    for start, sound in meter.timed("audio", reading.sound().pieces(reading.seconds)):
-        row = {"source": status.source.name, "start_time": start, "split": status.split}
-        writer.add("audio", row | {"audio": {"bytes": sound, "path": f"{round(start):06d}s.wav"}})
+def write_sound(rows: SourceRows, reading: Reading) -> None:
+    """Write the sound that plays while the frames are shown. They must have been read."""
+    for start, sound in reading.meter.timed("audio", reading.sound().pieces(reading.seconds)):
+        rows.add(
+            "audio", {"start_time": start, "audio": {"bytes": sound, "path": f"{round(start):06d}s.wav"}}
+        )

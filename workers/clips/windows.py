@@ -1,11 +1,12 @@
-"""From a run of consecutive frames to windows. Each frame is encoded once, however many windows share it."""
+"""Cutting consecutive frames into windows. Each frame is encoded once, however many windows share it."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.picture import Frame, Pixels
@@ -16,33 +17,31 @@ from faceshard.workers.tasks.meter import Meter
 # Matroska rounds timestamps to milliseconds. With a prime, no timestamp falls on the very edge.
 SLACK_SECONDS = 1 / 701
 _BATCH_BYTES = 2**20  # taking turns frame by frame, decoder and flow would drive each other from the cache
+_NO_PIXELS = np.zeros(0, np.uint8)
 
 View = Callable[[], Pixels]
 
 
 @dataclass(frozen=True, slots=True)
 class ClipFrame:
-    """Attributes:
-    at: its place in the run, in the unit of a clip's length.
-    flow: from the frame before it in the run.
-    """
+    """A frame of a clip. Its picture and flow are None where those steps do not run."""
 
-    at: float
+    at: float  # its place in the run, in the unit of a clip's length
     number: int
     time: float
-    rgb: bytes
-    flow: bytes | None
+    rgb: bytes | None
+    flow: bytes | None  # from the frame before it in the run
 
 
 Clip = list[ClipFrame]
 
 
 class Run:
-    """Windows that cover every frame. The last ends with the run, so only a short run gives a short one."""
+    """Cuts windows that cover every frame. The last one ends with the run, so it is as long as the others."""
 
-    def __init__(self, recipe: Recipe, meter: Meter) -> None:
-        self._recipe, self._meter = recipe.clips, meter
-        self._flow = FlowStream(recipe.flow) if recipe.flow.enabled else None
+    def __init__(self, recipe: Recipe, steps: Container[str], meter: Meter) -> None:
+        self._recipe, self._steps, self._meter = recipe.clips, steps, meter
+        self._flow = FlowStream(recipe.flow) if "flow" in steps else None
         clips = recipe.clips
         self._counts = clips.in_frames() is not None
         self._length = (clips.in_frames() or clips.seconds) - SLACK_SECONDS
@@ -63,7 +62,7 @@ class Run:
         return self._last is None or frame.index == self._last[0].index + 1
 
     def add(self, frame: Frame, view: View) -> Iterator[Clip]:
-        """The windows that are ready. `view` is not called for a frame that is dropped."""
+        """Take a frame, and yield the windows that are ready. A dropped frame's `view` is never called."""
         if self._last is None:
             self._origin = frame.time
         else:
@@ -72,7 +71,7 @@ class Run:
         self._last = frame, view
 
     def close(self, end: float | None = None) -> Iterator[Clip]:
-        """The remaining windows. `end` is when the last frame stops being shown, if that is known."""
+        """Yield the remaining windows. `end` is when the last frame stops being shown, if that is known."""
         if self._last:
             yield from self._show_until(self._last[0].time + self._step if end is None else end, last=True)
             yield from self._encode()
@@ -88,16 +87,18 @@ class Run:
         if repeats <= 0:
             return
         with self._meter.stage("resize"):
-            pixels = view()
+            pixels = view() if "resize" in self._steps else _NO_PIXELS
         self._waiting.append((frame.index, frame.time, pixels, range(self._count, self._count + repeats)))
         self._count += repeats
-        if len(self._waiting) * pixels.nbytes >= _BATCH_BYTES:
+        if pixels is _NO_PIXELS or len(self._waiting) * pixels.nbytes >= _BATCH_BYTES:
             yield from self._encode()
 
     def _encode(self) -> Iterator[Clip]:
         waiting, self._waiting = self._waiting, []
         with self._meter.stage("encode"):
-            pictures = [encode(pixels, self._recipe) for _, _, pixels, _ in waiting]
+            pictures = [
+                encode(each[2], self._recipe) if "encode" in self._steps else None for each in waiting
+            ]
         for (number, time, pixels, places), rgb in zip(waiting, pictures, strict=True):
             for place in places:
                 with self._meter.stage("flow"):

@@ -1,8 +1,10 @@
-"""Opening a source, and decoding it once for all who want its frames."""
+"""Opening a source, and decoding it once for all the steps that want its frames."""
 
+import io
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from faceshard.workers.decode.picture import Frame
 from faceshard.workers.decode.source import Source
 from faceshard.workers.decode.timeline import IndexMismatch, PacketIndex, Timeline, frames_at, scan
 from faceshard.workers.decode.video import Video
+from faceshard.workers.shards.rows import printable
 from faceshard.workers.tasks.meter import Meter
 
 Media = Video | DecordVideo | Photo | ImageSequence
@@ -27,11 +30,14 @@ _LONGEST_PAUSE_SECONDS = 3600
 
 
 @contextmanager
-def open_media(source: Source, recipe: Recipe) -> Iterator[Media]:
+def open_media(
+    source: Source, recipe: Recipe, open_file: Callable[..., BinaryIO] | None = None
+) -> Iterator[Media]:
+    open_file = open_file or source.open
     if source.kind == "sequence":
-        yield ImageSequence(source.members, source.open, recipe.decode.sequence_fps)
+        yield ImageSequence(source.members, open_file, recipe.decode.sequence_fps)
         return
-    with source.open() as file:
+    with open_file() as file:
         if source.kind == "photo":
             yield Photo(file)
         else:
@@ -41,101 +47,123 @@ def open_media(source: Source, recipe: Recipe) -> Iterator[Media]:
 
 
 class Reading(ExitStack):
-    """One pass over a source, in which each `Pick` gets its frames.
+    """One pass over a source, which also gives each `Pick` the frames that it wants.
 
     Picks choose by the packets' timeline. Where decoding proves that wrong, as damage does, they
     choose again by the true one and get a second pass, so a result never rests on a wrong guess.
-
-    Attributes:
-        media: the one that was read, which knows the size and any damage.
-        count: of the source's frames.
-        seconds: until its last frame stops being shown.
     """
 
-    def __init__(
-        self, source: Source, media: Media, recipe: Recipe, picks: Sequence[Pick], meter: Meter
-    ) -> None:
+    def __init__(self, source: Source, recipe: Recipe, meter: Meter) -> None:
         super().__init__()
-        self._source, self._recipe, self._picks, self._meter = source, recipe, picks, meter
-        self.media, self.count, self.seconds = media, 0, 0.0
+        self.source, self.recipe, self.meter = source, recipe, meter
+        self.seconds = 0.0  # until the last frame stops being shown
+        self.latest_file = "", b""  # the name and content of a ready-made picture
+        self._count = 0
         self._sound: Soundtrack | None = None
-        self._index = self._scan() if picks else None
-        for pick in picks:
-            assert self._index
-            pick.choose(self._index.timeline)
+        with meter.stage("decode"):
+            open_file = self._open_ready_made if recipe.faces.ready_made else None
+            self.media = self.enter_context(open_media(source, recipe, open_file))
+        meter.frames_left = self.media.expected_frames
 
-    def frames(self, *, ahead: bool = False) -> Iterator[Frame]:
-        """Every frame. With `ahead`, they are decoded on a second thread."""
+    def frames(
+        self, picks: Sequence[Pick] = (), *, only_picks: bool = False, ahead: bool = False
+    ) -> Iterator[Frame]:
+        """Yield every frame. With `ahead`, they are decoded on a second thread.
+
+        With `only_picks`, a long video is skipped through instead, and nothing is yielded.
+        """
+        index = self._scan(picks) if picks else None
+        if only_picks and index and self._skip_through(index, picks):
+            return
         decoded = self.enter_context(read_ahead(self.media.frames(), enabled=ahead))
         numbers, times = array("q"), array("d")
         before = -min(1 / (self.media.fps or 1), _LONGEST_PAUSE_SECONDS)
-        for frame in self._meter.timed("decode", decoded):
+        for frame in self.meter.timed("decode", decoded):
             self._check_pause(frame.time - before)
-            self.count, self.seconds, before = self.count + 1, 2 * frame.time - before, frame.time
-            self._meter.count_frame()
-            if self._picks:
+            self._count, self.seconds, before = self._count + 1, 2 * frame.time - before, frame.time
+            self.meter.count_frame()
+            if picks:
                 numbers.append(frame.index)
                 times.append(frame.time)
-            for pick in self._picks:
+            for pick in picks:
                 pick.offer(frame)
             yield frame
-        if self._index:
-            self._correct(Timeline(np.array(numbers), np.array(times), self._index.timeline.fps))
+        if index:
+            self._correct(picks, Timeline(np.array(numbers), np.array(times), index.timeline.fps))
 
-    def picks_only(self) -> None:
-        """Instead of `frames`, when nobody else wants any."""
-        if not self._skip_through():
-            for _ in self.frames():
-                pass
+    def decoded(self) -> dict[str, Any]:
+        """Return what reading the frames has shown, as columns of `sources`."""
+        media = self.media
+        return {
+            "error": media.damage and printable(media.damage),
+            "frames": self._count,
+            "width": media.size[0],
+            "height": media.size[1],
+            "fps": media.fps,
+            "header_frames": media.header_frames,
+        }
 
     def sound(self) -> Soundtrack:
-        """Of a video whose first frame has been read."""
+        """Return the soundtrack of a video whose first frame has been read."""
         if self._sound is None:
             assert not isinstance(self.media, Photo | ImageSequence)
-            file = self.enter_context(self._source.open())
+            file = self.enter_context(self.source.open())
             self._sound = self.enter_context(closing(Soundtrack(file, self.media.origin_seconds)))
         return self._sound
 
     def _check_pause(self, seconds: float) -> None:
         """A wild timestamp would be filled with silence or repeated frames until the disk is full."""
-        fills = self._recipe.clips.fps or self._recipe.audio.mode != "none"
-        if fills and seconds > _LONGEST_PAUSE_SECONDS and self._source.kind == "video":
+        fills = self.recipe.clips.fps or self.recipe.audio.mode != "none"
+        if fills and seconds > _LONGEST_PAUSE_SECONDS and self.source.kind == "video":
             raise BadSource(
                 f"{seconds:,.0f} s between two frames is past the limit of {_LONGEST_PAUSE_SECONDS:,} s "
                 "with clips.fps or audio.mode"
             )
 
-    def _scan(self) -> PacketIndex:
-        if self._source.kind == "sequence":
-            numbers, fps = np.array([n for n, _ in self._source.members]), self._recipe.decode.sequence_fps
-            return PacketIndex(Timeline(numbers, (numbers - numbers[0]) / fps, fps))
-        with self._meter.stage("scan"), self._source.open() as file, closing(Video(file)) as video:
-            return scan(video, self._meter.tick)
+    def _open_ready_made(self, member: str | None = None) -> BinaryIO:
+        if self.source.kind == "video":
+            raise BadSource("it is a video, and faces.ready_made takes pictures of cropped faces")
+        with self.source.open(member) as file:
+            self.latest_file = member or self.source.name, file.read()
+        return io.BytesIO(self.latest_file[1])
 
-    def _skip_through(self) -> bool:
-        index, video = self._index, self.media
-        if not (self._recipe.clips.seek and isinstance(video, Video) and index and index.stamps is not None):
+    def _scan(self, picks: Sequence[Pick]) -> PacketIndex:
+        """Read the timeline without decoding, and let the picks choose by it."""
+        if self.source.kind == "sequence":
+            numbers, fps = np.array([n for n, _ in self.source.members]), self.recipe.decode.sequence_fps
+            index = PacketIndex(Timeline(numbers, (numbers - numbers[0]) / fps, fps))
+        else:
+            with self.meter.stage("scan"), self.source.open() as file, closing(Video(file)) as video:
+                index = scan(video, self.meter.tick)
+        for pick in picks:
+            pick.choose(index.timeline)
+        return index
+
+    def _skip_through(self, index: PacketIndex, picks: Sequence[Pick]) -> bool:
+        """Decode only the frames that the picks want, if that is safe and saves enough."""
+        video = self.media
+        if not (self.recipe.clips.seek and isinstance(video, Video) and index.stamps is not None):
             return False
-        wanted = sorted({number for pick in self._picks for number in pick.numbers})
+        wanted = sorted({number for pick in picks for number in pick.numbers})
         if (len(index.stamps) - len(wanted)) * video.stored_pixels < _WORTH_SKIPPING_PIXELS:
             return False
         self._check_pause(np.diff(index.timeline.times).max(initial=0))
         try:
-            for frame in self._meter.timed("decode", frames_at(video, index, wanted)):
-                for pick in self._picks:
+            for frame in self.meter.timed("decode", frames_at(video, index, wanted)):
+                for pick in picks:
                     pick.offer(frame)
         except IndexMismatch:
-            self.media = self.enter_context(open_media(self._source, self._recipe))
-            for pick in self._picks:
+            self.media = self.enter_context(open_media(self.source, self.recipe))
+            for pick in picks:
                 pick.restart()
             return False
-        self.count, self.seconds = len(index.stamps), index.timeline.ends[-1]
-        self._meter.count_frame(self.count)
+        self._count, self.seconds = len(index.stamps), index.timeline.ends[-1]
+        self.meter.count_frame(self._count)
         return True
 
-    def _correct(self, timeline: Timeline) -> None:
+    def _correct(self, picks: Sequence[Pick], timeline: Timeline) -> None:
         misled = []
-        for pick in self._picks:
+        for pick in picks:
             before = pick.numbers
             pick.choose(timeline)
             if pick.numbers != before:
@@ -143,8 +171,8 @@ class Reading(ExitStack):
                 misled.append(pick)
         if misled:
             last = max(pick.numbers[-1] for pick in misled)
-            with open_media(self._source, self._recipe) as media:
-                for frame in self._meter.timed("decode", media.frames()):
+            with open_media(self.source, self.recipe) as media:
+                for frame in self.meter.timed("decode", media.frames()):
                     for pick in misled:
                         pick.offer(frame)
                     if frame.index >= last:

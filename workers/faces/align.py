@@ -1,87 +1,36 @@
-"""The two pictures of a face: its box, and its landmarks aligned to a template."""
+"""Making a face's two pictures: the contents of its box, and the face aligned to a template."""
 
-import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from itertools import zip_longest
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from faceshard.schemas.sections.clips import ClipRecipe
 from faceshard.schemas.sections.faces import FaceRecipe
-from faceshard.workers.decode.picture import Affine, Frame, Picture, Pixels
-from faceshard.workers.detect.faces import BOX, LANDMARKS, Face
-from faceshard.workers.faces.quality import Quality, pose, share_outside, sharpness
+from faceshard.store.shards import Row
+from faceshard.workers.decode.picture import Frame, Picture, Pixels
+from faceshard.workers.detect.faces import BOX, LANDMARKS, SCORE, Face
+from faceshard.workers.faces.quality import measure
 from faceshard.workers.faces.similarity import Similarity, as_complex
-from faceshard.workers.track.find import Sighting
-
-Landmarks = NDArray[np.float64]
-"""[10]: x then y of each point."""
+from faceshard.workers.track.find import NO_PICTURE, Landmarks, Sighting
 
 
-@dataclass
-class Crop:
-    """A face and its encoded pictures. `track` is set by linking.
-
-    Attributes:
-        raw_landmarks: the detector's, where those in `face` are not.
-    """
-
-    face: Face
-    transform: Affine
-    aligned: bytes
-    cropped: bytes
-    track: int = -1
-    quality: Quality | None = None
-    raw_landmarks: Landmarks | None = None
-
-
-@dataclass
-class CroppedFrame:
-    """What is left of a frame once its pixels are no longer needed."""
-
-    index: int
-    time: float
-    cut: bool
-    crops: list[Crop]
-
-
-@dataclass(frozen=True)
-class TrackedFrame:
-    """A frame whose faces were linked before cropping, as smoothing needs. Both are by rising track.
-
-    Attributes:
-        steadied: landmarks to use in place of the detector's.
-    """
-
-    frame: Frame
-    cut: bool
-    faces: dict[int, Face]
-    steadied: dict[int, Landmarks]
-
-
-def crop_faces(sightings: Iterable[Sighting], recipe: FaceRecipe) -> Iterator[CroppedFrame]:
+def crop_faces(sightings: Iterable[Sighting], recipe: FaceRecipe) -> Iterator[Sighting]:
+    """Yield the same sightings with their crops, and without their pixels."""
     aligner = Aligner(recipe)
     for sighting in sightings:
-        frame = sighting.frame
-        crops = [aligner.crop(frame.picture, face) for face in sighting.faces]
-        yield CroppedFrame(frame.index, frame.time, sighting.cut, crops)
-
-
-def crop_tracks(frames: Iterable[TrackedFrame], recipe: FaceRecipe) -> Iterator[CroppedFrame]:
-    aligner = Aligner(recipe)
-    for tracked in frames:
-        frame, crops = tracked.frame, []
-        for track, found in tracked.faces.items():
-            face, raw = found, None
-            if track in tracked.steadied:
-                face, raw = found.copy(), found[LANDMARKS]
-                face[LANDMARKS] = tracked.steadied[track]
-            crop = aligner.crop(frame.picture, face)
-            crop.track, crop.raw_landmarks = track, raw
-            crops.append(crop)
-        yield CroppedFrame(frame.index, frame.time, tracked.cut, crops)
+        frame, crops = sighting.frame, sighting.crops
+        if crops is None:  # or a segment has made them
+            pairs = zip_longest(sighting.faces, sighting.steadied if recipe.smooth else ())
+            crops = [aligner.crop(frame.picture, face, steadied) for face, steadied in pairs]
+        yield Sighting(
+            Frame(frame.index, frame.time, NO_PICTURE),
+            sighting.cut,
+            sighting.faces,
+            sighting.tracks,
+            crops=crops,
+        )
 
 
 class Aligner:
@@ -93,28 +42,29 @@ class Aligner:
         transform = Similarity.fit(as_complex(landmarks), self._template).matrix
         return picture.warp(transform, self._size, smooth=True)
 
-    def crop(self, picture: Picture, face: Face) -> Crop:
-        size, points = self._size, as_complex(face[LANDMARKS])
+    def crop(self, picture: Picture, face: Face, steadied: Landmarks | None = None) -> Row:
+        """Return a face's pictures and measures, as columns of `faces`."""
+        size, landmarks = self._size, face[LANDMARKS] if steadied is None else steadied
+        points = as_complex(landmarks)
         fit = Similarity.fit(points, self._template)
         transform = fit.matrix
         aligned = picture.warp(transform, size, smooth=True)
 
-        x1, y1, x2, y2 = face[BOX].tolist()
+        x1, y1, x2, y2 = box = face[BOX].tolist()
         x_scale, y_scale = size / (x2 - x1), size / (y2 - y1)
-        # A box names pixel edges, and a warp pixel centres.
+        # A box names pixel edges, and a warp names pixel centres.
         to_box = [[x_scale, 0, (0.5 - x1) * x_scale - 0.5], [0, y_scale, (0.5 - y1) * y_scale - 0.5]]
         cropped = picture.warp(np.array(to_box), size, smooth=True)
-
-        misses = [abs(fit(z) - w) for z, w in zip(points, self._template, strict=True)]
-        quality = Quality(
-            max(x2 - x1, y2 - y1),
-            *pose(points),
-            sharpness(aligned),
-            math.hypot(*misses) / math.sqrt(len(misses)) / size,
-            share_outside(fit, size, picture.size),
-        )
-        pictures = encode(aligned, self._recipe), encode(cropped, self._recipe)
-        return Crop(face, transform, *pictures, quality=quality)
+        return {
+            "score": float(face[SCORE]),
+            "box": box,
+            "landmarks": landmarks.tolist(),
+            "raw_landmarks": None if steadied is None else face[LANDMARKS].tolist(),
+            "transform": transform.ravel().tolist(),
+            "aligned": {"bytes": encode(aligned, self._recipe), "path": self._recipe.extension},
+            "cropped": {"bytes": encode(cropped, self._recipe), "path": self._recipe.extension},
+            **measure(box, points, fit, self._template, aligned, picture.size),
+        }
 
 
 def encode(pixels: Pixels, recipe: FaceRecipe | ClipRecipe) -> bytes:

@@ -3,7 +3,6 @@
 import cmath
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,17 +14,30 @@ from faceshard.workers.faces.similarity import Similarity
 _NOSE_DEPTH = 0.5
 
 
-class Quality(NamedTuple):
-    size: float
-    roll: float
-    yaw: float
-    sharpness: float
-    residual: float
-    outside: float
+def measure(
+    box: Sequence[float],
+    points: Sequence[complex],
+    fit: Similarity,
+    template: Sequence[complex],
+    aligned: Pixels,
+    picture_size: tuple[int, int],
+) -> dict[str, float]:
+    """Return a face's measures by column. `fit` takes its `points` to the `template`, and made `aligned`."""
+    x1, y1, x2, y2 = box
+    roll, yaw = pose(points)
+    misses = [abs(fit(point) - target) for point, target in zip(points, template, strict=True)]
+    return {
+        "size": max(x2 - x1, y2 - y1),
+        "roll": roll,
+        "yaw": yaw,
+        "sharpness": sharpness(aligned),
+        "residual": math.hypot(*misses) / math.sqrt(len(misses)) / len(aligned),
+        "outside": share_outside(fit, len(aligned), picture_size),
+    }
 
 
 def pose(points: Sequence[complex]) -> tuple[float, float]:
-    """Roll and yaw in degrees, from five landmarks as x + iy."""
+    """Return the roll and yaw in degrees, from five landmarks as x + iy."""
     left_eye, right_eye, nose, left_corner, right_corner = points
     eyes, mouth = (left_eye + right_eye) / 2, (left_corner + right_corner) / 2
     # In profile the eyes fall together, and the line down the face is what still shows the roll.
@@ -37,14 +49,14 @@ def pose(points: Sequence[complex]) -> tuple[float, float]:
 
 
 def sharpness(aligned: Pixels) -> float:
-    """Of the middle half each way, which holds neither the background nor, usually, the picture's edge."""
+    """Measure the crop's middle, which holds neither the background nor, usually, the picture's edge."""
     margin = len(aligned) // 4
     grey = cv2.cvtColor(aligned[margin:-margin, margin:-margin], cv2.COLOR_BGR2GRAY)
     return float(cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item() ** 2)
 
 
 def share_outside(to_view: Similarity, side: int, size: tuple[int, int]) -> float:
-    """Of a square view of a picture of `size`."""
+    """Return the share of a square view that lies outside a picture of `size`."""
     to_picture = to_view.inverse
     edges = (0, side, side + side * 1j, side * 1j)  # the half pixel leads from edges to centres and back
     corners = [to_picture(edge - (0.5 + 0.5j)) + (0.5 + 0.5j) for edge in edges]

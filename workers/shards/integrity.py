@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from faceshard.store import layout
 from faceshard.store.manifest import Shard
+from faceshard.store.shards import unreadable
 from faceshard.workers.storage.base import Store, StoreError
 
 
@@ -21,7 +22,11 @@ def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None])
     """Before rows are copied, or damaged ones would get a new, right checksum."""
     for shard in shards:
         tick()
-        if not has_checksum(store, shard.key, shard.sha256):
+        try:
+            is_sound = has_checksum(store, shard.key, shard.sha256)
+        except OSError as error:
+            raise unreadable(store, shard, error) from error
+        if not is_sound:
             note_damage(store, [shard.key])
             raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 

@@ -1,7 +1,7 @@
-"""What the driver asks of an actor, and what comes back. Pixels are never among it."""
+"""The tasks that the driver gives an actor, and what comes back. No pixels travel either way."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,16 +24,25 @@ class Job:
     made_with: dict[str, str]
     schemas: dict[str, pa.Schema]
 
-    def writer(self) -> PartWriter:
-        return PartWriter(self.store, self.version, self.made_with, self.schemas)
+    def writer(self, copying: Part | None = None) -> PartWriter:
+        """Start a part. Rows copied from another keep that part's splits until they are annotated."""
+        made_with = self.made_with | ({"annotate": copying.made_with.get("annotate", "")} if copying else {})
+        return PartWriter(self.store, self.version, made_with, self.schemas)
 
 
 @dataclass(frozen=True)
 class Keep:
-    """The rows to take from a part: those of `sources`, by the name they have there, or all."""
+    """The rows to take from a part: those of `sources`, by the name that they have there, or else all."""
 
     part: Part
     sources: dict[str, Source] | None = None
+    has_strays: bool = False  # whether the part also has rows of sources that its ledger does not list
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether `sources` names all of the part's rows, and renames none."""
+        unmoved = sum(old == source.name for old, source in (self.sources or {}).items())
+        return not self.has_strays and 0 < unmoved == sum(shard.rows for shard in self.part.of("ledger"))
 
 
 @dataclass(frozen=True)
@@ -62,50 +71,37 @@ class Embed:
 
 
 @dataclass(frozen=True)
-class Extract:
-    """Take some sources from bytes to one part.
+class SegmentResult:
+    """A segment's faces, with what shows that it fits between its neighbours."""
 
-    Attributes:
-        may_split: hand a long video back as `Segment`s instead.
-        landmarks: take the faces from here instead of detecting them.
-    """
+    part: Part | None  # None if its frames cannot be trusted to be those of a single pass
+    opening: str = ""  # a digest of its first frames
+    following: str = ""  # the same digest of the frames after its last
+    decoded: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Extract:
+    """Take some sources through their steps, into one part."""
 
     sources: tuple[Source, ...]
-    may_split: bool = True
-    landmarks: Keep | None = None
+    may_split: bool = True  # whether a long video may be handed back as `Segment`s
+    stored: Keep | None = None  # their earlier rows, if only some steps are out of date
+    segments: tuple[SegmentResult, ...] = ()  # of its one source, once all are done
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Detect and crop the faces in one stretch of a long video."""
+    """Run the first steps on one stretch of a long video. `whole` runs the rest when all are done."""
 
-    source: Source
+    whole: Extract
     number: int
     of: int
+    steps: tuple[str, ...]
 
-
-@dataclass(frozen=True)
-class SegmentResult:
-    """Attributes:
-    part: its frames, or None if they cannot be trusted to be those of a single pass.
-    opening: a digest of its first frames.
-    following: the same digest of the frames after its last.
-    """
-
-    part: Part | None
-    opening: str = ""
-    following: str = ""
-    size: tuple[int, int] = (0, 0)
-    fps: float = 0.0
-    header_frames: int | None = None
-
-
-@dataclass(frozen=True)
-class Join:
-    """Number the frames and link the tracks of a long video's segments, into one part."""
-
-    source: Source
-    segments: tuple[SegmentResult, ...]
+    @property
+    def source(self) -> Source:
+        return self.whole.sources[0]
 
 
 @dataclass(frozen=True)
@@ -120,23 +116,15 @@ class Repack:
 
 
 class Annotations(NamedTuple):
-    """What the driver has decided for a source.
+    """What the driver has decided for a source."""
 
-    Attributes:
-        identity: what its split and fold are drawn from.
-        lines: the fewest and the most lines in its label files, if those have one for every frame.
-        people: the user's choices, by labelled person.
-        side: the dataset's own split for its subject or a copy, which then replaces the draw.
-        digest: of all this and its labels. None if there is nothing that an actor does not write itself.
-    """
-
-    identity: str | None
+    identity: str | None  # what its split and fold are drawn from
     duplicate_of: str | None = None
     tags: tuple[tuple[str, list[str] | None], ...] = ()
-    lines: tuple[int, int] | None = None
-    people: tuple[tuple[str | None, str | tuple[int, ...]], ...] = ()
-    side: str | None = None
-    digest: str | None = None
+    lines: tuple[int, int] | None = None  # the fewest and the most, in label files with a line for each frame
+    people: tuple[tuple[str | None, str | tuple[int, ...]], ...] = ()  # the user's choice for each person
+    side: str | None = None  # the dataset's own split for its subject or a copy, which replaces the draw
+    digest: str | None = None  # of all this and its labels; None if extracting writes all that it needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +140,7 @@ class Annotate:
         return self.part.bytes
 
 
-Task = Hash | Measure | Embed | Extract | Segment | Join | Repack | Annotate
+Task = Hash | Measure | Embed | Extract | Segment | Repack | Annotate
 
 
 @dataclass
@@ -170,16 +158,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Pulse:
-    """An actor's progress within its task.
+    """An actor's progress within its task."""
 
-    Attributes:
-        ticks: rises as long as anything gets done.
-        position: of the source at hand, among the task's.
-        frames_left: in the source at hand, by its header.
-    """
-
-    ticks: int = 0
-    position: int = 0
+    ticks: int = 0  # rises as long as anything gets done
+    position: int = 0  # of the source at hand, among the task's
     frames: int = 0
-    frames_left: int = 0
+    frames_left: int = 0  # in the source at hand, by its header
     memory_bytes: int = 0

@@ -1,39 +1,35 @@
-"""A long video in segments, with the frame numbers, times and tracks that one pass would give.
+"""Detecting the faces of a long video in segments, on several actors at once.
 
-Segments are cut on a grid of times from the recipe. Each also decodes a little before and after
-its own frames, and neighbours must agree on the frames at their joint. Numbering and linking wait
-for the join, which sees all frames in order.
+Segments lie on a grid of times from the recipe. Each also decodes a little before and after its own
+frames, and neighbours must agree on the frames at their joint. The join then sees all frames in order,
+so it gives the frame numbers, times and tracks that a single pass would give.
 """
 
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
 
-import numpy as np
-
+from faceshard.schemas.steps import digest_of
 from faceshard.store import layout
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_rows
 from faceshard.workers.decode.ahead import read_ahead
-from faceshard.workers.decode.media import Media, open_media
+from faceshard.workers.decode.limits import BadSource
+from faceshard.workers.decode.media import Reading
 from faceshard.workers.decode.picture import Frame
 from faceshard.workers.decode.video import Video
-from faceshard.workers.detect.detector import Detector
-from faceshard.workers.detect.faces import COLUMNS
-from faceshard.workers.extract import cropped_frames
-from faceshard.workers.faces.align import Crop, CroppedFrame
-from faceshard.workers.faces.quality import Quality
-from faceshard.workers.faces.rows import write_frames
+from faceshard.workers.extract import run_steps
+from faceshard.workers.faces.known import detected_faces
+from faceshard.workers.inference.models import Models
 from faceshard.workers.shards.integrity import has_checksum
-from faceshard.workers.shards.status import SourceStatus
+from faceshard.workers.shards.rows import SourceRows, SourceStatus
 from faceshard.workers.shards.writer import PartWriter, writing
-from faceshard.workers.storage.base import Store
-from faceshard.workers.tasks.messages import Job, Join, Segment, SegmentResult
+from faceshard.workers.tasks.messages import Extract, Job, Segment, SegmentResult, Task
 from faceshard.workers.tasks.meter import Meter
-from faceshard.workers.track.link import link_tracks
+from faceshard.workers.track.find import Sighting
 
 _LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
 _SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes
@@ -41,124 +37,120 @@ _MOST_SEGMENTS = 2000  # beyond this, the length in the header is not believed
 _JOINT_FRAMES = 8
 
 
-def segment_count(media: Media, job: Job) -> int:
-    recipe = job.recipe
-    only_faces = recipe.clips.mode == recipe.audio.mode == "none" and not recipe.dedup.enabled
-    plain = recipe.faces.enabled and only_faces and not recipe.faces.smooth
-    if plain and isinstance(media, Video) and media.seeks_exactly:
-        count = int(media.seconds // recipe.decode.segment_seconds)
-        if 1 < count <= _MOST_SEGMENTS:
-            return count
-    return 1
+def split(task: Extract, reading: Reading, steps: set[str]) -> list[Task]:
+    """Return the segments of a long video whose faces must be detected, and nothing for other sources."""
+    video = reading.media
+    if "detect" not in steps or not isinstance(video, Video) or not video.seeks_exactly:
+        return []
+    count = int(video.seconds // reading.recipe.decode.segment_seconds)
+    whole = replace(task, sources=(reading.source,), may_split=False)
+    early = (
+        ("decode", "detect", "crop") if "crop" in steps and "smooth" not in steps else ("decode", "detect")
+    )
+    return (
+        [Segment(whole, number, count, early) for number in range(count)]
+        if 1 < count <= _MOST_SEGMENTS
+        else []
+    )
 
 
-def run_segment(task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool) -> SegmentResult:
-    identity = json.dumps([task.source.name, task.source.size, task.source.stamp, task.number, job.made_with])
-    receipt = f"{layout.RECEIPTS}/{job.version}/{hashlib.sha256(identity.encode()).hexdigest()}.segment"
-    if result := _adopted(job.store, receipt, meter):
+def run_segment(task: Segment, job: Job, models: Models, meter: Meter) -> SegmentResult:
+    source = task.source
+    identity = digest_of(source.name, source.size, source.stamp, task.number, task.steps, job.made_with)
+    receipt = f"{layout.RECEIPTS}/{job.version}/{identity}.segment"
+    if result := _adopted(job, receipt, meter):
         return result
-    result = _run(task, job, detector, meter, on_device)
-    if result.part:
-        with writing(job.store):
-            job.store.write(receipt, json.dumps(asdict(result)).encode())
+    try:
+        with _SegmentReading(task, job, meter) as reading, job.writer() as writer:
+            run_steps(task.steps, reading, None, models, _SegmentRows(writer, reading))
+            if reading.video.damage or not reading.video.times_are_true:
+                return SegmentResult(None)
+            opening, following = map(digest_of, reading.joints)
+            result = SegmentResult(writer.finish(), opening, following, reading.decoded())
+    except (BadSource, OSError):
+        return SegmentResult(None)  # the single pass that follows will name the cause
+    with writing(job.store):
+        job.store.write(receipt, json.dumps(asdict(result)).encode())
     return result
 
 
-def _adopted(store: Store, receipt: str, meter: Meter) -> SegmentResult | None:
-    """What an interrupted run left, unless any of it has been damaged or deleted since."""
+def join(
+    results: Sequence[SegmentResult],
+    steps: set[str],
+    reading: Reading,
+    job: Job,
+    models: Models,
+    rows: SourceRows,
+) -> None:
+    """Run the remaining steps on the segments' faces. The video is decoded again only if one needs it."""
+    stored = read_rows(job.store, [shard for each in results if each.part for shard in each.part.shards])
+    known = detected_faces(row | {"frame": number} for number, row in enumerate(stored))
+    if steps == {"decode", "detect", "track", "crop"}:
+        run_steps(steps - {"decode"}, reading, known, models, rows)
+        rows.status.decoded = results[-1].decoded | {"frames": rows.status.counts["frames"]}
+    else:
+        run_steps(steps, reading, known, models, rows)
+        rows.status.decoded = reading.decoded()
+        reading.meter.frames = 0  # the segments have counted them
+
+
+def _adopted(job: Job, receipt: str, meter: Meter) -> SegmentResult | None:
+    """Return what an interrupted run left, unless any of it has been damaged or deleted since."""
     try:
-        fields = json.loads(store.read(receipt))
+        fields = json.loads(job.store.read(receipt))
         part = Part.from_dict(fields["part"])
-        result = SegmentResult(**fields | {"part": part, "size": tuple(fields["size"])})
+        result = SegmentResult(**fields | {"part": part})
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
     shards = meter.timed("hash", part.shards)
-    return result if all(has_checksum(store, shard.key, shard.sha256) for shard in shards) else None
+    return result if all(has_checksum(job.store, shard.key, shard.sha256) for shard in shards) else None
 
 
-def _run(task: Segment, job: Job, detector: Detector, meter: Meter, on_device: bool) -> SegmentResult:
-    seconds = job.recipe.decode.segment_seconds
-    bounds = _Bounds(
-        task.number * seconds, (task.number + 1) * seconds if task.number + 1 < task.of else math.inf
-    )
-    with (
-        open_media(task.source, job.recipe) as video,
-        job.writer() as writer,
-    ):
-        assert isinstance(video, Video)
-        meter.frames_left = round(seconds * video.fps)
-        with read_ahead(video.frames(bounds.start - _SEEK_EARLY_SECONDS), enabled=on_device) as decoded:
-            frames = meter.timed("decode", bounds.cover(decoded, meter))
-            for frame in cropped_frames(frames, detector, job.recipe, meter):
-                if bounds.start <= frame.time < bounds.end:
-                    writer.add("segment", _to_row(frame))
-                    meter.count_frame()
-        if video.damage or not video.times_are_true:
-            return SegmentResult(None)
-        return SegmentResult(
-            writer.finish(),
-            _digest(bounds.opening),
-            _digest(bounds.following),
-            video.size,
-            video.fps,
-            video.header_frames,
-        )
+class _SegmentReading(Reading):
+    """Reads a segment's frames and a few on each side. `joints` has hashes of those just past each bound."""
 
+    def __init__(self, task: Segment, job: Job, meter: Meter) -> None:
+        super().__init__(task.source, job.recipe, meter)
+        assert isinstance(self.media, Video)
+        self.video, seconds = self.media, job.recipe.decode.segment_seconds
+        self.start = task.number * seconds
+        self.end = (task.number + 1) * seconds if task.number + 1 < task.of else math.inf
+        self.joints: tuple[list[str], list[str]] = [], []
+        meter.frames_left = round(seconds * self.video.fps)
 
-class _Bounds:
-    def __init__(self, start: float, end: float) -> None:
-        self.start, self.end = start, end
-        self.opening: list[bytes] = []
-        self.following: list[bytes] = []
+    def frames(self, picks: Any = (), *, only_picks: bool = False, ahead: bool = False) -> Iterator[Frame]:
+        decoded = read_ahead(self.video.frames(self.start - _SEEK_EARLY_SECONDS), enabled=ahead)
+        return self.meter.timed("decode", self._covering(self.enter_context(decoded)))
 
-    def cover(self, frames: Iterable[Frame], meter: Meter) -> Iterator[Frame]:
-        """The segment's frames and a few on each side, noting those just after each bound."""
+    def _covering(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         previous = None
         for frame in frames:
-            meter.tick()
+            self.meter.tick()
             if frame.time < self.start - _LEAD_IN_SECONDS:
                 previous = frame
                 continue
             if previous:  # so that even at a very slow frame rate the first own frame is no cut
                 yield previous
                 previous = None
-            for bound, hashes in ((self.start, self.opening), (self.end, self.following)):
+            for bound, hashes in zip((self.start, self.end), self.joints, strict=True):
                 if frame.time >= bound and len(hashes) < _JOINT_FRAMES:
                     pixels = frame.picture.resized(frame.picture.size)
-                    hashes.append(hashlib.sha256(pixels.tobytes() + repr(frame.time).encode()).digest())
+                    hashes.append(hashlib.sha256(pixels.tobytes() + repr(frame.time).encode()).hexdigest())
             yield frame
-            if len(self.following) == _JOINT_FRAMES:
+            if len(self.joints[1]) == _JOINT_FRAMES:
                 return
 
 
-def _digest(hashes: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashes)).hexdigest()
+class _SegmentRows(SourceRows):
+    """Keeps the segment's own sightings, with any crops, and passes none on to the later steps."""
 
+    def __init__(self, writer: PartWriter, reading: _SegmentReading) -> None:
+        super().__init__(writer, SourceStatus(reading.source), {})
+        self._reading = reading
 
-def join_segments(writer: PartWriter, status: SourceStatus, task: Join, job: Job, meter: Meter) -> None:
-    frames = meter.timed("track", link_tracks(_joined_frames(task, job), job.recipe.tracks))
-    write_frames(writer, status, frames, job.recipe.faces.extension)
-    last = task.segments[-1]
-    status.size, status.fps, status.header_frames = last.size, last.fps, last.header_frames
-
-
-def _joined_frames(task: Join, job: Job) -> Iterator[CroppedFrame]:
-    shards = chain.from_iterable(segment.part.shards for segment in task.segments if segment.part)
-    for index, row in enumerate(read_rows(job.store, shards)):
-        columns = zip(row["faces"], row["aligned"], row["cropped"], strict=True)
-        yield CroppedFrame(index, row["time"], row["cut"], [_unpacked(*column) for column in columns])
-
-
-def _unpacked(numbers: list[float], aligned: bytes, cropped: bytes) -> Crop:
-    face, transform, quality = np.split(np.array(numbers), [COLUMNS, COLUMNS + 6])
-    return Crop(face, transform.reshape(2, 3), aligned, cropped, quality=Quality(*quality.tolist()))
-
-
-def _to_row(frame: CroppedFrame) -> dict[str, object]:
-    return {
-        "time": frame.time,
-        "cut": frame.cut,
-        "faces": [[*crop.face, *crop.transform.ravel(), *(crop.quality or ())] for crop in frame.crops],
-        "aligned": [crop.aligned for crop in frame.crops],
-        "cropped": [crop.cropped for crop in frame.crops],
-    }
+    def with_detections(self, sightings: Iterable[Sighting]) -> Iterator[Sighting]:
+        for sighting in sightings:
+            if self._reading.start <= sighting.frame.time < self._reading.end:
+                self.add("segment", sighting.row() | {"crops": sighting.crops})
+                self._reading.meter.count_frame()
+        yield from ()

@@ -1,16 +1,19 @@
-"""The faces in every frame, by the fast path or by searching every frame."""
+"""Finding the faces in every frame, by the fast path or by searching every frame."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from faceshard.schemas.sections.detector import DetectorRecipe
+from faceshard.store.shards import Row
 from faceshard.workers.decode.limits import check_face_count
-from faceshard.workers.decode.picture import Frame
+from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.detect.borrow import borrow_landmarks
 from faceshard.workers.detect.detector import RETINAFACE_SCORES, Detector
-from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Faces
+from faceshard.workers.detect.faces import NO_FACES, SCORE, SEARCH_SCORE, Faces
 from faceshard.workers.detect.search import search
 from faceshard.workers.track.cuts import flag_cuts, spares_faces
 from faceshard.workers.track.stretch import Stretch
@@ -20,17 +23,31 @@ _FINE_SEARCH_FRAMES = 48  # at 1080p a fine search costs as much as nine others
 _STRETCH_PIXELS = 24 * 1920 * 1080  # bounds the memory of larger frames
 
 
+Landmarks = NDArray[np.float64]
+"""[10]: x then y of each point."""
+
+NO_PICTURE = cast(Picture, None)  # stands in a frame whose pixels are no longer needed, or not yet read
+
+
 @dataclass(frozen=True)
 class Sighting:
-    """The faces in one frame, from left to right. `cut` says that the frame starts a shot."""
+    """The faces in one frame. Each later step fills in one of the lists, with an item for each face."""
 
     frame: Frame
-    cut: bool
-    faces: Faces
+    cut: bool = False  # whether the frame starts a shot
+    faces: Faces = field(default_factory=lambda: NO_FACES)  # from left to right, and by track once linked
+    tracks: Sequence[int] = ()
+    steadied: Sequence[Landmarks] = ()
+    crops: Sequence[Row] | None = None  # the columns that cropping gives a row of `faces`
+
+    def row(self) -> Row:
+        """Return the sighting as a row of `detections`."""
+        faces = self.faces.astype("<f4").tobytes()
+        return {"frame": self.frame.index, "time": self.frame.time, "cut": self.cut, "faces": faces}
 
 
 def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorRecipe) -> Iterator[Sighting]:
-    """One sighting for every frame, in order."""
+    """Yield one sighting for every frame, in order."""
     carried: tuple[Frame, Faces] | None = None
     # A window costs a model with a fixed input as much as a search.
     every_frame = recipe.search == "every_frame" or detector.input_size is not None
@@ -62,7 +79,7 @@ def _searched(frame: Frame, detector: Detector, recipe: DetectorRecipe) -> Faces
 
 
 def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], bool]]:
-    """Runs of frames within one shot, and whether each starts its shot."""
+    """Yield runs of at most `most` frames within one shot, each with whether it starts the shot."""
     run: list[Frame] = []
     starts_shot = True
     for frame, cut in flag_cuts(frames):
@@ -76,7 +93,7 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
 
 
 def _as_stored(faces: Faces, detector: Detector) -> Faces:
-    """Left to right and rounded as in the table, so that cropping again gives the same bytes."""
+    """Sort faces from left to right, and round them as the tables do, so that stored ones crop the same."""
     faces = faces[np.argsort(faces[:, 0], kind="stable")]
     if detector.scores:  # the rules for tracks are written in RetinaFace's
         faces[:, SEARCH_SCORE] = np.interp(faces[:, SEARCH_SCORE], detector.scores, RETINAFACE_SCORES)

@@ -2,24 +2,19 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import TypeVar
 
 import numpy as np
 
 from faceshard.schemas.sections.faces import TrackRecipe
 from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
-from faceshard.workers.faces.align import CroppedFrame, TrackedFrame
 from faceshard.workers.track.find import Sighting
 
 _LINK_IOU = 0.25
 _SURE_IN_A_SEARCH = 0.85
 _SURE_IN_A_WINDOW, _SURE_WINDOWS = 0.99, 3
 _HELD_FRAMES = 60  # the longest that a frame waits for the verdict on its tracks
-
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -45,62 +40,46 @@ class _Track:
         )
 
 
-def link_tracks(frames: Iterable[CroppedFrame], recipe: TrackRecipe) -> Iterator[CroppedFrame]:
-    """The same frames, with tracks numbered from 0 in order of appearance."""
-    seen = ((frame, frame.time, frame.cut, [crop.face for crop in frame.crops]) for frame in frames)
-    for frame, places in _link(seen, recipe):
-        for track, place in places:
-            frame.crops[place].track = track
-        frame.crops = [frame.crops[place] for _, place in places]
-        yield frame
-
-
-def link_sightings(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[TrackedFrame]:
-    """The same tracks before cropping. That holds pixels while a track is in doubt."""
-    for each, places in _link(((s, s.frame.time, s.cut, list(s.faces)) for s in sightings), recipe):
-        yield TrackedFrame(each.frame, each.cut, {track: each.faces[place] for track, place in places}, {})
-
-
-def _link(
-    frames: Iterable[tuple[T, float, bool, list[Face]]], recipe: TrackRecipe
-) -> Iterator[tuple[T, list[tuple[int, int]]]]:
-    """From each frame's time, cut and faces to its tracks, rising, each with its face's place."""
+def link_tracks(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[Sighting]:
+    """Yield the same sightings with their tracks, which are numbered from 0 in order of appearance."""
     live: list[_Track] = []
-    held: deque[tuple[T, list[_Track]]] = deque()
+    held: deque[tuple[Sighting, list[_Track]]] = deque()
     numbers = count()
     previous_time = 0.0
 
-    def release() -> tuple[T, list[tuple[int, int]]]:
-        frame, tracks = held.popleft()
+    def release() -> Sighting:
+        sighting, tracks = held.popleft()
         for track in tracks:
             if track.number is None and track.is_convincing(recipe):
                 track.number = next(numbers)
-        return frame, sorted((t.number, place) for place, t in enumerate(tracks) if t.number is not None)
+        kept = sorted((track.number, place) for place, track in enumerate(tracks) if track.number is not None)
+        places = [place for _, place in kept]
+        crops = sighting.crops and [sighting.crops[place] for place in places]
+        return Sighting(
+            sighting.frame, sighting.cut, sighting.faces[places], [n for n, _ in kept], crops=crops
+        )
 
     def is_settled(tracks: list[_Track]) -> bool:
         return all(track.is_convincing(recipe) or track not in live for track in tracks)
 
-    for frame, time, cut, faces in frames:
-        # Measured to the frame before, so that a slow frame rate is not itself a gap.
-        live = [] if cut else [t for t in live if previous_time - t.time <= recipe.max_gap_seconds]
-        held.append((frame, _assign(faces, time, live)))
-        previous_time = time
+    for sighting in sightings:
+        # A gap is measured up to the frame before, so that a slow frame rate is not itself a gap.
+        live = [] if sighting.cut else [t for t in live if previous_time - t.time <= recipe.max_gap_seconds]
+        previous_time = sighting.frame.time
+        held.append((sighting, _assign(list(sighting.faces), sighting.frame.time, live)))
         while held and (len(held) > _HELD_FRAMES or is_settled(held[0][1])):
             yield release()
     while held:
         yield release()
 
 
-def number_faces(frames: Iterable[CroppedFrame]) -> Iterator[CroppedFrame]:
-    """For a photo, where each face is a track of its own, numbered from left to right."""
-    for frame in frames:
-        for number, crop in enumerate(frame.crops):
-            crop.track = number
-        yield frame
+def number_faces(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
+    """Make each face of a photo a track of its own, numbered from left to right."""
+    return (replace(sighting, tracks=range(len(sighting.faces))) for sighting in sightings)
 
 
 def _assign(faces: list[Face], time: float, live: list[_Track]) -> list[_Track]:
-    """The track of each face in a frame. New tracks join `live`."""
+    """Return the track of each face in a frame, and add any new tracks to `live`."""
     matches: dict[int, int] = {}
     if len(live) == len(faces) == 1:  # the usual case, several times quicker without arrays
         matches = {0: 0} if overlap(faces[0], live[0].face) > _LINK_IOU else {}

@@ -17,8 +17,8 @@ import numpy as np
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.detect.faces import LANDMARKS, Face
-from faceshard.workers.faces.align import Landmarks, TrackedFrame
 from faceshard.workers.faces.similarity import Similarity, as_complex
+from faceshard.workers.track.find import Landmarks, Sighting
 
 _MOST_NEIGHBOURS = 16  # on each side; the later ones wait with their pixels
 _SIDE = 64  # of the aligned patch in which motion is measured
@@ -29,34 +29,30 @@ _LARGEST_SLIP = 6.0  # patch pixels. A detector is never that far out, so the pi
 
 @dataclass(frozen=True)
 class _Seen:
-    """A face in one frame.
-
-    Attributes:
-        motion: from the frame before to this one, or None at the start of an unbroken run.
-    """
+    """A face in one frame."""
 
     points: list[complex]
     to_patch: Similarity
     patch: Pixels
-    motion: Similarity | None
+    motion: Similarity | None  # from the frame before to this one; None at the start of an unbroken run
 
 
 _Moment = tuple[float, dict[int, _Seen]]
 """A frame's time, and its faces by track."""
 
 
-def smooth_tracks(frames: Iterable[TrackedFrame], seconds: float) -> Iterator[TrackedFrame]:
-    """The same frames with `steadied` landmarks, from the faces within `seconds` before and after.
+def smooth_tracks(frames: Iterable[Sighting], seconds: float) -> Iterator[Sighting]:
+    """Yield the same sightings with `steadied` landmarks, from the faces within `seconds` before and after.
 
     A track ends at a cut, and neighbours end at the first frame that lacks the face.
     """
     past: deque[_Moment] = deque(maxlen=_MOST_NEIGHBOURS)  # latest first
-    held: deque[tuple[TrackedFrame, _Moment]] = deque()
+    held: deque[tuple[Sighting, _Moment]] = deque()
 
-    def release() -> TrackedFrame:
+    def release() -> Sighting:
         tracked, now = held.popleft()
         future = [moment for _, moment in held]
-        steadied = {track: _mean(track, now, past, future, seconds) for track in tracked.faces}
+        steadied = [_mean(track, now, past, future, seconds) for track in tracked.tracks]
         past.appendleft(now)
         return replace(tracked, steadied=steadied)
 
@@ -65,7 +61,8 @@ def smooth_tracks(frames: Iterable[TrackedFrame], seconds: float) -> Iterator[Tr
     for tracked in frames:
         frame = tracked.frame
         before, due = seen if frame.index == due else {}, frame.index + 1
-        seen = {track: _see(frame.picture, face, before.get(track)) for track, face in tracked.faces.items()}
+        faces = zip(tracked.tracks, tracked.faces, strict=True)
+        seen = {track: _see(frame.picture, face, before.get(track)) for track, face in faces}
         held.append((tracked, (frame.time, seen)))
         while len(held) > _MOST_NEIGHBOURS or frame.time - held[0][0].frame.time >= seconds:
             yield release()
@@ -82,7 +79,7 @@ def _see(picture: Picture, face: Face, before: _Seen | None) -> _Seen:
 
 
 def _slip(before: Pixels, after: Pixels) -> Similarity:
-    """How the face moves between two aligned patches, which is the detector's jitter. Zero if unclear."""
+    """Return the detector's jitter: how the face moves between two aligned patches, or zero if unclear."""
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         before, after, _GRID, _GRID.copy(), winSize=(16, 16), maxLevel=1
     )

@@ -11,8 +11,8 @@ from faceshard.pipeline.annotate.identities import is_subject
 from faceshard.pipeline.annotate.plan import Duplicates
 from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.execute.packing import pack
-from faceshard.pipeline.plan.fingerprint import digest_of
 from faceshard.pipeline.plan.state import State
+from faceshard.schemas.steps import digest_of
 from faceshard.store.manifest import Part, Shard
 from faceshard.store.shards import read_rows
 from faceshard.workers.decode.source import Source
@@ -37,7 +37,9 @@ def decide_duplicates(
 
     recipe, store = job.recipe.dedup, job.store
     references = reference_features(listings, store, embed)
-    digest = digest_of(references.digest, recipe.threshold, job.made_with["video"], job.made_with["sequence"])
+    digest = digest_of(
+        references.digest, recipe.threshold, job.made_with["video.embed"], job.made_with["sequence.embed"]
+    )
     stale = not state.head or state.head.built_by.get("duplicates") != digest or bool(state.damaged)
     before = list(_earlier(store, state))
     found = find_duplicates(store, parts, before, references, recipe, search_all=stale, labelled=labelled)

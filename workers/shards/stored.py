@@ -1,0 +1,116 @@
+"""Building on a part's rows, when only some of its sources' steps are out of date."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
+
+import pyarrow as pa
+
+from faceshard.schemas.steps import changed_steps, declared, kind_of, running, with_inputs
+from faceshard.schemas.tables import CUT, DECODED, TABLES
+from faceshard.store.columns import spans
+from faceshard.store.shards import Row, read_rows, read_rows_at, read_table
+from faceshard.workers.decode.source import Source
+from faceshard.workers.faces.known import TRACKED_COLUMNS, detected_faces, tracked_faces
+from faceshard.workers.shards.integrity import check_sound
+from faceshard.workers.shards.repack import copy_table
+from faceshard.workers.shards.rows import Mismatch, SourceStatus
+from faceshard.workers.shards.writer import PartWriter
+from faceshard.workers.tasks.messages import Job, Keep
+from faceshard.workers.track.find import Sighting
+
+_SMALL_COLUMNS = {
+    "frames": ("frame", "time", "faces"),
+    "faces": TRACKED_COLUMNS,
+    "detections": ("frame", "time", "cut", "faces"),
+}
+
+
+class StoredPart:
+    """The rows that a part holds of some sources, which may have been renamed since."""
+
+    def __init__(self, keep: Keep, job: Job, tick: Callable[[], None]) -> None:
+        self._part, self._job, self._tick = keep.part, job, tick
+        self._old_names = {source.name: old for old, source in (keep.sources or {}).items()}
+        self._tables: dict[str, tuple[pa.Table, dict[str, slice]]] = {}
+        self._entries: defaultdict[str, Row] = defaultdict(dict)
+        listings = [*keep.part.of("ledger"), *keep.part.of("sources")]
+        check_sound(job.store, listings, tick)
+        for row in read_rows(job.store, listings):
+            self._entries[row["source"]] |= row
+        self._carried: defaultdict[str, dict[str, Source]] = defaultdict(dict)
+        self._emptied: defaultdict[str, set[str]] = defaultdict(set)
+
+    def entry(self, source: Source) -> Row:
+        """Return the source's row in `sources`, joined with its row in the ledger."""
+        return self._entries[self._old_names[source.name]]
+
+    def work(self, source: Source) -> tuple[set[str], Iterator[Sighting] | None]:
+        """Return the steps to run on a source, and its stored faces if those steps start from them."""
+        kind, old = kind_of(source.kind, source.given), self._part.made_with
+        steps, changed = running(self._job.recipe, kind), changed_steps(old, self._job.made_with, kind)
+        # Whether damage is met depends on what is decoded, so a damaged source is always read again.
+        wanted = changed | ({"decode"} if self.entry(source)["error"] else set())
+        needed = with_inputs(steps, wanted, ())
+        if "track" not in needed or "detect" in changed or source.given:
+            return needed, None
+        if "track" not in changed and f"{kind}.crop" in old:
+            faces = tracked_faces(self._rows("frames", source), self._rows("faces", source))
+            return with_inputs(steps, wanted, ["track"]), faces
+        if self._span("detections", source):
+            return with_inputs(steps, wanted, ["detect"]), detected_faces(self._rows("detections", source))
+        return set(steps), None  # 0.2.0 stored no detections
+
+    def kept_columns(self, source: Source, steps: Collection[str]) -> dict[str, Iterator[Row]]:
+        """Return the stored clips, with the columns that `steps` do not write, if they write the others."""
+        others = [step for name, step in running(self._job.recipe, source.kind).items() if name not in steps]
+        kept = [column for step in others for column in step.writes.get("clips", ())]
+        if "cut" not in steps or not kept:
+            return {}
+        names = [column.name for column in (*CUT, *kept) if column.name != "source"]
+        return {"clips": chain(self._stream("clips", source, names), self._stream("spare", source, names))}
+
+    def carry(self, status: SourceStatus, steps: Collection[str]) -> None:
+        """Note the tables that `steps` have left alone, for `copy_carried`, and complete the status."""
+        source, entry = status.source, self.entry(status.source)
+        every = declared(self._job.recipe, kind_of(source.kind, source.given))
+        if set(steps) == {name for name, step in every.items() if step.runs}:
+            return
+        decoded = {column.name: entry[column.name] for column in DECODED}
+        if steps and status.decoded != decoded:
+            raise Mismatch
+        status.decoded, status.was_annotated = decoded, bool(entry["marks"])
+
+        carried = {table for step in every.values() if step.runs for table in step.writes}
+        carried -= {table for name in steps for table in every[name].writes}
+        status.counts.update({table: entry[table] for table in carried & {"faces", "clips"}})
+        if "clips" in carried:
+            carried.add("spare")
+            for name in changed_steps(self._part.made_with, self._job.made_with, source.kind) & every.keys():
+                dropped = {column.name for column in every[name].writes.get("clips", ())}
+                self._emptied["clips"] |= dropped
+                self._emptied["spare"] |= dropped
+        for table in carried:
+            self._carried[table][self._old_names[source.name]] = source
+
+    def copy_carried(self, writer: PartWriter) -> None:
+        for table, sources in self._carried.items():
+            copy_table(Keep(self._part, sources), table, self._job, writer, self._tick, self._emptied[table])
+
+    def _span(self, table: str, source: Source) -> range:
+        """Return where a source's rows are in a table. Its small columns are read once for all sources."""
+        if table not in self._tables:
+            shards, columns = self._part.of(table), ["source", *_SMALL_COLUMNS.get(table, ())]
+            check_sound(self._job.store, shards, self._tick)
+            rows = read_table(self._job.store, shards, TABLES[table].schema(columns))
+            self._tables[table] = rows, dict(spans(rows))
+        span = self._tables[table][1].get(self._old_names[source.name], slice(0, 0))
+        return range(span.start, span.stop)
+
+    def _rows(self, table: str, source: Source) -> Iterator[Row]:
+        span = self._span(table, source)
+        for batch in self._tables[table][0].slice(span.start, len(span)).to_batches(1024):
+            yield from batch.to_pylist()
+
+    def _stream(self, table: str, source: Source, columns: Sequence[str]) -> Iterator[Row]:
+        return read_rows_at(self._job.store, self._part.of(table), self._span(table, source), columns)
