@@ -45,6 +45,10 @@ class Request:
     rehash: bool = False
 
 
+class BugError(FaceshardError):
+    """The run met an error that no input or setting explains. That error is this one's `__cause__`."""
+
+
 def build(request: Request) -> RunRecord:
     """Bring the dataset up to date with the sources, as one new version or none."""
     return _Run(request).build()
@@ -98,6 +102,12 @@ class _Run:
                     "refused" if refused else "failed" if isinstance(error, Exception) else "stopped"
                 )
                 record.error = str(error) or None
+                if isinstance(error, Exception) and not isinstance(error, FaceshardError | OSError):
+                    record.error = (
+                        f"A bug in faceshard ended the run ({type(error).__name__}). No source is to blame, "
+                        f"and the dataset is intact. The traceback is in {record.log(self._store, error)}"
+                    )
+                    raise BugError(record.error) from error
                 raise
             finally:
                 record.device, record.actors = self._executor.device, self._executor.actors

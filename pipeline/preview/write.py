@@ -48,7 +48,10 @@ def write_preview(
             request = build.Request(
                 [video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device)
             )
-            record = build.build(request)
+            try:
+                record = build.build(request)
+            except build.BugError as bug:  # its log is deleted with the temporary dataset
+                raise bug.__cause__ or bug from None
             if record.sources["failed"]:
                 raise FaceshardError(f"{video} cannot be read: {record.problems[0].error}.")
             dataset = Dataset(request.out)

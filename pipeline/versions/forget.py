@@ -131,10 +131,11 @@ def _erase(
         store.write(layout.manifest_key(manifest.version), manifests[position].to_json())
 
     publish(store, manifests[-1])
-    # Unfinished runs may hold the faces too, and reports the names.
+    # Unfinished runs may hold the faces too. Records may hold the names, and a traceback anything.
     store.delete([*store.list(layout.RECEIPTS), *unused_shards(store, manifests)])
     quoted = [json.dumps(name).encode() for name in names]
-    store.delete(key for key in store.list(layout.RECORDS) if any(map(store.read(key).__contains__, quoted)))
+    records = store.list(layout.RECORDS)
+    store.delete(k for k in records if k.endswith(".log") or any(map(store.read(k).__contains__, quoted)))
 
 
 def _copy(job: Job, part: Part, rows: list[Known]) -> Part:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import chain
+from traceback import format_exception
 
 import pyarrow.compute as pc
 
@@ -30,7 +31,7 @@ class Problem:
 
 @dataclass
 class RunRecord:
-    """docs/operations.md explains the fields."""
+    """One run's outcome, counts and times. docs/operations.md explains the fields."""
 
     dataset: str
     outcome: str = "failed"
@@ -70,12 +71,20 @@ class RunRecord:
             )
         )
         data = json.dumps(fields, indent=1).encode()
-        store.write(f"{layout.RECORDS}/{self.started[:26].replace(':', '')}.json", data)
+        store.write(self._key("json"), data)
         store.write(layout.LATEST_RECORD, data)
+
+    def log(self, store: Store, error: Exception) -> str:
+        """Write an error's traceback beside the record, and return where it is."""
+        store.write(self._key("log"), "".join(format_exception(error)).encode(errors="backslashreplace"))
+        return f"{store.location}/{self._key('log')}"
+
+    def _key(self, extension: str) -> str:
+        return f"{layout.RECORDS}/{self.started[:26].replace(':', '')}.{extension}"
 
 
 def read_problems(store: Store, parts: Iterable[Part]) -> list[Problem]:
-    """The partial and failed sources, by name."""
+    """Return the partial and failed sources, in order of name."""
 
     def read(part: Part) -> list[Problem]:
         batches = read_batches(store, part.of("sources"), ["source", "status", "error"])

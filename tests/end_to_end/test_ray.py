@@ -125,6 +125,28 @@ def test_sources_that_crash_hang_or_hog_cost_only_themselves(archive, out, tmp_p
     wait_until(lambda: not tagged(tmp_path), 20)
 
 
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_a_bug_fails_the_run_and_blames_no_file(archive, out, tmp_path, workers):
+    build(archive, out)
+    before = rows(out)
+    media.face_photo(archive / "bug.jpg", shift=7)
+    words = command(archive, out, "--workers", workers)
+    process = start(words, tmp_path, PYTHONPATH=FAULTS, FAULT_FOLDER=archive)
+    output = process.communicate(timeout=240)[0]
+    assert process.returncode == 1, output
+    (log,) = out.glob("__store/reports/*.log")
+    assert str(log) in output
+    assert "Traceback" not in output
+    assert all(each in log.read_text() for each in ("a slip of ours", "in _hook", "'bug.jpg'"))
+    assert (last_run(out)["outcome"], last_run(out)["problems"]) == ("failed", [])
+    assert rows(out) == before
+
+    build(archive, out)  # once the bug is gone, the file needs no --retry-failed
+    assert statuses(out)["bug.jpg"] == "ok"
+    cli("forget", out, "bug.jpg")
+    assert not log.exists()
+
+
 @pytest.mark.parametrize(
     ("send", "number", "status"),
     [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, signal.SIGKILL, -9)],

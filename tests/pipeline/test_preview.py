@@ -133,3 +133,9 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
     commands = [shlex.split(line, comments=True)[1:] for line in blocks.splitlines()]
     assert {words[0] for words in commands} == {"report", "preview"}
     assert [cli(*words).status for words in commands] == [0] * len(commands)
+
+
+def test_a_bug_shows_its_traceback_since_no_log_would_last(tmp_path, monkeypatch):
+    monkeypatch.setattr("faceshard.workers.extract.link_tracks", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        preview(media.face_video(tmp_path / "v.mp4"))

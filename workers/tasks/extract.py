@@ -1,7 +1,5 @@
 """The `Extract` task: some sources go through their steps, and become one part."""
 
-import json
-
 from faceshard.schemas.steps import kind_of, running
 from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.media import Reading
@@ -40,7 +38,7 @@ class Extraction:
                 except (BadSource, OSError) as error:
                     failures.append(self._failure(status, error))
                 except Exception as error:
-                    error.add_note(f"The source at hand was {json.dumps(source.name)}.")
+                    error.add_note(f"The source at hand was {source.name!r}.")
                     raise
                 spoiled |= source.name not in written and writer.rows_added > rows_before
             if self._stored:

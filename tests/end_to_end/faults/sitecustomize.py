@@ -1,7 +1,7 @@
 """Faults for real processes. Python loads this when its folder is on PYTHONPATH.
 
-Opening a source named crash.*, hang.*, hog.* or slow.* does that. With FAULT_KILL_AT=N, the process
-is killed just before its Nth change to a file below FAULT_FOLDER.
+Opening a source named crash.*, hang.*, hog.* or slow.* does that, and bug.* raises an error as a bug
+would. With FAULT_KILL_AT=N, the process is killed just before its Nth change to a file below FAULT_FOLDER.
 """
 
 import os
@@ -25,6 +25,8 @@ def _hook(event, arguments):
     fault = os.path.basename(arguments[0]).split(".")[0]
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
+    elif fault == "bug":
+        raise ZeroDivisionError("a slip of ours")
     elif fault == "hang":
         os.kill(os.getpid(), signal.SIGSTOP)
     elif fault == "hog":
