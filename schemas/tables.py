@@ -34,6 +34,7 @@ class Table(NamedTuple):
     needs: Need | None = None
     public: bool = True  # readers never see the others
     key: tuple[str, ...] = ()  # within a source, these columns are unique and rising
+    counted: bool = False  # whether `sources` counts its rows, in a column of the same name
     group_rows: int = 8192  # small groups of pictures shuffle well, and still suit one S3 request
     compressed: bool = True  # the training reader takes pictures by byte range, so theirs are not
 
@@ -193,13 +194,18 @@ _CROP = pa.struct([(column.name, column.type) for column in (*TRACKED[-2:], *CRO
 TABLES = {
     "sources": Table("One row for each input file.", _SOURCES),
     "frames": Table(
-        "One row for each decoded frame, with a face or without.", FRAMES, "faces", key=("frame",)
+        "One row for each decoded frame, with a face or without.",
+        FRAMES,
+        "faces",
+        key=("frame",),
+        counted=True,
     ),
     "faces": Table(
         "One row for each face in a frame. Its label columns are null except for the labelled person.",
         (*TRACKED, *CROPPED, _SPLIT, *MEASURED, _FOLD, _KEY, *WHOSE_LABEL, *LABEL_VALUES),
         "faces",
         key=("frame", "track"),
+        counted=True,
         group_rows=128,
         compressed=False,
     ),
@@ -207,6 +213,7 @@ TABLES = {
         "One row for each [clip](clips.md). Its label values are lists, with an item for each frame.",
         _CLIPS,
         "clips",
+        counted=True,
         group_rows=1,
         compressed=False,
     ),

@@ -124,11 +124,16 @@ def statuses(dataset):
     return {row["source"]: row["status"] for row in faceshard.open(dataset).table("sources").to_pylist()}
 
 
+def writable(path):
+    path.chmod(0o644)
+    return path
+
+
 def flip_a_bit(path):
     """As rot does, without a new time."""
     before, data = path.stat(), bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
-    path.write_bytes(data)
+    writable(path).write_bytes(data)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 

@@ -17,7 +17,7 @@ LATEST_RECORD = f"{RECORDS}/latest.json"
 SCRATCH = f"{STORE}/scratch"
 LOCK = f"{STORE}/lock"
 FORGOTTEN = f"{STORE}/forgotten.json"
-DAMAGED = f"{STORE}/damaged.json"
+DAMAGED = f"{STORE}/damaged"
 
 VIEW_NAME = re.compile(r"[0-9a-f]{24}-\d+\.parquet")
 

@@ -34,8 +34,10 @@ def info(
 @app.command()
 def verify(dataset: DatasetArgument, version: VersionOption = None) -> None:
     """Check every shard's checksum, row count and keys."""
-    checked, damage = verify_dataset(open_store(dataset), version)
+    checked, damage, skipped_folders = verify_dataset(open_store(dataset), version)
     print_lines(f"{key} {cause}" for key, cause in damage)
+    if skipped_folders:
+        print("Another run is writing the dataset, so the table folders were not checked.")
     if damage:
         raise FaceshardError(f"Version {checked} is damaged. The next build makes a sound version.")
     print(f"Version {checked} is sound.")

@@ -8,7 +8,7 @@ import pyarrow as pa
 from faceshard.schemas.tables import PUBLIC_TABLES
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, Part
-from faceshard.workers.shards.integrity import noted_damage
+from faceshard.workers.shards.integrity import note_key, noted_damage
 from faceshard.workers.storage.base import Store, StoreError
 from faceshard.workers.tasks.messages import Job
 
@@ -16,9 +16,9 @@ from faceshard.workers.tasks.messages import Job
 def with_every_table(
     job: Job, tables: Iterable[str], parts: Sequence[Part], orphans: pa.Table | None = None
 ) -> tuple[Part, ...]:
-    """Adds a part for the labels without a source, and for tables without rows.
+    """Add a part that holds the labels without a source, and an empty shard for each table without rows.
 
-    Those get an empty shard, so that readers still find them and their columns.
+    The empty shards let readers find those tables and their columns.
     """
     missing = set(tables) - {shard.table for part in parts for shard in part.shards}
     if not missing and not orphans:
@@ -32,7 +32,7 @@ def with_every_table(
 
 
 def commit(store: Store, manifest: Manifest) -> None:
-    """The one atomic step is creating the manifest. Any later run can finish the rest."""
+    """Commit a version by creating its manifest. If this run dies after that, any later one finishes."""
     key, data = layout.manifest_key(manifest.version), manifest.to_json()
     # When the reply to a write is lost, its retry looks like a conflict.
     if not store.create(key, data) and store.read(key) != data:
@@ -53,13 +53,17 @@ def publish(store: Store, manifest: Manifest) -> None:
         if layout.VIEW_NAME.fullmatch(basename(key))  # anything else is the user's
     }
     right = {key for key, entry in shown.items() if key in wanted and entry.size == wanted[key].bytes}
-    right -= noted_damage(store)
+    noted = noted_damage(store)
+    right -= noted
     store.delete(shown.keys() - right)
     store.publish({key: shard.key for key, shard in wanted.items() if key not in right})
+    store.protect([*wanted, *(shard.key for part in manifest.parts for shard in part.shards)])
+    if noted:  # the table folders are mended now, but a shard stays damaged for as long as it exists
+        store.delete(map(note_key, noted - store.list(layout.SHARDS).keys()))
 
 
 def tidy(store: Store, manifest: Manifest) -> None:
     """Delete what was written for a committed version and did not end up in it."""
     live = {shard.key for part in manifest.parts for shard in part.shards}
     store.delete(store.list(f"{layout.SHARDS}/{manifest.version}").keys() - live)
-    store.delete([*store.list(f"{layout.RECEIPTS}/{manifest.version}"), layout.DAMAGED])
+    store.delete(store.list(f"{layout.RECEIPTS}/{manifest.version}"))

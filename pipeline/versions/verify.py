@@ -1,22 +1,22 @@
-"""`faceshard verify`: reading a version whole, and naming what is damaged."""
+"""`faceshard verify`: reading a version whole, and naming what is damaged.
+
+It takes no lock, so a build may run beside it, and it needs no right to write.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from posixpath import basename
 from typing import Any, NamedTuple
 
-import pyarrow.parquet as pq
-
 from faceshard.errors import DatasetError
-from faceshard.schemas.tables import PUBLIC_TABLES
+from faceshard.schemas.tables import PUBLIC_TABLES, TABLES
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, NewerFormatError, Part, Shard, existing_versions, read_manifest
-from faceshard.store.shards import read_batches, read_rows
-from faceshard.workers.shards.integrity import has_checksum, note_damage
+from faceshard.store.shards import opened, read_batches, read_rows
+from faceshard.workers.shards.integrity import has_checksum, note_key
 from faceshard.workers.storage.base import Entry, Store
-
-_KEYS = {"frames": ["frame"], "faces": ["frame", "track"], "clips": []}
 
 
 class Damage(NamedTuple):
@@ -24,8 +24,31 @@ class Damage(NamedTuple):
     cause: str
 
 
-def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]:
-    """The version checked and its damage, which is also noted for the next build to repair."""
+class Verdict(NamedTuple):
+    version: int
+    damage: list[Damage]
+    skipped_folders: bool = False  # because a running build may be changing them
+
+
+def verify(store: Store, version: int | None = None) -> Verdict:
+    """Check a version, by default the latest, and note any damage for the next build to repair."""
+    while True:
+        # What looks like damage may be the work of a commit, `vacuum` or `forget`. Those change a manifest.
+        manifests = store.list(layout.VERSIONS)
+        try:
+            verdict = _check(store, version)
+            if not verdict.damage or store.list(layout.VERSIONS) == manifests:
+                break
+        except DatasetError:
+            if store.list(layout.VERSIONS) == manifests:
+                raise
+    with suppress(OSError):
+        for each in verdict.damage:
+            store.touch(note_key(each.key))
+    return verdict
+
+
+def _check(store: Store, version: int | None) -> Verdict:
     latest = existing_versions(store, version)[-1]
     version = version or latest
     try:
@@ -33,38 +56,37 @@ def verify(store: Store, version: int | None = None) -> tuple[int, list[Damage]]
     except NewerFormatError:
         raise
     except DatasetError:
-        return version, [Damage(layout.manifest_key(version), "the manifest cannot be read")]
+        return Verdict(version, [Damage(layout.manifest_key(version), "the manifest cannot be read")])
 
     files = store.list(layout.SHARDS)
+    causes: dict[Shard, str | None] = {}
     damage: list[Damage] = []
     seen: set[str] = set()
-    counted = [table for table in manifest.tables if table in _KEYS]
     for part in manifest.parts:
-        causes = ((shard, _file_problem(store, shard, shard.key, files)) for shard in part.shards)
-        broken = [Damage(shard.key, cause + _holding(store, part, shard)) for shard, cause in causes if cause]
-        damage += broken or _key_problems(store, part, seen, counted)
-    if version == latest:
-        damage += _view_problems(store, manifest)
-    if damage:
-        with suppress(OSError):  # a reader may have no right to write
-            note_damage(store, (each.key for each in damage))
-    return version, damage
+        causes |= (found := {shard: _file_problem(store, shard, files) for shard in part.shards})
+        broken = [Damage(s.key, cause + _holding(store, part, s)) for s, cause in found.items() if cause]
+        damage += broken or _key_problems(store, manifest, part, seen)
+    skip_folders = version == latest and store.is_locked()
+    if version == latest and not skip_folders:
+        linked = {(files[s.key].inode, s): cause for s, cause in causes.items() if s.key in files}
+        damage += _folder_problems(store, manifest, linked)
+    return Verdict(version, damage, skip_folders)
 
 
-def _file_problem(store: Store, shard: Shard, key: str, files: dict[str, Entry]) -> str | None:
-    if key not in files:
+def _file_problem(store: Store, shard: Shard, files: dict[str, Entry]) -> str | None:
+    if shard.key not in files:
         return "is missing"
-    if files[key].size != shard.bytes:
-        return f"has {files[key].size:,} bytes instead of {shard.bytes:,}"
-    if not has_checksum(store, key, shard.sha256):
+    if files[shard.key].size != shard.bytes:
+        return f"has {files[shard.key].size:,} bytes instead of {shard.bytes:,}"
+    if not has_checksum(store, shard.key, shard.sha256):
         return "has the wrong checksum"
-    with store.open(key) as file:
-        rows = pq.read_metadata(file).num_rows
+    with opened(store, shard) as parquet:
+        rows = parquet.metadata.num_rows
     return None if rows == shard.rows else f"has {rows:,} rows instead of {shard.rows:,}"
 
 
 def _holding(store: Store, part: Part, broken: Shard) -> str:
-    """Names the part's sources, from whichever of its two lists of them is whole."""
+    """Name the part's sources, from whichever of `sources` and the ledger is undamaged."""
     for shard in (*part.of("sources"), *part.of("ledger")):
         if shard != broken and has_checksum(store, shard.key, shard.sha256):
             names = [row["source"] for row in read_rows(store, [shard], ["source"])]
@@ -73,17 +95,19 @@ def _holding(store: Store, part: Part, broken: Shard) -> str:
     return ""
 
 
-def _key_problems(store: Store, part: Part, seen: set[str], tables: list[str]) -> list[Damage]:
-    """Each source is listed once, and has the frames, faces and clips that it claims."""
-    rows = list(read_rows(store, part.of("sources"), ["source", *_KEYS]))
+def _key_problems(store: Store, manifest: Manifest, part: Part, seen: set[str]) -> list[Damage]:
+    """Check that each source is listed once, that keys rise, and that the counts in `sources` are true."""
+    rows = list(read_rows(store, part.of("sources")))
     names = Counter(row["source"] for row in rows)
     repeated = [name for name, count in names.items() if count > 1 or name in seen]
     seen.update(names)
     if repeated:
         return [Damage(part.of("sources")[0].key, f"lists {repeated[0]} a second time")]
 
-    for table in tables:
-        columns = ["source", *_KEYS[table]]
+    for table in (name for name in TABLES if name in manifest.tables or part.of(name)):
+        columns = ["source", *TABLES[table].key]
+        if not (TABLES[table].key or TABLES[table].counted):
+            continue
         counts: Counter[str] = Counter()
         last: dict[str, tuple[int, ...]] = {}
         for shard in part.of(table):
@@ -92,7 +116,7 @@ def _key_problems(store: Store, part: Part, seen: set[str], tables: list[str]) -
                     return [Damage(shard.key, f"has frame {position[0]} of {name} twice or out of order")]
                 last[name] = tuple(position)
                 counts[name] += 1
-        claimed = Counter({row["source"]: row[table] for row in rows})
+        claimed = Counter({row["source"]: row[table] for row in rows}) if TABLES[table].counted else counts
         for name in (counts - claimed) + (claimed - counts):
             cause = f"{name} has {counts[name]:,} {table} instead of {claimed[name]:,}"
             return [Damage((part.of(table) or part.shards)[0].key, cause)]
@@ -104,12 +128,21 @@ def _tuples(store: Store, shard: Shard, columns: list[str]) -> Iterator[tuple[An
         yield from zip(*(batch[name].to_pylist() for name in columns), strict=True)
 
 
-def _view_problems(store: Store, manifest: Manifest) -> Iterator[Damage]:
+def _folder_problems(
+    store: Store, manifest: Manifest, checked: dict[tuple[int | None, Shard], str | None]
+) -> Iterator[Damage]:
+    """Check the table folders. A hard link to a shard that was `checked`, by inode, is not read again."""
     for table in PUBLIC_TABLES:
         files = store.list(table)
         shards = {layout.view_key(shard.key): shard for shard in manifest.shards(table)}
         for key, shard in shards.items():
-            if cause := _file_problem(store, shard, key, files):
+            inode = files[key].inode if key in files else None
+            is_link = inode and (inode, shard) in checked
+            if (
+                cause := checked[inode, shard]
+                if is_link
+                else _file_problem(store, replace(shard, key=key), files)
+            ):
                 yield Damage(key, cause)
         for key in sorted(files.keys() - shards.keys()):
             if key.endswith(".parquet"):

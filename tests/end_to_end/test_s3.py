@@ -205,9 +205,23 @@ def test_a_second_writer_is_refused_until_the_first_dies(archive, place, tmp_pat
     holder = start([sys.executable, "-c", code], tmp_path)
     wait_until(lambda: open_store(place).list("__store"))
     assert "Another run is writing" in build(archive, place, expect=1).err
+    assert open_store(place).is_locked()
     holder.send_signal(signal.SIGKILL)
     holder.communicate()
+    assert not open_store(place).is_locked()
     build(archive, place)
+
+
+def test_damage_on_s3_is_noted_and_repaired(archive, place):
+    build(archive, place)
+    store, expected = open_store(place), rows(place)
+    victim = min(store.list("faces"))
+    store.write(victim, bytes(len(store.read(victim))))
+    assert f"{victim} has the wrong checksum" in cli("verify", place).out
+    build(archive, place)
+    assert cli("verify", place).status == 0
+    assert not store.list("__store/damaged")
+    assert rows(place) == expected
 
 
 def test_a_dataset_copied_from_a_disk_can_be_built_on(archive, out, place):

@@ -1,8 +1,13 @@
-"""Checksums, and the list of damaged files that tells the next build what to make again."""
+"""Checksums, and the notes of damage that tell the next build what to make again.
+
+Each note is an empty file named after the damaged one. So any process can add a note without the
+writer's lock, and a build can delete those that it has dealt with and no others.
+"""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable
+from posixpath import basename
+from urllib.parse import quote, unquote
 
 from faceshard.store import layout
 from faceshard.store.manifest import Shard
@@ -19,7 +24,7 @@ def has_checksum(store: Store, key: str, sha256: str) -> bool:
 
 
 def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None]) -> None:
-    """Before rows are copied, or damaged ones would get a new, right checksum."""
+    """Check shards before their rows are copied, since a copy would give damaged rows a right checksum."""
     for shard in shards:
         tick()
         try:
@@ -27,16 +32,13 @@ def check_sound(store: Store, shards: Iterable[Shard], tick: Callable[[], None])
         except OSError as error:
             raise unreadable(store, shard, error) from error
         if not is_sound:
-            note_damage(store, [shard.key])
+            store.touch(note_key(shard.key))
             raise StoreError(f"{store.location}/{shard.key} is damaged. The next build makes its rows again.")
 
 
+def note_key(key: str) -> str:
+    return f"{layout.DAMAGED}/{quote(key, safe='')}.note"
+
+
 def noted_damage(store: Store) -> set[str]:
-    try:
-        return set(json.loads(store.read(layout.DAMAGED)))
-    except FileNotFoundError:
-        return set()
-
-
-def note_damage(store: Store, keys: Iterable[str]) -> None:
-    store.write(layout.DAMAGED, json.dumps(sorted(noted_damage(store).union(keys))).encode())
+    return {unquote(basename(note).removesuffix(".note")) for note in store.list(layout.DAMAGED)}

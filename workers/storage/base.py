@@ -17,22 +17,27 @@ class StoreError(FaceshardError):
 class Entry(NamedTuple):
     size: int
     modified: float
+    inode: int | None = None  # only for a file that has several names
 
 
 class Store(Files):
-    """Files by key. Every write is whole or not at all. A store can be sent to an actor."""
+    """A dataset's files, by key. A write happens whole or not at all. A store can be sent to an actor."""
 
     @abstractmethod
     def is_dataset(self) -> bool:
-        """False for an empty or missing place. Raises `UsageError` for one with other things in it."""
+        """Return False for an empty or missing place. Raise `UsageError` if it holds other things."""
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[None]:
         """Become the only writer, creating the dataset if need be, or raise `StoreError`."""
 
     @abstractmethod
+    def is_locked(self) -> bool:
+        """Return whether a run holds the writer's lock. Asking needs no right to write."""
+
+    @abstractmethod
     def scratch(self) -> Path:
-        """A local folder for files that `put` will take."""
+        """Return a local folder in which to write the files that `put` will take."""
 
     @abstractmethod
     def put(self, path: Path, key: str) -> None:
@@ -40,6 +45,13 @@ class Store(Files):
 
     @abstractmethod
     def write(self, key: str, data: bytes) -> None: ...
+
+    def touch(self, key: str) -> None:
+        """Create an empty file. Unlike the other writes, this is safe without the lock."""
+        self.write(key, b"")
+
+    def protect(self, keys: Iterable[str]) -> None:
+        """Make files read-only, where the store has such a thing."""
 
     @abstractmethod
     def create(self, key: str, data: bytes) -> bool:
@@ -51,8 +63,8 @@ class Store(Files):
 
     @abstractmethod
     def list(self, folder: str) -> dict[str, Entry]:
-        """Every key below a folder, at any depth."""
+        """List every key below a folder, at any depth."""
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
-        """Keys that are already gone are no error."""
+        """Delete files. One that is already gone is no error."""

@@ -44,6 +44,9 @@ class S3Store(Store):
             finally:
                 del _leases[self.location]
 
+    def is_locked(self) -> bool:
+        return Lease(self._address(layout.LOCK), self.location).is_held()
+
     def scratch(self) -> Path:
         return Path(tempfile.gettempdir())
 

@@ -58,6 +58,12 @@ class Lease:
             if self._read()[0]["run"] == self._holder["run"]:
                 self._delete()
 
+    def is_held(self) -> bool:
+        with suppress(FileNotFoundError):
+            holder, _, age = self._read()
+            return not self._is_free(holder, age)
+        return False
+
     def check(self) -> None:
         if time.time() - self._renewed > LEASE_SECONDS / 2:
             raise StoreError(f"The lease on {self._dataset} could not be renewed. Run the command again.")

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import socket
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -46,14 +47,12 @@ class LocalStore(Store):
         (self._root / layout.STORE).mkdir(parents=True, exist_ok=True)
         # The kernel drops this lock when its holder dies, so a killed run delays nobody.
         with (self._root / layout.LOCK).open("ab+", buffering=0) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _flock(file, fcntl.LOCK_EX):
+                time.sleep(0.2)  # `is_locked` holds it for an instant
+            if not _flock(file, fcntl.LOCK_EX):
                 file.seek(0)
                 holder = file.read().decode()
-                raise StoreError(
-                    f"Another run is writing {self.location} ({holder}). Wait for it to end."
-                ) from None
+                raise StoreError(f"Another run is writing {self.location} ({holder}). Wait for it to end.")
             shutil.rmtree(self._root / layout.SCRATCH, ignore_errors=True)
             file.truncate(0)
             with suppress(OSError):  # a full disk must not stop the command that frees it
@@ -62,6 +61,11 @@ class LocalStore(Store):
                 yield
             finally:
                 shutil.rmtree(self._root / layout.SCRATCH, ignore_errors=True)
+
+    def is_locked(self) -> bool:
+        with suppress(FileNotFoundError), self.open(layout.LOCK) as file:
+            return not _flock(file, fcntl.LOCK_SH)
+        return False
 
     def scratch(self) -> Path:
         folder = self._root / layout.SCRATCH
@@ -76,6 +80,15 @@ class LocalStore(Store):
 
     def write(self, key: str, data: bytes) -> None:
         self.put(self._staged(data), key)
+
+    def touch(self, key: str) -> None:
+        self._target(key).touch()  # not by way of the scratch folder, which the lock's holder may delete
+
+    def protect(self, keys: Iterable[str]) -> None:
+        for path in (self._root / key for key in keys):
+            with suppress(OSError):  # another user's file, or a file system without modes
+                if (mode := path.stat().st_mode) & 0o222:
+                    path.chmod(mode & ~0o222)
 
     def create(self, key: str, data: bytes) -> bool:
         staged, target = self._staged(data), self._target(key)
@@ -110,7 +123,8 @@ class LocalStore(Store):
             for name in names:
                 with suppress(FileNotFoundError):
                     status = os.stat(f"{parent}/{name}")
-                    entries[f"{prefix}/{name}"] = Entry(status.st_size, status.st_mtime)
+                    inode = status.st_ino if status.st_nlink > 1 else None
+                    entries[f"{prefix}/{name}"] = Entry(status.st_size, status.st_mtime, inode)
         return entries
 
     def delete(self, keys: Iterable[str]) -> None:
@@ -134,8 +148,15 @@ class LocalStore(Store):
         return target
 
 
+def _flock(file: BinaryIO, kind: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 def _link(source: Path, target: Path) -> bool:
-    """False where the file system has no hard links."""
+    """Make a hard link, or return False if the file system has none."""
     try:
         os.link(source, target)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""From the place a user names to its store."""
+"""Opening the store for the folder or S3 address that a user names."""
 
 import os
 
