@@ -1,4 +1,4 @@
-"""One run, top to bottom: discover, plan, execute, commit."""
+"""A build from top to bottom: find the sources, plan, run the tasks, annotate and commit."""
 
 import time
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ def build(request: Request) -> RunRecord:
 
 
 def dry_run(request: Request) -> tuple[RunRecord, Plan]:
-    """What `build` would do. Nothing is written; `record.error` says if it would be refused."""
+    """Work out what `build` would do, and write nothing. `record.error` says if it would be refused."""
     return _Run(replace(request, run=replace(request.run, workers=0))).rehearse()
 
 

@@ -1,1 +1,1 @@
-"""The contract: Arrow tables, the recipe model and the built-in recipes."""
+"""What the driver and the workers agree on: the recipe, the steps, and every table and column."""

@@ -23,7 +23,7 @@ def built_in_recipes() -> dict[str, Path]:
 
 
 def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Recipe:
-    """A built-in recipe or a YAML file, with `KEY=VALUE` settings on top."""
+    """Read a built-in recipe or a YAML file, and apply `KEY=VALUE` settings to it."""
     path = built_in_recipes().get(name_or_file.lower()) or Path(name_or_file).expanduser()
     values = _read_file(path)
     values |= _beside(path.parent, values)
@@ -75,7 +75,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
-    """Paths in a recipe start from its folder, since under cron the working folder is anyone's guess."""
+    """Make a recipe's paths start from its folder, since under cron the working folder is unknown."""
 
     def placed(value: Any) -> Any:
         if isinstance(value, list):
@@ -91,7 +91,7 @@ def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
-    """Values by dotted key, whether they were written nested or dotted."""
+    """Return the values by dotted key, whether they were written nested or dotted."""
     known = recipe_keys()
     values: dict[str, Any] = {}
     for name, value in mapping.items():
@@ -113,12 +113,12 @@ def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, A
 
 
 def _likeness(typed: str, key: str) -> float:
-    """High also when only the section was left out."""
+    """Rate how like a key the typed text is, with or without the key's section."""
     return max(difflib.SequenceMatcher(None, typed, form).ratio() for form in (key, key.rpartition(".")[2]))
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where PyYAML would keep the last without a word."""
+    """A YAML loader that refuses a repeated key, where PyYAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()

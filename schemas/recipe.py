@@ -18,8 +18,12 @@ from faceshard.schemas.sections.tags import TagRecipe
 
 
 class Recipe(Section):
-    sources: Paths = setting((), "Used when the command names none. Not stored", path=True)
-    out: str | None = setting(None, "Used when the command has no `--out`. Not stored", path=True)
+    sources: Paths = setting(
+        (), "The sources, if the command names none. The dataset does not store this", path=True
+    )
+    out: str | None = setting(
+        None, "The dataset, if the command has no `--out`. It does not store this", path=True
+    )
     decode: DecodeRecipe = DecodeRecipe()
     detector: DetectorRecipe = DetectorRecipe()
     tracks: TrackRecipe = TrackRecipe()
@@ -67,7 +71,7 @@ class Recipe(Section):
         return self.model_copy(update={"labels": self.labels.model_copy(update={"path": path})})
 
     def stored(self) -> dict[str, Any]:
-        """As kept with the dataset: without the keys that only say where the input and output are."""
+        """Return the recipe as a dataset stores it, without the paths of the input and output."""
         return self.model_dump(mode="json", exclude={"sources": True, "out": True, "labels": {"path"}})
 
 
@@ -79,7 +83,7 @@ class Setting(NamedTuple):
 
 
 def settings(model: type[BaseModel] = Recipe, prefix: str = "") -> Iterator[Setting]:
-    """Every setting, by dotted key."""
+    """Yield every setting, under its dotted key."""
     for name, field in model.model_fields.items():
         if isinstance(field.default, BaseModel):
             yield from settings(type(field.default), f"{name}.")

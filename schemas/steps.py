@@ -102,7 +102,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
             | dict.fromkeys(("faces.size", "faces.template"), face_clips),
         ),
         "encode": Step(
-            "Encode them",
+            "Encode a clip's frames",
             revision=1,
             runs=cuts,
             inputs=("resize",),
@@ -110,7 +110,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
             writes={"clips": (tables.RGB,)},
         ),
         "flow": Step(
-            "Compute the flow between them",
+            "Compute the flow between a clip's frames",
             revision=1,
             runs=cuts and recipe.flow.enabled,
             inputs=("resize",),

@@ -1,4 +1,4 @@
-"""What an actor does: take a source from bytes to shard. Only `actor.py` imports Ray."""
+"""The code that takes a source from bytes to shards. Only `actor.py` imports Ray."""
 
 import os
 

@@ -14,7 +14,7 @@ from faceshard.workers.tasks.worker import Worker
 
 class Actor:
     def start(self, job: Job, files: ModelFiles, provider: Provider, check: NodeCheck | None) -> str:
-        """Returns the node's id. This is not the constructor, whose errors Ray reports as a death."""
+        """Load the models and return the node's id. Ray would report a constructor's error as a death."""
         if check:
             check.run()
         self._worker = Worker(job, files.load(provider))
@@ -33,6 +33,6 @@ _RemoteActor = ray.remote(Actor)
 
 
 def launch(gpu_share: float) -> Any:
-    """A handle on a new actor. Its second thread only answers `pulse`."""
+    """Start an actor and return its handle. Its second thread only answers `pulse`."""
     options = {"num_cpus": 1, "num_gpus": gpu_share, "max_concurrency": 2, "scheduling_strategy": "SPREAD"}
     return _RemoteActor.options(**options).remote()

@@ -66,7 +66,7 @@ class Manifest:
 
     @property
     def tables(self) -> list[str]:
-        """Those that readers see."""
+        """The tables of this version that readers see."""
         return [table for table in PUBLIC_TABLES if self.shards(table)]
 
     def rows(self, table: str) -> int:

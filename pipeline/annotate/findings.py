@@ -8,8 +8,7 @@ from faceshard.store.manifest import Manifest, Part
 from faceshard.store.shards import read_rows
 from faceshard.workers.storage.base import Store
 
-KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")
-"""Gravest first."""
+KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")  # the gravest first
 
 _COLUMNS = ("source", "frames", "labels", "label_status", "doubt", "duplicate_of")
 

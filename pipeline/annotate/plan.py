@@ -16,34 +16,29 @@ Listed = Sequence[tuple[Part, Sequence[Known]]]
 
 @dataclass(frozen=True)
 class Duplicates:
-    """Attributes:
-    of: `duplicate_of`, by source.
-    inherited: by SHA-256, what earlier duplicates drew their split from. They keep it if that video goes.
-    digest: of all that the verdicts depend on, besides the sources. Empty without de-duplication.
-    """
+    """What de-duplication has decided for this run."""
 
-    of: dict[str, str] = field(default_factory=dict)
+    of: dict[str, str] = field(default_factory=dict)  # each duplicate's `duplicate_of`
+    # What earlier duplicates drew their split from, by SHA-256. They keep it if the kept video goes away.
     inherited: dict[str, str] = field(default_factory=dict)
     unreadable_references: Sequence[str] = ()
-    digest: str = ""
+    digest: str = ""  # of the settings and references that the verdicts depend on
 
 
 @dataclass
 class AnnotationPlan:
-    """Attributes:
-    changed: the sources whose annotations do.
-    digests: of what shapes the version apart from its sources' annotations, for its `built_by`.
-    """
+    """The parts whose annotations are up to date, and the tasks that rewrite the others."""
 
     staying: list[Part] = field(default_factory=list)
     tasks: list[Annotate] = field(default_factory=list)
-    changed: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)  # the sources whose annotations change
     vocabularies: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    digests: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # for the manifest's `built_by`
 
 
 def plan_annotations(job: Job, parts: Listed, given: Given, found: Duplicates) -> AnnotationPlan:
+    """Decide every source's labels, tags and split, and plan to rewrite the parts that lack them."""
     duplicates = found.of
     plan, labels, recipe = AnnotationPlan(notes=list(given.notes)), given.labels, job.recipe
     plain = not (given or duplicates or found.inherited or recipe.splits.folds)

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The `faceshard` command, put together from the other modules in this folder."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""The arguments and options that several commands share."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the commands print. Plain text, so that a log reads the same as a terminal."""
+"""The summaries that builds print. They are plain text, so that a log reads the same as a terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, islice

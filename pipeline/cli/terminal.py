@@ -9,12 +9,12 @@ def say(message: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A file name may hold control characters, which a terminal would obey."""
+    """Escape control characters, which a file name may hold and a terminal would obey."""
     return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
 
 
 def is_watched() -> bool:
-    """`ray submit` gives the job a terminal even under cron, but then one without a size."""
+    """Return whether a person sees the output. Under cron, `ray submit` gives a terminal with no size."""
     if (
         not sys.stderr.isatty()
         or os.environ.get("CI")

@@ -1,1 +1,1 @@
-"""Getting tasks done: on Ray actors, or in this process."""
+"""Running the planned tasks, on Ray actors or in this process."""

@@ -1,4 +1,4 @@
-"""The tasks still to do, and what follows when one ends or takes its actor down."""
+"""The tasks still to do, and what happens when one ends or its actor dies."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -69,7 +69,7 @@ class Backlog:
             self.seconds[stage] += seconds
         if outcome.part:
             self.parts.append(outcome.part)
-        if isinstance(task, Annotate) and outcome.part:  # or a first build would need twice its size
+        if isinstance(task, Annotate) and outcome.part:  # otherwise a first build would need twice its size
             replaced = {shard.key for shard in {*task.part.shards} - {*outcome.part.shards}}
             self._job.store.delete(
                 key for key in replaced if key.startswith(f"{layout.SHARDS}/{self._job.version}/")
@@ -79,7 +79,7 @@ class Backlog:
             self._collect(task, outcome.segment)
 
     def lose(self, task: Task, cause: str, position: int, *, with_its_node: bool = False) -> None:
-        """Narrow down on the source to blame. `position` is where the actor was last seen."""
+        """Requeue a task whose actor died, split so as to isolate the source at `position`, if to blame."""
         self._running -= 1
         if isinstance(task, Hash | Measure):
             return  # they are extracted all the same, and there the culprit is found

@@ -31,13 +31,9 @@ _Connection = tuple["NodeCheck | None", Callable[[], int]]
 
 @dataclass(frozen=True)
 class RunOptions:
-    """How the job runs. None of it changes a row.
+    """Where and how the job runs. None of these options changes a row."""
 
-    Attributes:
-        workers: None for one per core, 0 to work in this process without Ray.
-    """
-
-    workers: int | None = None
+    workers: int | None = None  # None gives one for each core, and 0 works in this process without Ray
     device: Device = "auto"
     address: str | None = None
     stall_seconds: float = 120.0
@@ -45,9 +41,7 @@ class RunOptions:
 
 
 class Executor:
-    """Attributes:
-    device: where the detector ran, or None if it was not needed.
-    """
+    """Runs tasks on Ray or in this process. `fetch` gets the weights when a task first needs them."""
 
     def __init__(
         self, options: RunOptions, fetch: Callable[[], "ModelFiles"], samples: Callable[[], tuple[str, ...]]
@@ -59,7 +53,7 @@ class Executor:
         self._pool: Pool | None = None
         self._files: ModelFiles | None = None
         self._gpus = self._per_gpu = 0
-        self.device: str | None = None
+        self.device: str | None = None  # where the models ran, if any were needed
         self.startup_seconds = 0.0
 
     def __enter__(self) -> "Executor":
@@ -92,7 +86,7 @@ class Executor:
         return model
 
     def workers(self, job: Job) -> int:
-        """How many will share the work. Starts Ray, unless told to do without."""
+        """Return how many workers will share the tasks. This starts Ray, if it is to be used."""
         if self._options.workers == 0:
             return 1
         self._started_pool(job)
@@ -203,7 +197,7 @@ class Executor:
 
 
 def _cores() -> int:
-    """Those that this process may use, by affinity and by a container's quota."""
+    """Count the cores that this process may use, by its affinity and its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no cgroup file, or "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())

@@ -16,7 +16,7 @@ _TASKS_PER_WORKER = 16  # so that all workers finish at about the same time
 
 
 def source_cost(source: Source) -> float:
-    """A guess at a core's seconds from the listing alone, since probing every file would be slow."""
+    """Guess a source's seconds on one core from its size, since opening every file would be slow."""
     if source.kind == "video":
         return 0.1 + source.size / 400_000
     return 0.02 * max(len(source.members), 1) + source.size / 20_000_000
@@ -46,7 +46,7 @@ def extract_tasks(sources: Sequence[Source], redo: Sequence[Keep], workers: int)
 
 
 def measure_tasks(sources: Sequence[Source], workers: int) -> list[Measure]:
-    """Only where there are so few videos that one long one, started late, would keep the rest waiting."""
+    """Return tasks that read the videos' lengths, if there are so few that a late start would matter."""
     videos = [source for source in sources if source.kind == "video"]
     if workers < 2 or not workers < len(videos) <= workers * _TASKS_PER_WORKER:
         return []
@@ -54,7 +54,7 @@ def measure_tasks(sources: Sequence[Source], workers: int) -> list[Measure]:
 
 
 def longest_first(tasks: Sequence[Extract], lengths: Mapping[str, int]) -> list[Extract]:
-    """A file's size hides the length of a video that compresses well."""
+    """Sort the tasks by time, using `lengths` because a long video that compresses well looks short."""
 
     def seconds(task: Extract) -> float:
         return sum(
@@ -69,7 +69,7 @@ def hash_tasks(sources: Sequence[Source]) -> list[Hash]:
 
 
 def pack(items: Iterable[T], weigh: Callable[[T], float], most: float) -> list[tuple[T, ...]]:
-    """Consecutive groups that weigh at most `most`, or hold a single item."""
+    """Cut the items into consecutive groups, each weighing at most `most` or holding a single item."""
     groups: list[list[T]] = []
     room = -1.0
     for item in items:

@@ -12,7 +12,7 @@ _SMALL_PARTS_ALLOWED = 8  # so that a night's few additions do not rewrite the s
 
 
 def plan_merges(parts: Sequence[Part]) -> tuple[list[Part], list[Repack]]:
-    """The parts that stay, and the tasks that replace the others."""
+    """Return the parts that stay as they are, and the tasks that merge the others."""
     small = [part for part in parts if part.bytes < _SMALL_BYTES]
     if len(small) <= _SMALL_PARTS_ALLOWED:
         return list(parts), []

@@ -17,7 +17,7 @@ from faceshard.workers.storage.base import Entry, Store
 
 
 class Known(NamedTuple):
-    """A ledger's row."""
+    """A source as an earlier run recorded it: one row of a part's ledger."""
 
     source: str
     kind: Kind
@@ -43,7 +43,7 @@ class State:
     is_sound: bool = True  # whether the latest version is whole
 
     def committed(self) -> Iterator[tuple[Part, Known]]:
-        """Every source of the head, with its part."""
+        """Yield every source of the latest version, with its part."""
         ids = {part.id for part in self.head.parts} if self.head else set()
         return ((part, row) for part, rows in self.parts + self.damaged if part.id in ids for row in rows)
 

@@ -28,7 +28,7 @@ from faceshard.workers.tasks.messages import Job, Keep, Repack
 
 
 def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
-    """The names erased: those given, and any other that is or was a copy or duplicate of them."""
+    """Erase these sources and all that is or was a copy or duplicate of them, and return every name."""
     existing_versions(store)
     with nullcontext() if dry_run else store.lock():
         manifests = [read_manifest(store, number) for number in existing_versions(store)]
@@ -60,7 +60,7 @@ def forget(store: Store, names: Collection[str], *, dry_run: bool) -> list[str]:
 
 
 def _check_old_versions(store: Store, manifests: list[Manifest]) -> None:
-    """A build repairs only the latest version, so the usual advice would not help."""
+    """Refuse if an old version has lost a shard. A build would not help, as it repairs only the latest."""
     files = store.list(layout.SHARDS)
     live = {part.id for part in manifests[-1].parts}
     for later, manifest in enumerate(reversed(manifests)):
@@ -73,7 +73,7 @@ def _check_old_versions(store: Store, manifests: list[Manifest]) -> None:
 
 
 def _with_duplicates(store: Store, parts: Iterable[Part], names: Collection[str]) -> set[str]:
-    """Or the next build would keep a re-encoded copy in place of the erased video."""
+    """Add the names' duplicates, since the next build would keep one in place of the erased video."""
     shards = (shard for part in parts for shard in part.of("sources"))
     rows = read_rows(store, shards, ["source", "duplicate_of"])
     links = {(row["source"], row["duplicate_of"]) for row in rows if row["duplicate_of"]}
@@ -91,9 +91,10 @@ def _job(store: Store, manifest: Manifest) -> Job:
 def _erase_unplaced_labels(
     store: Store, manifests: list[Manifest], holders: list[Part], names: set[str]
 ) -> None:
-    """Versions from before a source came, or after it went, hold its labels without a source.
+    """Erase the sources' labels from versions that hold them without a source.
 
-    They go first, while the rows that tell their keys are still there.
+    Those date from before a source came or after it went. This must be done first, because only the
+    rows that are about to be erased tell which label keys are theirs.
     """
     rows = read_rows(store, (shard for part in holders for shard in part.of("labels")), ["source", "key"])
     if not (keys := {row["key"] for row in rows if row["source"] in names}):

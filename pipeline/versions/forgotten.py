@@ -11,12 +11,10 @@ from faceshard.workers.storage.base import Store
 
 @dataclass
 class Forgotten:
-    """Attributes:
-    contents: the size of each erased file, by its SHA-256.
-    """
+    """What `forget` has erased, as stored in `forgotten.json`."""
 
-    names: list[str] = field(default_factory=list)
-    contents: dict[str, int] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)  # a digest of each source's name
+    contents: dict[str, int] = field(default_factory=dict)  # each file's size, by its SHA-256
 
     @classmethod
     def read(cls, store: Store) -> "Forgotten":

@@ -21,7 +21,7 @@ class CommitRefusedError(FaceshardError):
 
 
 def root_digest(root: str) -> str:
-    """Stands for a source folder in the manifest, which thus names no path."""
+    """Return what stands for a source folder in the manifest, so that the manifest names no path."""
     return hashlib.sha256(ascii(root).encode()).hexdigest()[:16]
 
 

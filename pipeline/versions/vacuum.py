@@ -20,7 +20,7 @@ class Freed:
 
 
 def vacuum(store: Store, *, keep: int, days: float, pinned: Collection[int], dry_run: bool) -> Freed:
-    """Age counts from when a version was replaced, since a reader may have opened it until then."""
+    """Delete old versions. Age counts from a version's replacement, as a reader may open it until then."""
     for number in (None, *pinned):
         existing_versions(store, number)
     with nullcontext() if dry_run else store.lock():

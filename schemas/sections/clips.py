@@ -11,24 +11,31 @@ _SECONDS = 10.0
 
 class ClipRecipe(Section):
     mode: Annotated[Literal["none", "random", "windows", "faces"], Word] = setting(
-        "none", "`random`: one clip a video. `windows`: the whole video. `faces`: windows along each track"
+        "none",
+        "`random` cuts one clip from each video, `windows` cuts up all of it, and `faces` follows tracks",
     )
-    seconds: Float = setting(_SECONDS, "A clip's length", ge=0.01, le=600)
+    seconds: Float = setting(_SECONDS, "A clip's length in seconds", ge=0.01, le=600)
     frames: Int | None = setting(
         None, "A clip's length in frames, instead of `clips.seconds`", ge=1, le=20_000
     )
     hop: Float | None = setting(
-        None, "From one window to the next, in the length's unit. By default the length", ge=0.01
+        None,
+        "The step from one window to the next, in the length's unit. By default it is the length",
+        ge=0.01,
     )
     fps: Float | None = setting(
         None, "Drop or repeat frames to reach this rate. By default all are kept", gt=0, le=240
     )
-    seed: Int = setting(0, "With the source's SHA-256, it places a `random` clip")
+    seed: Int = setting(0, "The seed that, with the source's SHA-256, places a `random` clip")
     seek: bool = setting(True, "[Skip](clips.md#seeking) what a `random` clip does not need of a long video")
-    width: Int = setting(171, "Of a frame. Face clips have `faces.size`", ge=16, le=4096)
-    height: Int = setting(128, "Likewise", ge=16, le=4096)
-    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`")
-    quality: Int = setting(95, "Of JPEG", ge=1, le=100)
+    width: Int = setting(
+        171, "The width of a clip's frames. Face clips take `faces.size` instead", ge=16, le=4096
+    )
+    height: Int = setting(128, "The height of a clip's frames", ge=16, le=4096)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting(
+        "jpeg", "How frames are encoded: `jpeg` or `png`"
+    )
+    quality: Int = setting(95, "The JPEG quality, from 1 to 100", ge=1, le=100)
 
     @field_validator("frames")
     @classmethod
@@ -54,7 +61,7 @@ class ClipRecipe(Section):
         return hop
 
     def in_frames(self, length: float | None = None) -> int | None:
-        """A clip's length, or another in its unit, as a count. None if that depends on the source."""
+        """Convert a length, by default a clip's, to frames. Return None if that depends on the source."""
         if self.frames:
             return round(length or self.frames)
         return max(round((length or self.seconds) * self.fps), 1) if self.fps else None
@@ -62,5 +69,5 @@ class ClipRecipe(Section):
 
 class AudioRecipe(Section):
     mode: Annotated[Literal["none", "clips", "source"], Word] = setting(
-        "none", "16 kHz mono sound with each of the `clips`, or for the whole `source`"
+        "none", "Store 16 kHz mono sound with each of the `clips`, or for the whole `source`"
     )

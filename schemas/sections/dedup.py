@@ -5,7 +5,9 @@ from faceshard.schemas.sections.base import Float, Int, Paths, Section, setting
 
 class DedupRecipe(Section):
     enabled: bool = setting(False, "Give no clip to a near-duplicate of another video")
-    frames: Int = setting(8, "The evenly spaced frames whose features are averaged", ge=1, le=64)
+    frames: Int = setting(
+        8, "How many evenly spaced frames of a video have their features averaged", ge=1, le=64
+    )
     threshold: Float = setting(
         0.94, "[The cosine](duplicates.md#the-threshold) from which two videos are duplicates", gt=0, le=1
     )

@@ -29,16 +29,20 @@ def as_name(model: str) -> str:
 
 
 class DetectorRecipe(Section):
-    family: Annotated[Family, Word] = setting("retinaface", "Or `ssh` or `scrfd`. A model's name implies it")
+    family: Annotated[Family, Word] = setting(
+        "retinaface", "`retinaface`, `ssh` or `scrfd`. A published model's name implies it"
+    )
     model: str = setting(
         DEFAULT_MODEL, "[A name or an ONNX file](detectors.md). Each family has a default", min_length=1
     )
     search: Annotated[Literal["sparse", "every_frame"], Word] = setting(
         "sparse",
-        "Or `every_frame`, [the default of `ssh` and `scrfd`](detectors.md#the-fast-path). "
-        "Photos are always searched whole",
+        "`sparse` searches some frames whole and [follows the faces in between](detectors.md#the-fast-path). "
+        "`every_frame`, the default of `ssh` and `scrfd`, searches all. Photos are always searched whole",
     )
-    search_side: Int = setting(640, "The long side of a whole-frame search", ge=128, le=2048)
+    search_side: Int = setting(
+        640, "The length in pixels to which a frame's long side is scaled for a search", ge=128, le=2048
+    )
     min_face: Int | None = setting(
         24,
         "The smallest face to seek in large pictures, in pixels. Raise it for speed. "
@@ -46,16 +50,17 @@ class DetectorRecipe(Section):
         ge=8,
     )
     close_ups: Annotated[Literal["always", "if_empty"], Word] = setting(
-        "always", "When to [look from afar](detectors.md#searching) too. Or `if_empty`, the default of `ssh`"
+        "always",
+        "When to [search for very large faces](detectors.md#searching) too. `ssh` defaults to `if_empty`",
     )
-    min_score: Float = setting(0.5, "Weaker detections are not faces", ge=0.1, lt=1)
+    min_score: Float = setting(0.5, "The least score that counts as a face", ge=0.1, lt=1)
     mean: tuple[Float, Float, Float] | None = setting(
-        None, "The `[red, green, blue]` to subtract, for your own model if it is not its family's"
+        None, "The `[red, green, blue]` to subtract, if your own model's differs from its family's"
     )
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        """What was left out follows from the rest, so that the stored recipe says what really ran."""
+        """Fill in the family's defaults, so that the stored recipe says what really ran."""
         given, values = self.model_fields_set, vars(self)
         if "family" not in given:
             values["family"] = FAMILY_OF.get(as_name(self.model), self.family)

@@ -18,20 +18,26 @@ _Point = tuple[Float, Float]
 
 
 class TrackRecipe(Section):
-    max_gap_seconds: Float = setting(0.5, "The longest absence within one track", ge=0, le=60)
+    max_gap_seconds: Float = setting(
+        0.5, "How long a face may be absent without ending its track", ge=0, le=60
+    )
     min_weak_frames: Int = setting(
-        25, "A track that was never sure must have this many faces, at most 60", ge=1, le=60
+        25, "How many faces, up to 60, a track needs if the detector was never sure of it", ge=1, le=60
     )
 
 
 class FaceRecipe(Section):
     enabled: bool = setting(True, "Write the `frames` and `faces` tables")
-    ready_made: bool = setting(False, "Each picture is already a crop: store its bytes, and use no detector")
-    size: Int = setting(112, "The side of both pictures, 16 to 1024", ge=16, le=1024)
-    format: Annotated[Literal["jpeg", "png"], Word] = setting("jpeg", "Or `png`")
-    quality: Int = setting(95, "Of JPEG", ge=1, le=100)
+    ready_made: bool = setting(
+        False, "Take each picture as a finished crop: store its bytes, and run no detector"
+    )
+    size: Int = setting(112, "The side of `aligned` and `cropped`, from 16 to 1024 pixels", ge=16, le=1024)
+    format: Annotated[Literal["jpeg", "png"], Word] = setting(
+        "jpeg", "How crops are encoded: `jpeg` or `png`"
+    )
+    quality: Int = setting(95, "The JPEG quality, from 1 to 100", ge=1, le=100)
     template: tuple[_Point, _Point, _Point, _Point, _Point] = setting(
-        ARCFACE_112, "Five `[x, y]` points for 112 pixels, scaled to `faces.size`"
+        ARCFACE_112, "The five `[x, y]` points to align on, given for 112 pixels and scaled to `faces.size`"
     )
 
     smooth: bool = setting(False, "[Smooth](faces.md#smoothing) the landmarks of `faces`, as for face clips")

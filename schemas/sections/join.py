@@ -12,29 +12,29 @@ class JoinRecipe(Section):
     )
     own_landmarks: bool = setting(False, "Align a photo on the dataset's own landmarks, where it has them")
     max_surplus: Int = setting(
-        2, "By how many a video's labels and frames may differ in count", ge=0, le=1000
+        2, "How far a video's count of labels may differ from its count of frames", ge=0, le=1000
     )
 
 
 class SplitRecipe(Section):
-    train: Float = setting(0.0, "A share, such as 70. With no shares, none is drawn", ge=0)
-    val: Float = setting(0.0, "A share, such as 10", ge=0)
-    test: Float = setting(0.0, "A share, such as 20", ge=0)
-    seed: Int = setting(0, "Gives another draw")
+    train: Float = setting(0.0, "The training share, such as 70. Without shares, no split is drawn", ge=0)
+    val: Float = setting(0.0, "The validation share, such as 10", ge=0)
+    test: Float = setting(0.0, "The test share, such as 20", ge=0)
+    seed: Int = setting(0, "The seed of the drawn splits and folds")
     protocol: Annotated[Literal["official", "facebehaviornet", "drawn"], Word] = setting(
         "official", "What becomes of a dataset's [own splits](joining.md#splits)"
     )
-    folds: Int = setting(0, "Fill the `fold` column, for cross-validation", ge=0, le=100)
+    folds: Int = setting(0, "How many cross-validation folds to draw, for the `fold` column", ge=0, le=100)
 
     def draw(self, identity: str) -> float:
-        """From 0 up to 1, and the same for ever, so that new sources move no old one."""
+        """Return a number from 0 up to 1 that never changes, so that new sources move no old one."""
         return int(hashlib.sha256(f"{self.seed} {identity}".encode()).hexdigest()[:12], 16) / 16**12
 
     def fold_of(self, identity: str | None) -> int | None:
         return int(self.draw(f"fold {identity}") * self.folds) if self.folds and identity else None
 
     def of(self, identity: str | None) -> str | None:
-        """`identity` is a subject, or a file's SHA-256 so that its copies fall on one side."""
+        """Draw the split for a subject, or for a file's SHA-256 so that its copies fall on one side."""
         total = self.train + self.val + self.test
         if not total or identity is None:
             return None

@@ -51,7 +51,7 @@ class SourceStatus:
 
 
 def printable(cause: str) -> str:
-    """A cause may quote a file name that is not valid Unicode."""
+    """Escape any file name in a cause that is not valid Unicode."""
     return cause.encode(errors="backslashreplace").decode()
 
 

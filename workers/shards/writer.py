@@ -48,7 +48,7 @@ class PartWriter:
         self._table(table).add(row)
 
     def add_batch(self, table: str, batch: pa.RecordBatch | pa.Table) -> None:
-        """An empty batch still makes a shard, which carries the schema."""
+        """Add rows. Even an empty batch makes a shard, from which readers learn the columns."""
         self._table(table).add_batch(batch)
 
     def keep(self, shards: Iterable[Shard]) -> None:
@@ -145,7 +145,7 @@ class _TableWriter:
 
 @contextmanager
 def writing(store: Store) -> Iterator[None]:
-    """Keeps a full disk from being taken for the fault of the source at hand."""
+    """Raise write errors as `StoreError`, so that a full disk is not blamed on the source at hand."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""This machine's own files, apart from any dataset."""
+"""The cache folder, which holds weights and compiled code apart from any dataset."""
 
 import os
 import tempfile
@@ -12,7 +12,7 @@ def cache_folder() -> Path:
 
 
 def save(data: bytes, path: Path) -> None:
-    """Whole or not at all, so that a process beside this one never reads half a file."""
+    """Write a file whole or not at all, so that another process never reads half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         (draft := Path(scratch, path.name)).write_bytes(data)

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Meter:
-    """Stages are generators that pull from each other, so each is charged only for its own time."""
+    """Counts progress and times stages. One that pulls from another is charged only its own time."""
 
     def __init__(self) -> None:
         self.ticks = self.position = self.frames = self.frames_left = 0
@@ -54,5 +54,5 @@ class Meter:
 
 
 def peak_memory_bytes() -> int:
-    """This process's largest resident size so far."""
+    """Return this process's largest resident size so far."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -15,7 +15,7 @@ _VISIBLE_WITHIN_SECONDS = 5
 
 
 def code_version() -> str:
-    """The version and a digest of the workers' code, since an edited checkout keeps its version."""
+    """Return the version with a digest of the workers' code, since an edited checkout keeps its version."""
     root, digest = Path(__file__).parents[2], hashlib.sha256()
     for package in ("schemas", "store", "workers"):
         for path in sorted((root / package).rglob("*.py")):
@@ -25,15 +25,12 @@ def code_version() -> str:
 
 @dataclass(frozen=True)
 class NodeCheck:
-    """Attributes:
-    probe: a key that the driver has just written.
-    samples: files that the driver has listed, one from each place that was named.
-    """
+    """What the driver asks each node to confirm before that node gets any work."""
 
     code: str
     store: Store
-    probe: str
-    samples: tuple[str, ...]
+    probe: str  # a key that the driver has just written
+    samples: tuple[str, ...]  # a file from each of the places that the sources come from
 
     def run(self) -> None:
         node = f"Node {socket.gethostname()}"

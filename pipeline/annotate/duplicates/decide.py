@@ -1,4 +1,4 @@
-"""De-duplication within a run: what the last version decided, and whether that still holds."""
+"""Deciding a run's duplicates. The last version's verdicts stand for as long as they still hold."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
@@ -52,7 +52,7 @@ def decide_duplicates(
 
 
 def _earlier(store: Store, state: State) -> Iterator[Earlier]:
-    """The last version's verdicts. Of a damaged part, as much as its intact shards tell."""
+    """Yield the last version's verdicts. A damaged part gives as much as its intact shards tell."""
 
     def is_intact(shards: Iterable[Shard]) -> bool:
         return all(has_checksum(store, shard.key, shard.sha256) for shard in shards)
