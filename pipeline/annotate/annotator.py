@@ -20,10 +20,13 @@ _EXAMPLES = 20
 
 
 class Annotator:
-    """Making one checks every such file and folder, so that no mistake costs a night's work."""
+    """The user's label, tag and people files and reference folders, checked before any video is decoded."""
 
     def __init__(self, recipe: Recipe, found: Discovery, record: RunRecord) -> None:
-        """Photos in `found` may be given their faces. What the user should know goes into `record`."""
+        """Read the files, and note in `record` which labels and sources do not match.
+
+        With `join.own_landmarks`, the photos in `found` are also given the faces that their labels describe.
+        """
         self._recipe, self._record = recipe, record
         folders = recipe.dedup.reference if recipe.dedup.enabled else ()
         self._references = [list_references(path, recipe.dedup) for path in folders]
@@ -36,6 +39,7 @@ class Annotator:
         record.examples = {"no source": keys[:_EXAMPLES], "no labels": given.unlabelled[:_EXAMPLES]}
 
     def check_any_match(self) -> None:
+        """Stop if there are labels and sources, but no label belongs to any source."""
         if self.given.unlabelled and not self._labelled:
             labels, key = self._recipe.labels, next(iter(self.given.without_source[1]), "nothing")
             raise UsageError(
@@ -46,7 +50,10 @@ class Annotator:
     def plan(
         self, job: Job, state: State, parts: Sequence[Part], run: Callable[[list[Task]], Backlog]
     ) -> AnnotationPlan:
-        """For `parts`, which hold every source. `run` is for reference videos that have no features yet."""
+        """Decide every source's labels, split and duplicates, and which of `parts` must be rewritten.
+
+        `parts` must hold every source. `run` runs the tasks that embed new reference videos.
+        """
         known = {part.id: rows for part, rows in state.parts}
         ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
         duplicates = Duplicates()
@@ -58,4 +65,5 @@ class Annotator:
         return plan_annotations(job, list(zip(parts, ledgers, strict=True)), self.given, duplicates)
 
     def orphans(self) -> pa.Table | None:
+        """Return the rows of the `labels` table that belong to no source."""
         return self.given.labels.orphan_rows(self._recipe.splits) if self.given.labels else None

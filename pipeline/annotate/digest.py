@@ -1,4 +1,4 @@
-"""Telling whose labels changed, among millions, without a Python step for each cell."""
+"""Hashing millions of label rows with NumPy, to find the sources whose labels have changed."""
 
 import hashlib
 
@@ -11,7 +11,7 @@ _BATCH_ROWS = 2**17
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
-    """A number for each row, which depends on its cells alone."""
+    """Return a hash of each row, which depends on that row's cells alone."""
     hashes = np.zeros(len(table), np.uint64)
     for name, column in zip(table.column_names, table.columns, strict=True):
         if column.null_count == len(column):
@@ -37,7 +37,7 @@ def _text_bits(texts: list[str]) -> NDArray[np.uint64]:
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser."""
+    """Scramble the bits with SplitMix64's finaliser."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return bits ^ (bits >> np.uint64(31))

@@ -1,4 +1,4 @@
-"""What the user's label, tag and people files say. All are read before any video is."""
+"""Reading the label, tag and people files that the recipe names, before any video is opened."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from faceshard.schemas.shape import Shape
 from faceshard.store.location import is_s3
 from faceshard.workers.decode.source import Source
 
-if TYPE_CHECKING:  # most nights of most datasets need none of these
+if TYPE_CHECKING:  # these are imported late, because a build without labels needs none of them
     from faceshard.pipeline.annotate.labels import Labels
     from faceshard.pipeline.labels.tags.read import Tags
     from faceshard.workers.annotate.people import Choice
@@ -19,18 +19,15 @@ if TYPE_CHECKING:  # most nights of most datasets need none of these
 
 @dataclass
 class Given:
-    """Attributes:
-    without_source: how many labels name no source, and some of their keys.
-    unlabelled: the sources that no label names.
-    """
+    """What the user's files say. The object is false if there are neither labels nor tags."""
 
     shape: Shape
     labels: "Labels | None" = None
     tags: "Tags | None" = None
     people: "dict[str, dict[str | None, Choice]]" = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    without_source: tuple[int, list[str]] = (0, [])
-    unlabelled: list[str] = field(default_factory=list)
+    without_source: tuple[int, list[str]] = (0, [])  # how many labels name no source, and some of their keys
+    unlabelled: list[str] = field(default_factory=list)  # the sources that no label names
 
     def __bool__(self) -> bool:
         return self.labels is not None or self.tags is not None
@@ -61,7 +58,7 @@ def read_given(recipe: Recipe, sources: Mapping[str, Source]) -> Given:
     if recipe.join.people:
         people, notes = read_people(_local(recipe.join.people, "join.people"), Matcher(sources))
     labels = Labels(read_labels(path, recipe.labels, sources, ready_made=recipe.faces.ready_made))
-    # One key for each video or folder says more than the first frames of one.
+    # As examples, one key from each video or folder says more than the first frames of a single video.
     keys = (
         key for batch in labels.orphans.select(["key"]).to_batches(2**16) for key in batch["key"].to_pylist()
     )

@@ -1,4 +1,4 @@
-"""What a source's split is drawn from, so that no subject, copy or duplicate lies on two sides."""
+"""Choosing what each source's split is drawn from, so that no subject, copy or duplicate is in two splits."""
 
 from collections.abc import Collection, Mapping
 
@@ -8,9 +8,9 @@ _SUBJECT = "\0subject "  # sorts before any SHA-256
 def identities(
     hashes: Mapping[str, str | None], subjects: Mapping[str, Collection[str]], duplicates: Mapping[str, str]
 ) -> dict[str, str | None]:
-    """For each source: the first subject that it is tied to, or else the SHA-256 of the copy that was kept.
+    """Return each source's identity: the first subject that it is tied to, or else the kept copy's SHA-256.
 
-    Sources are tied by their content and by their subjects, directly or through others.
+    Sources are tied if they share their content or a subject, directly or through other sources.
     """
     leaders: dict[str, str] = {}
 

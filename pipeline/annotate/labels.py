@@ -20,13 +20,15 @@ from faceshard.workers.annotate.pairs import ranges
 from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
 from faceshard.workers.decode.source import Source
 
-_BOX_OVER_LANDMARKS = 2.2  # a face's box is about this many times as large as its five points' own
+_BOX_OVER_LANDMARKS = 2.2  # a face's box is about this many times as wide as the spread of its five points
 
 
 class Labels:
-    """Attributes:
-    subjects: of each source that has any.
-    orphans: the labels without a source.
+    """A `LabelSet` indexed by source.
+
+    Attributes:
+        subjects: the subjects of each source that has any.
+        orphans: the labels that belong to no source.
     """
 
     def __init__(self, found: LabelSet) -> None:
@@ -66,7 +68,7 @@ class Labels:
         }
 
     def digest(self, source: str | None) -> str | None:
-        """Of a source's labels or, with None, of the orphans."""
+        """Return a hash of a source's labels, or None if it has none. The source None means the orphans."""
         if source is None:
             return hashlib.sha256(self._hashes[self._edges[-1] :].tobytes()).hexdigest()
         if (number := self._numbers.get(source)) is None:
@@ -82,7 +84,10 @@ class Labels:
     def sides(
         self, identities: Mapping[str, str | None], splits: SplitRecipe
     ) -> dict[str | None, str | None]:
-        """For each identity that the dataset's own splits place: where. A draw could part it from itself."""
+        """Return the split of each identity that the dataset's own splits place.
+
+        Its other sources must follow that split, because a draw could put them in a different one.
+        """
         if splits.protocol == "drawn" or not (splits.train or splits.val or splits.test):
             return {}
         codes = official_codes(self._rows).max(axis=1)[self._order[: self._edges[-1]]]
@@ -97,7 +102,7 @@ class Labels:
         }
 
     def orphan_rows(self, splits: SplitRecipe) -> pa.Table:
-        """As rows of `labels`. They keep their split, since a score's denominator counts them."""
+        """Return the orphans as rows of `labels`. They keep a split, because a score has to count them."""
         codes = official_codes(self.orphans)
         subjects = self.orphans["subject"].combine_chunks().dictionary_encode(null_encoding="encode")
         numbers = subjects.indices.to_numpy()
@@ -108,7 +113,7 @@ class Labels:
         return with_columns(self.orphans, split_columns(codes) | {"face_found": no, "joined": no})
 
     def with_own_landmarks(self, sources: Mapping[str, Source]) -> dict[str, Source]:
-        """The photos whose labels have landmarks, each with those faces given."""
+        """Return the photos whose labels have landmarks, each with those faces in `Source.given`."""
         faces: dict[str, list[tuple[float, ...]]] = {}
         rows = self._rows.select(["source", "box", "landmarks"]).filter(pc.field("landmarks").is_valid())
         for batch in rows.to_batches(10_000):

@@ -1,4 +1,4 @@
-"""What a Ray cluster has to offer, and whether its nodes are fit for the job."""
+"""Counting a Ray cluster's CPUs and GPUs, and checking that its nodes can run the job."""
 
 import secrets
 import time
@@ -25,7 +25,7 @@ _ANSWER_SECONDS = 20
 
 @contextmanager
 def checked_nodes(store: Store, samples: tuple[str, ...]) -> Iterator[NodeCheck]:
-    """Checks every working node now, and yields the check for those that join later."""
+    """Check every working node now, and yield the same check for nodes that join later."""
     check = NodeCheck(code_version(), store, f"{layout.SCRATCH}/probe-{secrets.token_hex(8)}", samples)
     store.write(check.probe, b"")
     try:
@@ -37,7 +37,7 @@ def checked_nodes(store: Store, samples: tuple[str, ...]) -> Iterator[NodeCheck]
             except RayTaskError as error:
                 raise start_error(error, name) from None
             except RayError:
-                continue  # it died, and will get no work
+                continue  # the node died, and will get no work
         yield check
     finally:
         store.delete([check.probe])
@@ -51,7 +51,7 @@ def start_error(error: RayTaskError, node: str) -> FaceshardError:
 
 
 def answers(node_id: str) -> bool:
-    """Ray takes a while to declare a node dead, so this asks the node itself."""
+    """Return whether the node still runs a task. Ray itself takes a while to declare a node dead."""
     try:
         ray.get(on_node(node_id, lambda: None), timeout=_ANSWER_SECONDS)
     except RayError:
@@ -73,22 +73,25 @@ def working_nodes() -> list[dict[str, Any]]:
 
 
 def _sizes() -> list[tuple[int, int]]:
-    """The CPUs and GPUs of each working node."""
+    """Return how many CPUs and GPUs each working node has."""
     return [(int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))) for node in working_nodes()]
 
 
 def actors_per_gpu() -> int:
-    """As many as the memory of one of the cluster's GPUs has room for."""
+    """Return how many actors fit in the memory of one of the cluster's GPUs."""
     return ray.get(ray.remote(num_cpus=0, num_gpus=0.01)(device.actors_per_gpu).remote())
 
 
 def cores_per_gpu() -> int:
-    """Ray fills one GPU before the next, so smaller shares than this allows would leave some idle."""
+    """Return the fewest cores that any node has for each GPU, which limits the actors on a GPU.
+
+    Ray fills one GPU before the next, so planning for more actors than cores would leave GPUs idle.
+    """
     return min((max(cpus // gpus, 1) for cpus, gpus in _sizes() if gpus), default=1)
 
 
 def capacity(actors_per_gpu: int | None) -> int:
-    """The actors that fit on the living nodes."""
+    """Return how many actors fit on the living nodes. The count is renewed every few seconds."""
     return _capacity(actors_per_gpu, time.monotonic() // _RECOUNT_SECONDS)
 
 
@@ -98,12 +101,12 @@ def _capacity(actors_per_gpu: int | None, _moment: float) -> int:
 
 
 def wanted_actors(fitting: int) -> int:
-    """More than fit: the autoscaler adds nodes for actors that wait, and they get no task before."""
+    """Ask for more actors than fit, so that an autoscaler adds nodes. An actor that waits gets no task."""
     return max(2 * fitting, 4)
 
 
 def usable_gpus(files: ModelFiles, *, required: bool, seconds: float) -> tuple[int, str | None]:
-    """How many GPUs the job can use, and the cause if it cannot use those there are."""
+    """Return how many GPUs the job can use, and the cause if it cannot use the cluster's."""
     if not ray.cluster_resources().get("GPU"):
         if not required:
             return 0, None

@@ -1,4 +1,4 @@
-"""A pool of Ray actors that hands out tasks, watches progress and replaces the dead."""
+"""A pool of Ray actors that hands out tasks, watches their progress and replaces actors that die."""
 
 import time
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _FAILED_STARTS = 3
 
 @dataclass(frozen=True)
 class Limits:
-    """Past either, an actor is killed."""
+    """An actor is killed if it makes no progress for this long, or takes more than this much memory."""
 
     stall_seconds: float
     memory_bytes: int
@@ -31,9 +31,11 @@ class Limits:
 
 @dataclass(eq=False)
 class _Slot:
+    """The pool's record of one actor."""
+
     actor: Any
-    call: Any  # `start` at first, then `run`; None when idle
-    node: str | None = None  # known once it has started
+    call: Any  # the pending call of `start` or `run`, or None while the actor is idle
+    node: str | None = None  # known once the actor has started
     task: Task | None = None
     pulse: Pulse = field(default_factory=Pulse)
     pulse_call: Any = None
@@ -44,10 +46,12 @@ class _Slot:
 
 
 class Pool:
-    """Args:
-    start: the arguments of `Actor.start`.
-    size: how many actors there should be. It is asked again and again, as a cluster changes.
-    gpu_share: of one GPU, for each actor.
+    """The actors of one run.
+
+    Args:
+        start: the arguments of `Actor.start`.
+        size: returns how many actors there should be. It is called repeatedly, because a cluster can change.
+        gpu_share: the share of one GPU that each actor reserves.
     """
 
     def __init__(
@@ -61,6 +65,7 @@ class Pool:
         self.peak_memory_bytes = 0
 
     def run(self, backlog: Backlog, progress: Progress) -> None:
+        """Hand out the backlog's tasks until none is left."""
         staffed = time.monotonic()
         while backlog:
             self._resize(len(backlog))
@@ -70,7 +75,7 @@ class Pool:
             done = set(ray.wait(calls, num_returns=len(calls), timeout=0)[0]) if calls else set()
             for slot in list(self._slots):
                 if slot.removed:
-                    continue  # it went with its node
+                    continue  # the actor was removed together with its node
                 if slot.call in done:
                     self._collect(slot, backlog)
                 elif slot.task:
@@ -106,6 +111,7 @@ class Pool:
                 slot.idle_seconds = 0.0
 
     def _collect(self, slot: _Slot, backlog: Backlog) -> None:
+        """Take the result of an actor's finished call, or deal with its failure."""
         call, task = slot.call, slot.task
         try:
             outcome = ray.get(call)
@@ -131,6 +137,7 @@ class Pool:
                 slot.node, self._failed_starts = outcome, 0
 
     def _watch(self, slot: _Slot, answered: bool, backlog: Backlog) -> None:
+        """Ask a busy actor for its pulse, and give it up if it has passed one of the limits."""
         now = time.monotonic()
         # Time in which the driver itself stood still, as after Ctrl-Z, is not held against an actor.
         slot.idle_seconds += min(now - slot.watched, 2 * _PULSE_SECONDS)
@@ -140,7 +147,7 @@ class Pool:
             try:
                 pulse = ray.get(call)
             except RayError:
-                return  # the task's own call will tell
+                return  # the task's own call will report the failure
             if pulse.ticks != slot.pulse.ticks:
                 slot.idle_seconds = 0.0
             slot.pulse = pulse
@@ -154,6 +161,7 @@ class Pool:
             self._lose(slot, f"it made no progress for {limits.stall_seconds:g} s", backlog)
 
     def _lose(self, slot: _Slot, cause: str, backlog: Backlog) -> None:
+        """Remove an actor, or all those of its node if that died, and return their tasks to the backlog."""
         if slot.node and not cluster.answers(slot.node):
             say("A node was lost. Its work goes to the others.")
             for neighbour in [each for each in self._slots if each.node == slot.node]:

@@ -1,4 +1,4 @@
-"""Telling how far the job is: a bar for a person, plain lines for a log."""
+"""Showing how far the job has come, as a bar for a person or as plain lines for a log."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -18,9 +18,7 @@ _UPDATE_SECONDS = 0.4
 
 
 class Progress:
-    """Attributes:
-    began: when the first task was seen running.
-    """
+    """The progress of one batch of tasks. `began` is the time when its first task was seen running."""
 
     def __init__(self, label: str) -> None:
         self._label = label
@@ -44,7 +42,7 @@ class Progress:
         now = monotonic()
         if self.began is None:
             self.began, self._next_line = now, now + _LINE_SECONDS / 5
-        if now < self._next_update:  # with hundreds of actors, the estimate is not free
+        if now < self._next_update:  # with hundreds of actors, the estimate takes time
             return
         self._next_update = now + _UPDATE_SECONDS
         elapsed = max(now - self.began, 1e-3)
@@ -64,7 +62,7 @@ class Progress:
 
 
 def _frames_left(backlog: Backlog, running: Sequence[tuple[Task, Pulse]], frames: int) -> float:
-    """Opened videos state their length. The rest are taken to have as many frames to the byte."""
+    """Estimate the frames left, assuming that unopened files have as many frames per byte as opened ones."""
     in_hand = sum(pulse.frames_left for _, pulse in running)
     unopened = max(backlog.waiting_cost, 0) + sum(
         task_cost(task) * (1 - (pulse.position + 1) / len(task.sources))

@@ -1,7 +1,7 @@
-"""Ends a private Ray when its driver does, however that happens. Run as `reaper.py FOLDER`.
+"""A script that ends a private Ray when its driver ends, however that happens. Run as `reaper.py FOLDER`.
 
-After `kill -9` of the driver, Ray's agents would live on. They rewrite their command lines, so
-they are known by their working folder, which is that one run's scratch folder.
+Without it, Ray's agents would outlive a `kill -9` of the driver. They rewrite their command lines, so this
+script finds them by their working folder, which is the scratch folder of that one run.
 """
 
 import os

@@ -17,15 +17,13 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)\.[^.]+", re.DOTALL)
 
 @dataclass
 class Discovery(Leftovers):
-    """Attributes:
-    roots: the given folders, and how many sources each holds.
-    """
+    """The sources that were found, by name. `roots` says how many each of the given folders holds."""
 
     sources: dict[str, Source] = field(default_factory=dict)
     roots: dict[str, int] = field(default_factory=dict)
 
     def samples(self) -> tuple[str, ...]:
-        """A file from each folder given, and one given singly, for nodes to show that they see them."""
+        """Return files for nodes to try reading: one from each given folder, and one of any given singly."""
         chosen: dict[str, str] = {}
         for source in self.sources.values():
             if source.size:
@@ -44,7 +42,7 @@ class Discovery(Leftovers):
 
 
 def discover(paths: Sequence[str], *, sequences: bool) -> Discovery:
-    """With `sequences`, the numbered pictures of a folder are one source, named after the folder."""
+    """Find the sources below `paths`. With `sequences`, a folder's numbered pictures are one source."""
     found = Discovery()
     roots = {normalised(given): given for given in paths}
     for root, given in roots.items():
@@ -64,7 +62,7 @@ def discover(paths: Sequence[str], *, sequences: bool) -> Discovery:
 
 
 def _is_inside(path: str, roots: Collection[str]) -> bool:
-    """If so, its sources would come a second time, under other names."""
+    """Return whether the path is below a root. Listing it too would repeat its sources under other names."""
     return any(path[:end] in roots for end, letter in enumerate(path) if letter == "/")
 
 

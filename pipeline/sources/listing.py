@@ -42,8 +42,8 @@ class Leftovers:
     """What a listing passed over.
 
     Attributes:
-        skipped: files that are not media, and litter.
-        blind_spots: folders that were empty or could not be listed, by name, with the cause.
+        skipped: how many files were not media, or lay in litter folders such as `__MACOSX`.
+        blind_spots: the cause for each folder that could not be listed, and None for each empty one.
     """
 
     skipped: int = 0
@@ -51,18 +51,19 @@ class Leftovers:
 
 
 def kind_of(name: str) -> Kind | None:
+    """Return whether a file is a video or a photo. Hidden files and our own previews are neither."""
     stem, _, extension = os.path.basename(name).rpartition(".")
-    ignored = not stem or stem.startswith(".") or stem.endswith(".faceshard-preview")  # it has been drawn on
+    ignored = not stem or stem.startswith(".") or stem.endswith(".faceshard-preview")
     return None if ignored else KINDS.get(extension.lower())
 
 
 def as_text(name: str) -> str:
-    """Parquet holds only valid Unicode, and a file name need not be."""
+    """Escape the bytes of a file name that are not valid Unicode, which Parquet could not store."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
 def walk(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
-    """Each folder, its name below the root, and its media. Links are followed unless they loop."""
+    """Yield each folder, its name below the root, and its media. Links are followed unless they loop."""
     above = frozenset(
         _identity(os.path.join(root, *[".."] * depth)) for depth in range(1, root.count(os.sep) + 1)
     )
@@ -81,7 +82,7 @@ def walk(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
             found.blind_spots[as_text(prefix)] = error.strerror
             continue
         if any(entry.name == layout.STORE for entry in entries):
-            continue  # a dataset, perhaps the very one being built
+            continue  # this is a dataset, perhaps the very one being built
         if not entries:
             found.blind_spots[as_text(prefix)] = None
 
@@ -96,13 +97,13 @@ def walk(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
                 files.append(file)
             else:
                 found.skipped += 1
-                if entry.is_symlink():  # perhaps to a folder on a disk that is not mounted
+                if entry.is_symlink():  # it may lead to a folder on a disk that is not mounted
                     found.blind_spots[as_text(f"{prefix}{entry.name}/")] = None
         yield folder, prefix, files
 
 
 def walk_s3(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
-    """As `walk`, for the objects below a prefix."""
+    """Yield what `walk` does, for the objects below an S3 prefix."""
     start = len(s3.split(f"{root}/")[1])
     folders: defaultdict[str, list[File]] = defaultdict(list)
     datasets, others = set(), []

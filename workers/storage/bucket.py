@@ -1,4 +1,4 @@
-"""A dataset below an S3 prefix."""
+"""The store of a dataset that lies below an S3 prefix."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ from faceshard.workers.storage.base import Entry, Store, StoreError
 from faceshard.workers.storage.lease import Lease
 
 _DELETES_PER_REQUEST = 1000
-_leases: dict[str, Lease] = {}  # apart from the stores, which are sent to actors
+_leases: dict[str, Lease] = {}  # leases are kept outside the stores, because those are sent to actors
 
 
 class S3Store(Store):
@@ -51,7 +51,7 @@ class S3Store(Store):
         return Path(tempfile.gettempdir())
 
     def put(self, path: Path, key: str) -> None:
-        # One request, so that a killed actor leaves no multipart upload to pay for.
+        # The file goes in one request, so that a killed actor leaves no multipart upload to pay for.
         with s3.calling(self._address(key)) as client, path.open("rb") as file:
             client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=file)
         path.unlink()

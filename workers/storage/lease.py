@@ -1,4 +1,4 @@
-"""One writer at a time on S3, which has no locks: an object that its holder keeps renewing."""
+"""Allowing one writer at a time on S3. S3 has no locks, so the writer keeps renewing a small object."""
 
 import json
 import math
@@ -21,6 +21,8 @@ LEASE_SECONDS = 120.0
 
 
 class Lease:
+    """The right to write a dataset. A thread renews it for as long as the `with` block lasts."""
+
     def __init__(self, address: str, dataset: str) -> None:
         self._address, self._dataset = address, dataset
         self._bucket, self._key = s3.split(address)
@@ -54,7 +56,7 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self._released.set()
         self._renewer.join()
-        with suppress(OSError):  # it will run out
+        with suppress(OSError):  # a lease that cannot be deleted runs out by itself
             if self._read()[0]["run"] == self._holder["run"]:
                 self._delete()
 
@@ -65,6 +67,7 @@ class Lease:
         return False
 
     def check(self) -> None:
+        """Raise an error if the lease has gone unrenewed for so long that another run may soon take it."""
         if time.time() - self._renewed > LEASE_SECONDS / 2:
             raise StoreError(f"The lease on {self._dataset} could not be renewed. Run the command again.")
 
@@ -83,8 +86,9 @@ class Lease:
                         return
 
     def _put(self, **condition: str) -> bool:
+        """Write the lease if S3 finds the condition true, and return whether it did."""
         asked = time.time()
-        body = json.dumps(self._holder | {"at": asked}).encode()  # a new ETag every time
+        body = json.dumps(self._holder | {"at": asked}).encode()  # the time gives each write a new ETag
         try:
             with s3.calling(self._address) as client:
                 self._etag = client.put_object(Bucket=self._bucket, Key=self._key, Body=body, **condition)[
@@ -96,7 +100,7 @@ class Lease:
         return True
 
     def _read(self) -> tuple[dict[str, Any], str, float]:
-        """The holder, the ETag, and the age by the server's clock alone."""
+        """Return the lease's holder, its ETag, and its age in seconds by the server's own clock."""
         with s3.calling(self._address) as client:
             reply = client.get_object(Bucket=self._bucket, Key=self._key)
             now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
@@ -111,7 +115,7 @@ class Lease:
 
 
 def _pid_space() -> str:
-    """Equal for two processes that can see each other. Containers may share a host name."""
+    """Return an id shared by processes that can see each other. A host name would not do in containers."""
     try:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
     except OSError:  # not Linux

@@ -1,4 +1,4 @@
-"""S3 through boto3, with the standard AWS settings. Its errors become `OSError`s without secrets."""
+"""Calling S3 through boto3, with the standard AWS settings. Its errors become `OSError`s without secrets."""
 
 import errno
 import io
@@ -35,7 +35,7 @@ def client() -> Any:
 
 @contextmanager
 def calling(address: str) -> Iterator[Any]:
-    """Yields the client. Only an error's code is passed on: its text may quote a key or a signed URL."""
+    """Yield the client. Only an error's code is passed on, since its text may quote a key or a signed URL."""
     try:
         yield client()
     except Exception as error:
@@ -47,13 +47,13 @@ def calling(address: str) -> Iterator[Any]:
 
 
 def split(address: str) -> tuple[str, str]:
-    """The bucket and the key."""
+    """Return an address's bucket and key."""
     bucket, _, key = address.removeprefix("s3://").partition("/")
     return bucket, key
 
 
 def listing(prefix: str) -> Iterator[dict[str, Any]]:
-    """Every object whose address starts so, page after page."""
+    """Yield every object whose address starts with `prefix`."""
     bucket, key = split(prefix)
     with calling(prefix) as s3:
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=key):
@@ -67,13 +67,13 @@ def head(address: str) -> dict[str, Any]:
 
 
 def open_object(address: str) -> BinaryIO:
-    """A seekable file that reads one version of the object, or fails."""
+    """Open the object as a seekable file. Reading fails if the object is replaced in the meantime."""
     found = head(address)
     return io.BufferedReader(_Ranges(address, found["ContentLength"], found["ETag"]))
 
 
 class _Ranges(io.RawIOBase):
-    """Keeps its last few blocks, since a demuxer hops to the index and back."""
+    """An object read in blocks. The last few are kept, because a demuxer hops to the index and back."""
 
     def __init__(self, address: str, size: int, etag: str) -> None:
         self._address, self._size, self._etag = address, size, etag

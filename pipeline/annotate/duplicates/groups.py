@@ -15,11 +15,11 @@ from faceshard.workers.storage.base import Store
 
 REFERENCE = "reference:"
 _KEYS = ("source", "sha256")
-_SLOW = 50_000
+_SLOW = 50_000  # from this many videos, the user is told that the search takes time
 
 
 class Earlier(NamedTuple):
-    """A source that had features in the last version: its row in `sources`."""
+    """The last version's row in `sources` for a source that had features then."""
 
     source: str
     sha256: str
@@ -36,12 +36,12 @@ def find_duplicates(
     search_all: bool = False,
     labelled: Container[str] = (),
 ) -> dict[str, str]:
-    """`duplicate_of`, for the sources that have one.
+    """Return `duplicate_of` for each source that is a duplicate.
 
     Args:
-        search_all: the verdicts in `before` came from other features, references or threshold.
-            The videos that were kept then still go first.
-        labelled: sources to prefer, among videos that arrive together.
+        search_all: search again for every video, because the features, references or threshold have changed
+            since `before`. The videos that were kept then still go first.
+        labelled: the sources to prefer among videos that arrive together.
     """
     copies: defaultdict[str, list[str]] = defaultdict(list)
     for rows in store.each(lambda part: [*read_rows(store, part.of("embeddings"), _KEYS)], parts):
@@ -69,7 +69,7 @@ def find_duplicates(
 def _heads(
     copies: Mapping[str, list[str]], before: Collection[Earlier], labelled: Container[str]
 ) -> dict[str, str]:
-    """The one name that stands for each content."""
+    """Choose one name to stand for each set of identical files, and return the names by SHA-256."""
     # A new name comes before an old copy's, since it may be the kept file, renamed.
     ranks = {(row.source, row.sha256): 2 if row.duplicate_of else 0 for row in before}
     return {
@@ -79,7 +79,7 @@ def _heads(
 
 
 def _standing_verdicts(heads: Mapping[str, str], before: Collection[Earlier]) -> dict[str, str]:
-    """Those of the last version that still hold, under today's names. A kept video's is its own name."""
+    """Return the last version's verdicts that still hold, under today's names. A kept video names itself."""
     kept = {row.source: heads.get(row.sha256) for row in before if not row.duplicate_of}
     verdicts = {}
     for row in before:
@@ -97,9 +97,10 @@ def _turns(
     before: Collection[Earlier],
     labelled: Container[str],
 ) -> list[str]:
-    """Those that were kept, then earlier duplicates, so that a newcomer cannot move their split.
+    """Return the undecided videos in the order of their turns.
 
-    Among equals: the labelled, the undamaged, and those with the most pixels in all.
+    Videos that were kept go first, and earlier duplicates next, so that a newcomer cannot move their split.
+    Ties go to the labelled, then to the undamaged, and then to the one with the most pixels in all.
     """
     kept = {row.sha256 for row in before if not row.duplicate_of}
     known = {row.sha256 for row in before}

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Vectors = NDArray[np.float32]  # [count, features]; each has length one or zero
 Rows = NDArray[np.int64]
 
-_TILE = 64  # so few rows that their products with a block of queries stay in the processor's cache
+_TILE = 64  # rows compared at once; their products with a block of queries fit in the processor's cache
 _CROWDED = 0.06  # if a larger share of pairs pass, a product of the full vectors sifts them faster
 _SKETCH = 64  # numbers in a sketch
 _SAMPLE = 4096  # vectors from which the main components are estimated

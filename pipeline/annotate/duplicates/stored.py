@@ -1,4 +1,4 @@
-"""Reading the stored features. Those of 562,000 videos are 4.6 GB, so they are never all held."""
+"""Reading videos' stored features a block at a time, because those of 562,000 videos take 4.6 GB."""
 
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
@@ -37,10 +37,10 @@ def read_features(store: Store, parts: Sequence[Part], wanted: Collection[str]) 
 def mapped_features(
     store: Store, parts: Sequence[Part], names: Sequence[str]
 ) -> Iterator[NDArray[np.float32]]:
-    """In the order of `names`, in a scratch file that the system holds in memory if there is room."""
+    """Yield the features of `names`, in order, mapped from a scratch file so they need not fit in RAM."""
     positions = {name: position for position, name in enumerate(names)}
     with writing(store), tempfile.TemporaryFile(dir=store.scratch()) as file:
-        # Written, not assigned through the map, where a full disk would kill the process.
+        # The rows are written as a file. Assigning through the map would kill the process on a full disk.
         for name, features in _rows(store, parts, positions):
             file.seek(positions[name] * features.nbytes)
             file.write(features.data)

@@ -1,6 +1,6 @@
 """Videos take turns, and each is kept unless it matches a reference or a video that is already kept.
 
-So no two kept videos match, and a duplicate matches the very video that it points to: likeness never chains.
+As a result no two kept videos match, and each duplicate directly matches the video that it points to.
 """
 
 from collections.abc import Iterable, Sequence
