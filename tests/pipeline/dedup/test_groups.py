@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from faceshard.pipeline.annotate.duplicates import search, turns
 from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
-from faceshard.pipeline.annotate.duplicates.references import References, reference_features
+from faceshard.pipeline.annotate.duplicates.references import References, list_references, reference_features
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.schemas.tables import FEATURES
@@ -54,7 +54,8 @@ class Nights:
         for path in paths:
             path.touch()
         features = {str(path): at(degrees) for path, degrees in zip(paths, directions, strict=True)}
-        return reference_features([*features], self.store, DedupRecipe(), lambda _: features)
+        listings = [list_references(path, DedupRecipe()) for path in features]
+        return reference_features(listings, self.store, lambda _: features)
 
 
 @pytest.fixture
