@@ -70,4 +70,4 @@ def _members(row: Row, media_columns: list[str]) -> Iterator[tuple[str, bytes]]:
         )
         for number, data in files.items():
             yield number + name + _EXTENSIONS.get(data[:3], "jpg"), data
-    yield "json", json.dumps(row, separators=(",", ":")).encode()
+    yield "json", json.dumps(row, separators=(",", ":"), default=str).encode()  # dates become text

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import tarfile
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,13 +60,18 @@ def test_the_reader_loads_nothing_of_the_job():
 
 
 def test_a_newly_declared_column_reaches_the_reader_info_and_the_export(out, tmp_path, monkeypatch):
-    columns = (*TABLES["faces"].columns, Column("glare", pa.float32(), "A new measure"))
+    types = {"glare": pa.float32(), "gaze": pa.list_(pa.float32(), 2), "day": pa.date32()}
+    columns = (*TABLES["faces"].columns, *(Column(*pair, "A new column") for pair in types.items()))
     monkeypatch.setitem(TABLES, "faces", TABLES["faces"]._replace(columns=columns))
-    write_dataset(out, Shape(), [{"faces": [face("a", 0, glare=0.25), face("a", 1, glare=0.75)]}], {})
-    (sample,) = faceshard.Faces(out, columns=["glare"], where=pc.field("glare") > 0.5)
-    assert sample["glare"] == 0.75
+    faces = [face("a", 0, glare=0.25), face("a", 1, glare=0.75, gaze=[1, 2], day=date(2020, 3, 4))]
+    write_dataset(out, Shape(), [{"faces": faces}], {})
+    (sample,) = faceshard.Faces(out, columns=["glare", "gaze"], where=pc.field("glare") > 0.5)
+    assert (sample["glare"], sample["gaze"].tolist()) == (0.75, [1, 2])
     assert "glare" in cli("info", out).out
     assert cli("export", out, "--format", "webdataset", "--out", tmp_path / "tars").status == 0
     with tarfile.open(tmp_path / "tars/faces/unsplit-000000.tar") as tar:
         rows = [json.load(tar.extractfile(each)) for each in tar if each.name.endswith(".json")]
-    assert [row["glare"] for row in rows] == [0.25, 0.75]
+    assert [[row[name] for name in types] for row in rows] == [
+        [0.25, None, None],
+        [0.75, [1, 2], "2020-03-04"],
+    ]
