@@ -1,4 +1,4 @@
-"""Read the datasets that faceshard builds. Needs only pyarrow, NumPy and Pillow."""
+"""Read the datasets that faceshard builds. Reading needs only pyarrow, NumPy and Pillow."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ _HOMES = {"Batches": "batches", "Clips": "clips", "Faces": "faces", "Sequences":
 
 
 def __getattr__(name: str) -> Any:
-    """What only a trainer needs is loaded when it is first used."""
+    """Import the training reader and the metrics when they are first used."""
     if name in ("metrics", "torch", "vocabulary"):
         return import_module(f"faceshard.{name}")
     if name in _HOMES:

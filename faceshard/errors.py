@@ -1,4 +1,4 @@
-"""Errors whose message is the whole story, so the command line prints it without a traceback."""
+"""The errors that faceshard raises. The command line prints their message without a traceback."""
 
 
 class FaceshardError(Exception):

@@ -1,4 +1,4 @@
-"""Flow as it is stored, and as colours. docs/flow.md describes the bytes."""
+"""Encoding, decoding and colouring optical flow. docs/flow.md describes the stored bytes."""
 
 import struct
 import zlib
@@ -12,7 +12,7 @@ from faceshard.errors import DatasetError
 _TAG = b"FLO1"
 _HEADER = struct.Struct("<4sIHHI")  # tag, CRC-32 of all after it, width, height, count of large values
 _CHECKED_FROM = 8
-_STEPS = 32  # to a pixel
+_STEPS = 32  # steps in one pixel
 _LARGEST_PIXELS = 2**24  # so that a difference of differences still fits 32 bits
 _OFFSET = _LARGEST_PIXELS * _STEPS
 _MOST_PIXELS = 8192 * 8192
@@ -22,7 +22,7 @@ _ZSTD = pa.Codec("zstd", 1)
 
 
 def encode_flow(flow: NDArray[np.floating]) -> bytes:
-    """Stores [height, width, 2], x then y in pixels, to the nearest 1/32 pixel. Nothing is clipped."""
+    """Encode flow of [height, width, 2], x then y in pixels, to the nearest 1/32 pixel, without clipping."""
     if (
         flow.ndim != 3
         or flow.shape[2] != 2
@@ -37,7 +37,7 @@ def encode_flow(flow: NDArray[np.floating]) -> bytes:
     steps = np.rint(scaled, out=scaled).astype(np.int32)
     down = steps.copy()
     down[:, 1:] -= steps[:, :-1]
-    # Taken over the flat array, which is quicker than row by row.
+    # Differences over the flat array are quicker than row by row.
     changes = steps.ravel()
     np.subtract(down.ravel()[1:], down.ravel()[:-1], out=changes[1:])
     steps[:, :, 0] = down[:, :, 0]
@@ -51,7 +51,7 @@ def encode_flow(flow: NDArray[np.floating]) -> bytes:
 
 
 def assemble_flow(packed: NDArray[np.uint8], large: NDArray[np.number]) -> bytes:
-    """The item for these [height, width] codes and the values that they list apart."""
+    """Return the stored bytes for [height, width] packed codes and the values too large for a code."""
     height, width = packed.shape
     large = large.astype("<i4")
     body = _ZSTD.compress(packed.tobytes() + large.view(np.uint8).reshape(-1, 4).T.tobytes(), asbytes=True)
@@ -60,7 +60,7 @@ def assemble_flow(packed: NDArray[np.uint8], large: NDArray[np.number]) -> bytes
 
 
 def decode_flow(item: bytes) -> NDArray[np.float32]:
-    """One item of a clip's `flow` as float32 [height, width, 2]: x then y, in pixels."""
+    """Decode one item of a clip's `flow` to float32 [height, width, 2]: x then y, in pixels."""
     if not isinstance(item, bytes | bytearray | memoryview):
         raise TypeError(
             f"decode_flow takes the bytes of one item of a clip's `flow`, not {type(item).__name__}"
@@ -100,11 +100,10 @@ def decode_flow(item: bytes) -> NDArray[np.float32]:
 
 
 def flow_colours(flow: NDArray[np.floating], full_pixels: float | None = None) -> NDArray[np.uint8]:
-    """RGB for flow [..., 2]. White is still; red is right, yellow-green down, cyan left and violet up.
+    """Return RGB for flow [..., 2]. White is still, red is right, yellow-green down, cyan left, violet up.
 
-    Args:
-        full_pixels: the motion that gets the full colour. By default the largest, but at least one
-            pixel, so that the noise of a still picture stays pale.
+    A motion of `full_pixels` gets the full colour. The default is the largest motion, but at least one pixel,
+    so that the noise of a still picture stays pale.
     """
     speed = np.hypot(flow[..., 0], flow[..., 1])
     strength = np.minimum(speed / (full_pixels or speed.max(initial=1)), 1)

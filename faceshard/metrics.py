@@ -16,7 +16,7 @@ from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_COMPOUND, ABAW_EXPRESSI
 Floats = NDArray[np.float64]
 Mask = ArrayLike | None
 Classes = int | Sequence[str]
-"""A count of ids from 0, or the names in the order of their ids."""
+"""The number of classes, whose ids count from 0, or their names in the order of their ids."""
 Task = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, Mask]
 """Labels, predictions and, if wanted, a mask."""
 
@@ -29,7 +29,7 @@ class MetricError(UsageError, ValueError):
 
 
 def ccc(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
-    """Lin's concordance of two [n] arrays, with population moments. Equal constants give 1."""
+    """Return Lin's concordance of two [n] arrays, with population moments. Equal constants give 1."""
     truth, guess = _known(_floats(labels), _floats(predictions), mask)
     # Measured from its first item, a constant array has a variance of exactly 0.
     a, b = truth - truth[0], guess - guess[0]
@@ -38,7 +38,7 @@ def ccc(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
 
 
 def valence_arousal(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> dict[str, float]:
-    """The CCC of each column of [n, 2], and their mean as `score`. Labels of -5 and -2 are unknown."""
+    """Return the CCC of each column of [n, 2], and their mean as `score`. Labels -5 and -2 are unknown."""
     truth, guess = _floats(labels, _UNKNOWN_AFFECT), _floats(predictions, _UNKNOWN_AFFECT[:1])
     if truth.shape[1:] != (2,):
         raise MetricError(f"Valence and arousal have the shape [n, 2], not {list(truth.shape)}.")
@@ -50,7 +50,7 @@ def valence_arousal(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None
 def confusion(
     labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: Mask = None
 ) -> NDArray[np.int64]:
-    """Counts as [label, prediction], from ids (-1 is unknown) or names. Predictions may be [n, classes]."""
+    """Count [label, prediction] pairs of ids (-1 is unknown) or names. Predictions may be [n, classes]."""
     count = classes if isinstance(classes, int | np.integer) else len(classes)
     guess = _ids(predictions, classes)
     if guess.ndim == 2:
@@ -65,13 +65,13 @@ def confusion(
 
 
 def f1_by_class(labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: Mask = None) -> Floats:
-    """A class that is neither labelled nor predicted has 0."""
+    """Return each class's F1. A class that is neither labelled nor predicted gets 0."""
     counts = confusion(labels, predictions, classes, mask)
     return 2 * counts.diagonal() / np.maximum(counts.sum(axis=0) + counts.sum(axis=1), 1)
 
 
 def macro_f1(labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: Mask = None) -> float:
-    """The mean F1 over all of `classes`, present or not."""
+    """Return the mean F1 over all of `classes`, whether or not they occur."""
     return float(f1_by_class(labels, predictions, classes, mask).mean())
 
 
@@ -81,14 +81,14 @@ def accuracy(labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: 
 
 
 def uar(labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: Mask = None) -> float:
-    """The mean of the row-normalised confusion matrix's diagonal, over the classes that have a label."""
+    """Return the unweighted average recall: the mean recall of the classes that have a label."""
     counts = confusion(labels, predictions, classes, mask)
     totals = counts.sum(axis=1)
     return float((counts.diagonal()[totals > 0] / totals[totals > 0]).mean())
 
 
 def f1_by_unit(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> Floats:
-    """Each column's F1 for "active", or NaN where it has no label.
+    """Return each action unit's F1 for "active", or NaN for a unit that has no label.
 
     Labels are [n, units] of 0 and 1; -1, 9 and 999 are unknown. A prediction of 0.5 or more is active.
     """
@@ -98,17 +98,17 @@ def f1_by_unit(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> 
 
 
 def au_f1(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
-    """The mean of `f1_by_unit` over the units that have a label."""
+    """Return the mean F1 of the action units that have a label."""
     return float(np.nanmean(f1_by_unit(labels, predictions, mask)))
 
 
 def au_accuracy(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
-    """The mean of each labelled unit's accuracy."""
+    """Return the mean accuracy of the action units that have a label."""
     return float(np.mean([accuracy(*pair, 2) for pair in _units(labels, predictions, mask) if pair]))
 
 
 def average_precision(labels: ArrayLike, scores: ArrayLike, mask: Mask = None) -> float:
-    """Of one class, without interpolation; NaN if no label is 1. Tied scores share one threshold."""
+    """Return one class's uninterpolated AP, or NaN if no label is 1. Tied scores share one threshold."""
     truth, guess = _known(_flags(labels), _floats(scores), mask)
     order = np.argsort(-guess)
     ends = np.flatnonzero(np.append(np.diff(guess[order]) != 0, True))
@@ -117,7 +117,7 @@ def average_precision(labels: ArrayLike, scores: ArrayLike, mask: Mask = None) -
 
 
 def mean_average_precision(labels: ArrayLike, scores: ArrayLike, mask: Mask = None) -> float:
-    """Over the columns of [n, classes] in which some label is 1."""
+    """Return the mean AP over those columns of [n, classes] in which some label is 1."""
     columns = _columns(labels, _floats(scores), mask)
     precisions = [average_precision(*pair) for pair in columns if pair and pair[0].any()]
     if not precisions:
@@ -126,7 +126,7 @@ def mean_average_precision(labels: ArrayLike, scores: ArrayLike, mask: Mask = No
 
 
 def abaw_multi_task(va: Task, expression: Task, action_units: Task) -> dict[str, float]:
-    """Mean CCC + macro F1 over 8 expressions + mean F1 over 12 action units, as `score`, from -1 to 3."""
+    """Return ABAW's `score` and its parts: mean CCC + F1 of 8 expressions + F1 of 12 units, from -1 to 3."""
     affect, units = valence_arousal(*va), f1_by_unit(*action_units)
     if len(units) != len(ABAW_ACTION_UNITS) or np.isnan(units).any():
         raise MetricError(f"The multi-task score needs labels for each of action units {ABAW_ACTION_UNITS}.")
@@ -141,24 +141,24 @@ def abaw_multi_task(va: Task, expression: Task, action_units: Task) -> dict[str,
 
 
 def abaw_compound(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
-    """Macro F1 over the compound challenge's 7 classes."""
+    """Return the macro F1 over the compound challenge's 7 classes."""
     return macro_f1(labels, predictions, ABAW_COMPOUND, mask)
 
 
 def emotionet_au(labels: ArrayLike, predictions: ArrayLike, mask: Mask = None) -> float:
-    """The mean of the action units' mean F1 and mean accuracy."""
+    """Return the mean of the action units' mean F1 and mean accuracy."""
     return (au_f1(labels, predictions, mask) + au_accuracy(labels, predictions, mask)) / 2
 
 
 def emotionet_expression(
     labels: ArrayLike, predictions: ArrayLike, classes: Classes, mask: Mask = None
 ) -> float:
-    """The mean of macro F1 and UAR."""
+    """Return the mean of macro F1 and UAR."""
     return (macro_f1(labels, predictions, classes, mask) + uar(labels, predictions, classes, mask)) / 2
 
 
 def soa(scenes: Task, objects: Task, actions: Task) -> dict[str, float]:
-    """Each task's mAP, and 1/6 scene + 1/3 object + 1/2 action as `score`."""
+    """Return each task's mAP, and 1/6 scene + 1/3 object + 1/2 action as `score`."""
     scene, thing, action = (mean_average_precision(*task) for task in (scenes, objects, actions))
     score = scene / 6 + thing / 3 + action / 2
     return {"map_scenes": scene, "map_objects": thing, "map_actions": action, "score": score}
@@ -202,7 +202,7 @@ def _require(right: NDArray[np.bool_], values: Floats, rule: str) -> None:
 
 
 def _masked(truth: Floats, guess: Floats, mask: Mask) -> Floats:
-    """`truth` with NaN where the mask, which has its shape or an item for each row, is False."""
+    """Return `truth` with NaN where the mask is False. The mask has its shape, or one item for each row."""
     if truth.shape != guess.shape:
         raise MetricError(
             f"The labels have the shape {list(truth.shape)}, the predictions {list(guess.shape)}."
@@ -216,7 +216,7 @@ def _masked(truth: Floats, guess: Floats, mask: Mask) -> Floats:
 
 
 def _known(truth: Floats, guess: Floats, mask: Mask) -> tuple[Floats, Floats]:
-    """The known labels of one column, with their predictions."""
+    """Return the known labels of one column, and their predictions."""
     if truth.ndim != 1:
         raise MetricError(f"The labels must have the shape [n], not {list(truth.shape)}.")
     known = ~np.isnan(_masked(truth, guess, mask))
@@ -232,7 +232,7 @@ def _known(truth: Floats, guess: Floats, mask: Mask) -> tuple[Floats, Floats]:
 
 
 def _columns(labels: ArrayLike, guess: Floats, mask: Mask) -> list[tuple[Floats, Floats] | None]:
-    """`_known` for each column of 0s and 1s, or None where it has no label."""
+    """Return each 0-or-1 column's known labels and their predictions, or None if it has no label."""
     truth = _flags(_masked(_floats(labels), guess, mask))
     if truth.ndim != 2:
         raise MetricError(f"The labels must have the shape [n, columns], not {list(truth.shape)}.")

@@ -16,12 +16,11 @@ _SHARED_BYTES = 2**16
 
 
 class Loader(Batches):
-    """Use it in place of a `DataLoader` and its sampler. It takes the options of `faceshard.Batches`.
+    """Yields batches of tensors, in place of a `DataLoader` and its sampler.
 
-    Args:
-        rank, world_size: by default those of `torch.distributed`, if it has been initialised.
-        transform: applied to each batch, in the worker.
-        num_workers, pin_memory, persistent_workers, prefetch_factor, multiprocessing_context: `DataLoader`'s.
+    It takes the options of `faceshard.Batches`. `rank` and `world_size` default to those of
+    `torch.distributed`, if it has been initialised. `transform` is applied to each batch in the worker.
+    The other arguments go to `DataLoader`.
     """
 
     def __init__(

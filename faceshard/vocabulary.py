@@ -1,7 +1,7 @@
-"""The one label space. The same integer means other things in other datasets, so tables hold names."""
+"""The names of labels. Tables hold names, because datasets give the same integer different meanings."""
 
 ABAW_EXPRESSIONS = ("neutral", "anger", "disgust", "fear", "happiness", "sadness", "surprise", "other")
-"""In the order of Aff-Wild2's ids."""
+"""Aff-Wild2's expressions, in the order of their ids."""
 
 ABAW_COMPOUND = (
     "fearfully_surprised",
@@ -12,7 +12,7 @@ ABAW_COMPOUND = (
     "sadly_fearful",
     "sadly_angry",
 )
-"""In the order of the compound challenge's ids."""
+"""The compound challenge's expressions, in the order of their ids."""
 
 ABAW_ACTION_UNITS = (1, 2, 4, 6, 7, 10, 12, 15, 23, 24, 25, 26)
 

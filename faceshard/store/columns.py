@@ -1,4 +1,4 @@
-"""Fitting rows to a table's columns, and finding them by one."""
+"""Helpers that fit a table to a schema, set its columns, and find its runs of equal values."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With the schema's columns: others are dropped, and missing ones are null."""
+    """Return the table with exactly the schema's columns. A column that it lacks is null."""
     has = set(table.column_names)
     if has == set(schema.names) and (ordered := table.select(schema.names)).schema.equals(schema):
         return ordered
@@ -19,12 +19,12 @@ def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def with_columns(rows: pa.RecordBatch | pa.Table, columns: Mapping[str, Any]) -> pa.Table:
-    """With these columns replaced or added."""
+    """Return a table in which these columns are replaced or added."""
     return pa.table({**dict(zip(rows.column_names, rows.columns, strict=True)), **columns})
 
 
 def spans(table: pa.Table, column: str = "source") -> Iterator[tuple[str, slice]]:
-    """Each value of a column whose equal values lie together, and its rows."""
+    """Yield each value of a column with the slice of its rows. Equal values must lie together."""
     if len(table):
         runs = pc.run_end_encode(table[column].combine_chunks())
         ends = runs.run_ends.to_pylist()

@@ -27,16 +27,16 @@ def manifest_key(version: int) -> str:
 
 
 def versions_among(names: Iterable[str]) -> list[int]:
-    """The version numbers in a listing of `VERSIONS`, rising."""
+    """Return the version numbers in a listing of `VERSIONS`, lowest first."""
     return sorted(int(found[1]) for name in names if (found := re.fullmatch(r"(\d+)\.json", basename(name))))
 
 
 def shard_key(version: int, part: str, table: str, number: int) -> str:
-    """Shards are filed under the version they were written for, so its leftovers are easy to find."""
+    """Return a shard's key. It holds the version, so that an unfinished one's leftovers are easy to find."""
     return f"{SHARDS}/{version}/{part}-{number:03d}.{table}.shard"
 
 
 def view_key(shard: str) -> str:
-    """The name under which plain Parquet readers see a live shard."""
+    """Return the key under which plain Parquet readers see a shard of the latest version."""
     stem, table, _ = basename(shard).split(".")
     return f"{table}/{stem}.parquet"

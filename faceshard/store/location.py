@@ -1,4 +1,4 @@
-"""The two kinds of place where things live: a path, or an `s3://` address."""
+"""Locations, each of which is a local path or an `s3://` address."""
 
 import os
 
@@ -12,7 +12,7 @@ def is_s3(location: str) -> bool:
 
 
 def normalised(location: str | os.PathLike[str]) -> str:
-    """An absolute path, or an address without a slash at its end."""
+    """Return a path as an absolute one, or an address without a slash at its end."""
     text = os.fspath(location)
     scheme, is_address, rest = text.partition("://")
     if not is_address:
@@ -29,7 +29,7 @@ def normalised(location: str | os.PathLike[str]) -> str:
 
 
 def filesystem(location: str) -> tuple[fs.FileSystem, str]:
-    """pyarrow's file system for a normalised location, and the path within it."""
+    """Return pyarrow's file system for a normalised location, and the path within it."""
     if not is_s3(location):
         return fs.LocalFileSystem(), location
     path = location.removeprefix("s3://")

@@ -20,7 +20,7 @@ _FOOTERS = 8  # a parsed footer takes megabytes
 
 
 class ShardPool:
-    """Shards of any datasets, known by number. Each process opens its own files."""
+    """Numbers the shards of any datasets, and reads from them by number. Each process opens its own files."""
 
     def __init__(self) -> None:
         self._shards: list[tuple[Files, Shard]] = []

@@ -86,7 +86,7 @@ def read_rows(files: Files, shards: Iterable[Shard], columns: Sequence[str] | No
 def read_rows_at(
     files: Files, shards: Iterable[Shard], positions: Sequence[int], columns: Sequence[str]
 ) -> Iterator[Row]:
-    """Read the rows at some rising positions, which count through the shards, and no other row group."""
+    """Yield the rows at rising positions, which count through the shards. Only their row groups are read."""
     start = done = 0
     for shard in shards:
         if done == len(positions) or positions[done] >= start + shard.rows:

@@ -1,1 +1,1 @@
-"""Samples for training: which rows they are, how they are fetched and decoded, and in what order."""
+"""The training reader: which rows become samples, how they are fetched and decoded, and in what order."""

@@ -1,4 +1,4 @@
-"""What faces, sequences and clips have in common."""
+"""The base class of `Faces`, `Sequences` and `Clips`."""
 
 import os
 from abc import ABC, abstractmethod
@@ -25,10 +25,8 @@ _SPLITS = ("train", "val", "test")
 class Samples(ABC):
     """A map-style dataset of NumPy arrays, which PyTorch's `DataLoader` takes as it is.
 
-    Attributes:
-        datasets: each at the version that it had when this was made.
-        expressions: the names of the classes in `expression`.
-        action_units: the numbers of the columns of `au`.
+    `datasets` stay at the versions that they had when this was made. `expressions` names the classes of a
+    sample's `expression`, and `action_units` numbers the columns of its `au`.
     """
 
     buffer: int  # how many samples a stream mixes by default
@@ -65,14 +63,14 @@ class Samples(ABC):
         return {name: values[0] for name, values in self.decode(wanted, self.fetch(wanted), None).items()}
 
     def __getitems__(self, indices: Sequence[int]) -> list[Batch]:
-        """What `DataLoader` calls. It must not bypass a subclass's own `__getitem__`."""
+        """Return several samples for `DataLoader`, without bypassing a subclass's own `__getitem__`."""
         if type(self).__getitem__ is not Samples.__getitem__:
             return [self[index] for index in indices]
         batch = self.batch(indices)
         return [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
 
     def batch(self, indices: Sequence[int] | Indices) -> Batch:
-        """These samples, stacked."""
+        """Return these samples, stacked along a new first axis."""
         wanted = np.asarray(indices).astype(np.int64, casting="same_kind")
         if ((wanted < -len(self)) | (wanted >= len(self))).any():
             raise IndexError(f"There are {len(self):,} samples.")
@@ -84,15 +82,15 @@ class Samples(ABC):
 
     @abstractmethod
     def fetch(self, indices: Indices) -> Any:
-        """What `decode` needs from the shards for any of these samples."""
+        """Read from the shards whatever `decode` will need for any of these samples."""
 
     @abstractmethod
     def decode(self, indices: Indices, fetched: Any, seed: Seed) -> Batch:
-        """Without a seed, random choices follow NumPy's global one, which PyTorch sets for each worker."""
+        """Make a batch. Without a seed it draws on NumPy's global one, which PyTorch sets in each worker."""
 
     @abstractmethod
     def classes(self, name: str, indices: Indices) -> Records:
-        """bool [samples, classes]: which classes of a label each sample has."""
+        """Return bool [samples, classes], which says which classes of a label each sample has."""
 
     def _schema_of(self, names: Iterable[str], *filters: pc.Expression | None) -> pa.Schema:
         """Return the columns to read: these, and those of the filters. A dataset may lack some of them."""
@@ -100,7 +98,7 @@ class Samples(ABC):
         return pa.schema(field for field in self._schema if field.name in wanted)
 
     def _check_found(self, dataset: Dataset, count: int, what: str) -> None:
-        """One of several datasets must not drop out of a training run unnoticed."""
+        """Refuse a dataset that gave no sample, so that it cannot drop out of a training run unnoticed."""
         if not count:
             where = f" in the split {' or '.join(self._splits)}" if self._splits else ""
             raise UsageError(f"{dataset.location} has no {what}{where}. See `faceshard info`.")

@@ -1,4 +1,4 @@
-"""Epochs of batches, for any number of ranks, that can be resumed."""
+"""Dealing samples into batches, epoch by epoch, for any number of ranks. An epoch can be resumed."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,7 +16,7 @@ _Loaded = tuple[Indices, Records, Any]
 
 
 class Position(NamedTuple):
-    """A batch of an epoch that is dealt to `lanes` workers."""
+    """Identifies one batch of an epoch that is dealt to `lanes` workers."""
 
     epoch: int
     lanes: int
@@ -24,7 +24,7 @@ class Position(NamedTuple):
 
 
 class Reader:
-    """Makes the batch at any position. It is what a loader worker holds."""
+    """Makes the batch at any position. Each loader worker holds one."""
 
     def __init__(self, samples: Samples, order: Order, balance: Balance | None) -> None:
         self._samples, self._order, self._balance = samples, order, balance
@@ -70,7 +70,7 @@ class Reader:
 
 
 class Batches:
-    """Each pass over it is an epoch of dicts of NumPy arrays.
+    """Yields batches as dicts of NumPy arrays. Each pass over it is one epoch.
 
     Args:
         samples: `Faces`, `Sequences` or `Clips`.
@@ -79,7 +79,7 @@ class Batches:
         balance: a label whose classes get equal shares of each epoch. Samples are then drawn on their own.
         buffer: how many samples a stream mixes.
         drop_last: leave out what does not fill a batch on every rank, and never pad.
-        seed: the same on all ranks.
+        seed: decides the order. It must be the same on all ranks.
     """
 
     _lanes = 1
@@ -124,7 +124,7 @@ class Batches:
         self._next = self._reached = Position(0, 1, 0)
 
     def __len__(self) -> int:
-        """In a whole epoch, on each rank."""
+        """Return the number of batches that each rank gets in a whole epoch."""
         return self._order.batches
 
     def __iter__(self) -> Iterator[Batch]:
@@ -136,7 +136,7 @@ class Batches:
 
     @property
     def epoch(self) -> int:
-        """The one under way, or else the next."""
+        """The number of the epoch that is under way, or else of the next."""
         return self._reached.epoch
 
     def set_epoch(self, epoch: int) -> None:
@@ -146,11 +146,11 @@ class Batches:
         self._reached = self._next
 
     def state_dict(self) -> dict[str, Any]:
-        """Counts the batches that were handed out, not those read ahead. It is the same on every rank."""
+        """Return the position after the last batch that was handed out. It is the same on every rank."""
         return self._reached._asdict() | self._settings
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The next pass goes on where that one was."""
+        """Make the next pass go on from a position that `state_dict` returned."""
         position = Position(*(state[name] for name in Position._fields))
         changed = [
             f"{name} was {state[name]}, not {now}"

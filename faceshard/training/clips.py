@@ -25,17 +25,17 @@ class Clips(Samples):
     """One sample for each clip. Only the frames of its windows are decoded.
 
     Args:
-        datasets, split, where, expressions, action_units, columns: as for `Faces`.
+        datasets, split, where, expressions, action_units, columns: the same as in `Faces`.
         inputs: `rgb`, `flow`, or both.
-        length: consecutive frames in a window. A shorter clip is padded, which `valid` marks.
-        windows: for testing, this many evenly spaced windows from the middle of the picture, along a new
-            first axis. Without it, one window at a random time and place.
+        length: the number of consecutive frames in a window. A shorter clip is padded; see `valid`.
+        windows: take this many evenly spaced windows with the central crop, along a new first axis, as for
+            testing. Without it, a sample is one window at a random time and place.
         crop: the side of the square that is cut out, or None for the whole picture.
         flip: mirror half of the random windows.
-        tags: for each task, the tags behind its columns. By default all, sorted.
+        tags: the tags that make up each task's columns. The default is all of them, sorted.
     """
 
-    buffer, run = 1, 1  # each is a row group, so a stream can take them in any order
+    buffer, run = 1, 1  # each clip is a row group, so a stream can take them in any order
     _table = "clips"
 
     def __init__(
@@ -66,7 +66,7 @@ class Clips(Samples):
         self._columns = ["frames", "times", *self._inputs, *self._affect.columns, *SPLIT_COLUMNS]
         self._labelled = "expression" in self._schema.names
         own = [(name, np.int32) for name in ("dataset", "shard", "group", "track")]
-        # Eight tags to a byte, behind whether the task was labelled.
+        # Each task is packed as bits. The first says whether it was labelled, and the others are its tags.
         bits = [(task, np.uint8, (len(names) // 8 + 1,)) for task, names in self.tags.items()]
         self._rows = Spill([*own, *bits, ("extras", self._extras.dtype)])
         schema = self._schema_of(["source", "track", *SPLIT_COLUMNS, *self.tags, *columns], where)
@@ -144,7 +144,7 @@ class Clips(Samples):
     def _decode(
         self, clip: pa.Table, random: np.random.Generator, batch: Batch, place: int, count: int
     ) -> None:
-        """Writes a clip's windows into their place in the batch."""
+        """Decode a clip's windows into their place in a batch of `count` clips."""
 
         def out(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Records:
             if name not in batch:
@@ -209,7 +209,7 @@ class Clips(Samples):
 
 
 def _size(clip: pa.Table) -> tuple[int, int]:
-    """Width and height."""
+    """Return the width and height of a clip's frames."""
     if "rgb" in clip.column_names:
         return size_of(clip["rgb"][0][0].as_py())
     height, width, _ = decode_flow(clip["flow"][0][0].as_py()).shape

@@ -1,4 +1,4 @@
-"""Faces one by one, and in sequences."""
+"""`Faces` reads faces one by one, and `Sequences` reads windows of them."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -20,19 +20,19 @@ _PLACE = {"frame": np.int64, "time": np.float64, "track": np.int32, "face_found"
 
 
 class Faces(Samples):
-    """One sample for each face. In a labelled dataset, for each face that has a label.
+    """One sample for each face. In a labelled dataset, only the faces that have a label are samples.
 
     Args:
         datasets: a path, an `s3://` address, an opened `Dataset`, or a list of them.
         split: one name or several. A task that belongs to another split is masked.
-        where: only rows for which this is true.
+        where: keep only the rows for which this is true.
         quality: a face for which this is not true counts as not found.
-        missing: what stands in a frame without a face. `face_found` marks these.
-        picture: the column.
-        size: resize to this side. By default, the size of the stored pictures.
+        missing: what to show for a frame without a face. `face_found` is False for it.
+        picture: the column to take the pictures from.
+        size: resize to this side. The default is the size of the stored pictures.
         expressions, action_units: the label space. A label outside it is masked.
         columns: more columns to pass on.
-        unlabelled: in a labelled dataset, also the faces of other people, with everything masked.
+        unlabelled: keep the faces without a label too, with every label masked.
     """
 
     buffer, run = 16384, 128
@@ -86,7 +86,7 @@ class Faces(Samples):
         return self._affect.classes(name, rows["labels"])
 
     def _index(self, number: int, wanted: Selection) -> int:
-        """Adds a dataset, a part at a time. Returns the slot of one of its pictures."""
+        """Add a dataset's rows, a part at a time, and return the slot of one of its pictures."""
         dataset, in_split, sample = self.datasets[number], 0, NO_PICTURE
         for part in dataset.manifest.parts:
             table, count = rows_of(dataset, part, wanted, self._shards, self._store)
@@ -94,7 +94,7 @@ class Faces(Samples):
             if len(table):
                 self._add(table, number)
                 sample = max(sample, pc.max(table["slot"]).as_py())
-            pa.default_memory_pool().release_unused()  # or it holds on to several parts' worth
+            pa.default_memory_pool().release_unused()  # Arrow would otherwise keep several parts' memory
         self._check_found(dataset, in_split, "faces to train on")
         return sample
 
@@ -143,14 +143,14 @@ class Faces(Samples):
 
 
 class Sequences(Faces):
-    """Windows that cover every frame of each labelled person, or without labels of each track.
+    """Windows that cover every frame of each labelled person or, in an unlabelled dataset, of each track.
 
-    The last window of each is padded, which `valid` marks. It takes the options of `Faces`, and:
+    A person's last window is padded, and `valid` is False there. It also takes the options of `Faces`.
 
     Args:
-        length: frames in a window.
-        hop: frames from one window's start to the next. By default `length`.
-        max_gap: start anew where more frame numbers than this are left out.
+        length: the number of frames in a window.
+        hop: the number of frames from one window's start to the next. The default is `length`.
+        max_gap: start a new window where more frame numbers than this are left out.
     """
 
     _by_person = True
@@ -215,6 +215,6 @@ class Sequences(Faces):
         super()._add(table, dataset)
 
     def _frames(self, indices: Indices) -> tuple[Indices, Records]:
-        """[windows, length]: each frame's row, the last being repeated as padding, and whether it is not."""
+        """Return each frame's row and whether it is real, as [windows, length]. Padding repeats the last."""
         windows, steps = self._windows[indices][:, None], np.arange(self._length)
         return windows["start"] + np.minimum(steps, windows["size"] - 1), steps < windows["size"]

@@ -65,7 +65,7 @@ class Affect:
 
     @staticmethod
     def unpack(packed: Records) -> dict[str, Records]:
-        """A masked value is 0 and not NaN, which would survive being multiplied by its mask."""
+        """Return the labels and their masks. A masked value is 0, because NaN times 0 is still NaN."""
         va_mask, expression = ~np.isnan(packed["va"]), packed["expression"].astype(np.int64)
         return {
             "va": np.where(va_mask, packed["va"], np.float32(0)),
@@ -77,7 +77,7 @@ class Affect:
         }
 
     def classes(self, name: str, packed: Records) -> Records:
-        """bool [..., classes]: what each has of `expression` or `au`."""
+        """Return bool [..., classes], which says which classes of `expression` or `au` each row has."""
         if name == "au":
             return packed["au"] == 1
         return packed["expression"][..., None] == np.arange(len(self.expressions))
@@ -97,6 +97,7 @@ def tag_vocabularies(
 
 
 def multi_hot(column: pa.ChunkedArray, tags: Sequence[str]) -> Records:
+    """Return bool [rows, tags], which says which of these tags each row's list holds."""
     lists = column.combine_chunks()
     places = pc.index_in(lists.flatten(), pa.array(tags, pa.string())).fill_null(len(tags))
     hot = np.zeros((len(lists), len(tags) + 1), bool)
@@ -105,7 +106,7 @@ def multi_hot(column: pa.ChunkedArray, tags: Sequence[str]) -> Records:
 
 
 def within(table: pa.Table, splits: Sequence[str] | None) -> pa.Table:
-    """The rows that have a task in these splits, without the labels of their other tasks."""
+    """Keep the rows that have a task in these splits, and set the labels of their other tasks to null."""
     if splits is None:
         return table
     wanted = pa.array(splits, pa.string())

@@ -19,7 +19,7 @@ _CHUNK = 2**14
 
 @dataclass(frozen=True)
 class Block:
-    """The batches `first` up to `end` of a lane."""
+    """The batches of one lane from `first` up to, but not including, `end`."""
 
     epoch: int
     lanes: int
@@ -30,16 +30,12 @@ class Block:
 
 @dataclass(frozen=True)
 class Order:
-    """Attributes:
-    size: the count of samples.
-    run: how many neighbours stay together until their block is mixed. 0 keeps the stored order.
-    block: the most batches in a block.
-    """
+    """The settings that decide one rank's order of samples."""
 
-    size: int
+    size: int  # the number of samples
     batch_size: int
-    run: int
-    block: int
+    run: int  # how many neighbours stay together until their block is mixed; 0 keeps the stored order
+    block: int  # the most batches that a block may have
     seed: int
     rank: int
     world_size: int
@@ -47,7 +43,7 @@ class Order:
 
     @property
     def share(self) -> int:
-        """Each rank's count of samples."""
+        """The number of samples that each rank gets."""
         if self.drop_last:
             return self.size // (self.world_size * self.batch_size) * self.batch_size
         return -(-self.size // self.world_size)
@@ -57,10 +53,10 @@ class Order:
         return -(-self.share // self.batch_size)
 
     def locate(self, epoch: int, lanes: int, batch: int) -> tuple[Block, slice]:
-        """A batch's block, and its place among that block's samples."""
+        """Return a batch's block, and the slice of that block's samples that the batch takes."""
         turn, lane = divmod(batch, lanes)
         turns = len(range(lane, self.batches, lanes))
-        # Blocks of even size, since a small last one would be poorly mixed.
+        # Blocks are made even in size, since a small last one would be poorly mixed.
         blocks = -(-turns // self.block)
         number = ((turn + 1) * blocks - 1) // turns
         block = Block(epoch, lanes, lane, number * turns // blocks, (number + 1) * turns // blocks)
@@ -68,7 +64,7 @@ class Order:
         return block, slice(start, start + self.batch_size)
 
     def samples(self, block: Block) -> tuple[Indices, Records]:
-        """Their indices, and which of them are padding."""
+        """Return the indices of a block's samples, and which of them are padding."""
         start = self.rank * self.share + sum(self._lane_size(lane, block.lanes) for lane in range(block.lane))
         end = min(block.end * self.batch_size, self._lane_size(block.lane, block.lanes))
         places = start + np.arange(block.first * self.batch_size, end)
@@ -79,7 +75,7 @@ class Order:
         runs, offsets = np.divmod(places % self.size, self.run)
         whole = runs < self.size // self.run
         runs[whole] = permuted(runs[whole], self.size // self.run, random.integers(2**63, size=_ROUNDS))
-        # Turned, so that the short last run, which `drop_last` would hit, holds other rows in each epoch.
+        # A random rotation puts other rows in the short last run, which `drop_last` cuts, in each epoch.
         return (runs * self.run + offsets + random.integers(self.size)) % self.size, places >= self.size
 
     def _lane_size(self, lane: int, lanes: int) -> int:
@@ -89,10 +85,10 @@ class Order:
 
 
 def permuted(places: Indices, size: int, keys: Indices) -> Indices:
-    """Where a shuffle of `range(size)` sends these: a Feistel network, applied until it lands in range."""
+    """Return where a shuffle of `range(size)` sends these places, without making the whole shuffle."""
     half = max(((size - 1).bit_length() + 1) // 2, 3)
     values, todo = places.astype(np.uint64), np.arange(len(places))
-    while len(todo):
+    while len(todo):  # a Feistel network is applied until each value lands in range
         left, right = np.divmod(values[todo], 2**half)
         for key in keys.astype(np.uint64):
             mixed = (right + key) * 0x9E3779B97F4A7C15
@@ -105,8 +101,8 @@ def permuted(places: Indices, size: int, keys: Indices) -> Indices:
 class Balance:
     """Turns an epoch of all samples into one of the same length in which every class has an equal share.
 
-    Samples without a class keep their one place, for the sake of their other labels. Within a class, no
-    sample is drawn twice more often than another, and which are drawn more changes with each epoch.
+    Samples without a class keep their one place, for the sake of their other labels. Within a class, the
+    samples' numbers of draws differ by at most one, and who gets the extra draw changes with each epoch.
     """
 
     def __init__(self, size: int, classes: Callable[[Indices], Records]) -> None:

@@ -16,7 +16,7 @@ _PLAIN = 0
 
 
 def value_spans(chunk: bytes) -> list[tuple[int, int]]:
-    """The start and size of each value that is not null. Raises ValueError for any other kind of chunk."""
+    """Return the start and size of each non-null value. A chunk of any other kind raises ValueError."""
     spans, at = [], 0
     try:
         while at < len(chunk):
@@ -46,7 +46,7 @@ def has_value_at(data: bytes, start: int, size: int) -> bool:
 
 
 def _thrift_struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:
-    """Its integers and structs by field number, and where it ends."""
+    """Parse a struct. Return its integers and structs by field number, and the position of its end."""
     fields: dict[int, Any] = {}
     number = 0
     while byte := data[at]:

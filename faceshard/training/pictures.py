@@ -1,4 +1,4 @@
-"""Encoded pictures to float32 RGB in [-1, 1], with Pillow's pixels at about half of its usual cost."""
+"""Decoding pictures to float32 RGB in [-1, 1]. The pixels are Pillow's, at about half of its usual cost."""
 
 import io
 import threading
@@ -14,7 +14,7 @@ _BASELINE_FRAME = b"\xff\xc0\x00\x11\x08"  # the frame header of 8-bit JPEG with
 
 
 def size_of(data: bytes) -> tuple[int, int]:
-    """Width and height."""
+    """Return an encoded picture's width and height."""
     return Image.open(io.BytesIO(data)).size
 
 
@@ -28,7 +28,7 @@ def _decoder(thread: int, width: int, height: int) -> "Decoder":
 
 
 class Decoder:
-    """For one thread. A picture of another size is resized."""
+    """Decodes pictures to one size, resizing any others. Only one thread may use it."""
 
     def __init__(self, width: int, height: int) -> None:
         self._size = width, height
@@ -38,16 +38,16 @@ class Decoder:
         self._planes = pixels.transpose(2, 0, 1)[:3]
 
     def decode(self, data: bytes) -> NDArray[np.uint8]:
-        """RGB [3, height, width], valid until the next call."""
+        """Return RGB [3, height, width]. The next call may overwrite the array."""
         if self._fits(data):
-            # Straight into our array, without the header parsing in Python and the copies of `Image.open`.
+            # Decoding straight into our array avoids the header parsing and the copies of `Image.open`.
             self._image.frombytes(data, "jpeg", "RGBX", "")
             return self._planes
         picture = Image.open(io.BytesIO(data)).convert("RGB")
         return np.asarray(picture.resize(self._size, Image.Resampling.BILINEAR)).transpose(2, 0, 1)
 
     def _fits(self, data: bytes) -> bool:
-        """Pillow's decoder trusts its caller about the size, and would write past the array."""
+        """Tell whether this is a baseline JPEG of our size. Pillow does not check, and would overrun."""
         if not data.startswith(b"\xff\xd8"):
             return False
         at = 2

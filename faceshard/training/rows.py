@@ -36,9 +36,9 @@ class Selection:
 def rows_of(
     dataset: Dataset, part: Part, wanted: Selection, shards: ShardPool, store: PictureStore
 ) -> tuple[pa.Table, int]:
-    """The chosen rows, and how many the split had before any filter.
+    """Return a part's chosen rows, and how many rows the split had before any filter.
 
-    They gain `slot`, their picture in the store, `face_found`, and `who`, a number for each person.
+    The rows gain `face_found`, `slot` (their picture in the store) and `who` (a number for each person).
     """
     pieces = [wanted.schema.append(pa.field("slot", pa.int64())).empty_table()]
     for shard in part.of("faces"):
@@ -66,7 +66,7 @@ def rows_of(
 def _without_face(
     dataset: Dataset, part: Part, schema: pa.Schema, faces: pa.Table, labelled: bool, by_person: bool
 ) -> pa.Table:
-    """Labels that went to no face. Without labels, the gaps within tracks, or else the empty frames."""
+    """Return rows for the labels that found no face or, without labels, for track gaps or empty frames."""
     frames = dataset.columns("frames", ["source", "frame", "time", "faces"], part)
     if labelled:
         flags = [("joined", pa.bool_()), ("face_found", pa.bool_())]
@@ -106,13 +106,13 @@ def _arranged(rows: pa.Table, slots: Indices, labelled: bool, wanted: Selection)
     if wanted.missing == "previous":
         slots = _filled(slots, who)
     rows = with_columns(rows.take(order), {"slot": slots, "face_found": found, "who": who})
-    # As they are stored, so that neighbours share a row group.
+    # Single faces go back to their stored order, so that neighbours share a row group.
     kept = np.arange(len(rows)) if wanted.by_person else np.lexsort((frames[order], sources[order]))
     return rows.take(kept[found[kept]] if wanted.missing == "skip" else kept)
 
 
 def _filled(slots: Indices, who: Indices) -> Indices:
-    """A gap takes that person's last picture, or at the start their first."""
+    """Give each row without a picture that person's previous picture or, at the start, their first."""
     places = np.arange(len(slots))
     before = np.maximum.accumulate(np.where(slots != NO_PICTURE, places, 0))
     slots = np.where(who[before] == who, slots[before], NO_PICTURE)
@@ -125,6 +125,6 @@ def _codes(column: pa.ChunkedArray, values: pa.Array) -> Indices:
 
 
 def _keys(table: pa.Table, sources: pa.Array) -> Indices:
-    """One number for a source and a frame."""
+    """Combine each row's source and frame into one number."""
     frames = table["frame"].fill_null(-1).to_numpy()
     return (frames + 1) * (len(sources) + 1) + _codes(table["source"], sources) + 1

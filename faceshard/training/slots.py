@@ -1,4 +1,4 @@
-"""The encoded pictures of faces, fetched with as few and as small reads as will do."""
+"""Fetching the encoded pictures of faces with few and small reads."""
 
 from itertools import groupby
 
@@ -10,15 +10,17 @@ from faceshard.store.pool import UNREADABLE, ShardPool
 from faceshard.training.pages import PREFIX, has_value_at, value_spans
 from faceshard.training.spill import Indices, Spill
 
-# A picture is known by its slot. A slot's `size` is 0 until some process has looked into its chunk.
+# A slot's `size` is 0 until some process has looked into its chunk.
 _SLOT = np.dtype([("chunk", np.uint32), ("start", np.uint32), ("size", np.uint32)])
 _CHUNK = np.dtype([(name, np.int64) for name in ("shard", "start", "size", "first_slot", "slots")])
-_LARGEST_GAP = 2**16  # reading over less is cheaper than another request
+_LARGEST_GAP = 2**16  # reading across a smaller gap is cheaper than another request
 
 
 class PictureStore:
-    """Parquet says where a row group's pictures are, but not where each one is. The first read from a
-    group takes all of it and notes the places for every process. Later ones take only their own bytes.
+    """Fetches pictures by slot, which is a number for each face.
+
+    Parquet says where a row group's pictures are, but not where each one is. So the first read takes the
+    whole group and notes the places for every process. Later reads take only their own bytes.
     """
 
     def __init__(self, shards: ShardPool, column: str) -> None:
@@ -26,11 +28,11 @@ class PictureStore:
         self._slots, self._chunks = Spill(_SLOT), Spill(_CHUNK)
 
     def add(self, shard: int, footer: pq.FileMetaData) -> Indices:
-        """The slots of a shard's rows."""
+        """Give each of a shard's rows a slot, and return the slots."""
         chunks, first, column = np.empty(footer.num_row_groups, _CHUNK), len(self._slots), None
         for number in range(len(chunks)):
             group = footer.row_group(number)
-            if column is None:  # not by `footer.schema`, whose reference cycle would keep the footer alive
+            if column is None:  # `footer.schema` has a reference cycle that would keep the footer alive
                 paths = [group.column(place).path_in_schema for place in range(group.num_columns)]
                 column = paths.index(f"{self._column}.bytes")
             chunk = group.column(column)
@@ -41,7 +43,7 @@ class PictureStore:
         return self._slots.append(slots) + np.arange(len(slots))
 
     def fetch(self, wanted: Indices) -> dict[int, bytes]:
-        """By slot."""
+        """Return the encoded picture of each wanted slot."""
         wanted = np.unique(wanted) if len(wanted) > 1 else wanted
         slots = self._slots[wanted]
         chunks = self._chunks[slots["chunk"]].tolist()
@@ -76,7 +78,7 @@ class PictureStore:
     def _read_known(
         self, shard: int, chunk_start: int, places: list[tuple[int, int, int]]
     ) -> list[tuple[int, bytes]] | None:
-        """None if a place is not known, or was caught while another process was noting it."""
+        """Read pictures at their noted places. Return None if a place is unknown, or only half written."""
         if not all(start and size for _, start, size in places):
             return None
         found, first = [], 0

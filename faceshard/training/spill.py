@@ -20,9 +20,10 @@ SPAN = np.dtype([("start", np.int64), ("size", np.int64)])
 
 
 class Spill:
-    """Loader workers share it. The file has no name, so nothing is left behind however the processes end.
+    """An array of records in a temporary file, which loader workers share.
 
-    It is read and not mapped, since mapped pages count as a process's memory, and faults cost more.
+    The file has no name, so nothing is left behind however the processes end. It is read and not mapped,
+    since mapped pages count as a process's memory, and faults cost more.
     """
 
     _length: int
@@ -45,7 +46,7 @@ class Spill:
         return np.frombuffer(bytearray().join(self._read(*span) for span in spans), self.dtype)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """A worker that is being started is handed the open file. Any other copy gets the contents."""
+        """Hand the open file to a worker that is being started, and the contents to any other copy."""
         if get_spawning_popen() is not None:
             return self.dtype, self._length, reduction.DupFd(self._descriptor)
         starts = range(0, self._length, _PIECE)
@@ -61,7 +62,7 @@ class Spill:
             self._adopt(dtype, length, content.detach())
 
     def append(self, values: Records) -> int:
-        """Returns the position of the first."""
+        """Add records at the end, and return the position of the first."""
         first = self._length
         self.write(first, values)
         return first
@@ -88,7 +89,7 @@ class Spill:
 
 
 class Texts(Spill):
-    """Strings, each known by its `SPAN`. A null is stored as an empty one."""
+    """Stores strings, and finds each again by its `SPAN`. A null is stored as an empty string."""
 
     def __init__(self) -> None:
         super().__init__(np.uint8)
@@ -107,5 +108,5 @@ class Texts(Spill):
 
 
 def ranges(starts: Indices, sizes: Indices) -> Indices:
-    """Each `range(start, start + size)`, end to end."""
+    """Return every `range(start, start + size)`, joined end to end."""
     return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
