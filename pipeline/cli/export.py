@@ -1,4 +1,4 @@
-"""`faceshard export`."""
+"""The `faceshard export` command."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""`faceshard score` and `faceshard submission`."""
+"""The `faceshard score` and `faceshard submission` commands."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The folders of pictures and the label files that ABAW's download has."""
+"""Exporting in the layout of ABAW's download: folders of pictures, and label files."""
 
 import os
 from collections import Counter
@@ -27,7 +27,7 @@ _NAMED = 5
 
 
 def write_abaw(dataset: Dataset, listed: list[str], out: Path) -> dict[str, Any]:
-    """`listed` are the folders of the organisers' template, if one was given."""
+    """Write the export and return its summary. `listed` are the folders of a template, if one was given."""
     if not dataset.manifest.rows("faces"):
         raise UsageError(f"{dataset.location} has no faces. Clips go out with --format webdataset.")
     places, annotations, remarks = Places(dataset, listed), None, Counter[str]()
@@ -67,7 +67,7 @@ def _some(notes: list[str], state: str) -> list[str]:
 
 
 def _write_pictures(dataset: Dataset, part: Part, images: pa.ChunkedArray, out: Path, ticker: Ticker) -> int:
-    """Gives the count of faces that are not JPEG."""
+    """Write a part's pictures, and return how many of its aligned faces are not JPEG."""
     done, others, make_folder = 0, 0, cache(partial(os.makedirs, exist_ok=True))
     for batch in read_batches(dataset.storage, part.of("faces"), list(_TREES)):
         names = images.slice(done, len(batch)).to_pylist()

@@ -1,4 +1,4 @@
-"""ABAW's label files: the multi-task lists, and a line for each frame for each person and task."""
+"""Writing ABAW's label files: the multi-task lists, and a file for each person and task."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -60,14 +60,14 @@ class Annotations:
             self._append(split, [])
 
     def add(self, faces: pa.Table, faceless: pa.Table, videos: Sequence[str]) -> None:
-        """Both tables have `columns`, `folder` and `number`. Only `videos` get per-person files."""
+        """Write a part's labels. Both tables have `columns`, `folder` and `number`."""
         named = faces["expression"].null_count
         faces, faceless = self._coded(faces), self._coded(faceless)
         self.losses["expressions that ABAW has no id for are -1"] += faces["expression"].null_count - named
         self._list(faces.filter(pc.field("key").is_valid()))
         rows = pa.concat_tables([faceless.select(faces.column_names), faces])
         rows = rows.append_column("pictured", pa.array(np.arange(len(rows)) >= len(faceless)))
-        rows = rows.filter(pc.is_in(rows["source"], pa.array(videos, pa.string())))
+        rows = rows.filter(pc.is_in(rows["source"], pa.array(videos, pa.string())))  # photos are only listed
         rows = rows.sort_by("folder")
         for folder, span in spans(rows, "folder"):
             theirs = rows[span]
@@ -80,7 +80,7 @@ class Annotations:
         return with_columns(rows, changed)
 
     def _list(self, faces: pa.Table) -> None:
-        """A picture is in one list only, or a multi-task model would be validated on what it has seen."""
+        """Put each picture in one list only, so that no model is validated on a picture that it has seen."""
         cells = [pictures(faces)]
         for task in self._listed:
             own = task.cells(faces)

@@ -1,4 +1,4 @@
-"""The output folder: new or empty before, and with nothing to see until the export is whole."""
+"""An export's output folder. It must be new or empty, and shows nothing until the export is whole."""
 
 import fcntl
 import json
@@ -18,7 +18,7 @@ _SUMMARY = "export.json"
 
 
 def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
-    """`write` fills a hidden folder inside `out`, which may be a mount, and gives the export's summary."""
+    """Let `write` fill a hidden folder, move the files into `out`, and return the summary from `write`."""
     if "://" in out:
         raise UsageError("An export goes to a folder on this machine. Upload it afterwards.")
     folder = Path(out).expanduser().resolve()
@@ -29,7 +29,7 @@ def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str,
             raise UsageError(f"{out} is within the dataset {parent}. Give a folder outside it.")
     is_new = not folder.exists()
     _check_empty(folder)
-    hidden = folder / _UNFINISHED
+    hidden = folder / _UNFINISHED  # it lies inside, because the folder may be a mount
     hidden.mkdir(parents=True, exist_ok=True)
     with (hidden / "lock").open("ab") as lock:
         try:
@@ -38,7 +38,7 @@ def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str,
             raise FaceshardError(f"Another export is writing {folder}. Wait for it to end.") from None
         files = hidden / "files"
         try:
-            shutil.rmtree(files, ignore_errors=True)  # those of a run that was killed
+            shutil.rmtree(files, ignore_errors=True)  # a run that was killed may have left some
             files.mkdir()
             summary = write(files)
             (files / _SUMMARY).write_text(json.dumps(summary, indent=1))
@@ -48,7 +48,7 @@ def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str,
         finally:
             shutil.rmtree(hidden, ignore_errors=True)
             if is_new:
-                with suppress(OSError):  # not empty, so the export is there
+                with suppress(OSError):  # it is not empty if the export succeeded
                     folder.rmdir()
     return summary
 

@@ -26,15 +26,15 @@ def digest(text: str) -> str:
 
 
 def folded(name: str) -> str:
-    """Names that macOS or Windows would take for one give the same."""
+    """Return a form that is equal for names which macOS or Windows would take for the same."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def distinct(choices: Mapping[K, Sequence[str]], taken: set[str]) -> dict[K, str]:
-    """For each key, the first of its choices that no other wants, or else its first with a digest.
+    """Give each key the first of its choices that no other key wants, or else its first with a digest.
 
-    No one wins a name that is contested, since their pictures could be taken for the other's.
-    `taken` holds `folded` names, and gains these.
+    No key gets a contested name, since its pictures could be taken for the other's. `taken` holds the
+    `folded` names that are in use, and gains the new ones.
     """
     names: dict[K, str] = {}
     waiting, rank = list(choices), 0

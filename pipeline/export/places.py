@@ -68,7 +68,7 @@ class Places:
             self._people[source].append(person)
 
     def faces(self, part: Part) -> pa.Table:
-        """For each of the part's faces: its `source`, `frame`, `track`, `folder` and `number`."""
+        """Return the `source`, `frame`, `track`, `folder` and `number` of each of the part's faces."""
         faces = self._dataset.columns("faces", ["source", "frame", "track", "box", "key", "person"], part)
         labels = self._dataset.columns("labels", ["source", "frame", "person"], part)
         labels = labels.filter(pc.field("source").is_valid())
@@ -99,7 +99,7 @@ class Places:
         return placed.append_column("folder", pa.array(folders, pa.string()))
 
     def of_labels(self, labels: pa.Table) -> dict[str, pa.Array]:
-        """The folder and number of rows with `source`, `person` and `frame`. Null without a source."""
+        """Return each label's `folder` and `number`. The folder is null if the label has no source."""
         who = list(zip(labels["source"].to_pylist(), labels["person"].to_pylist(), strict=True))
         shifts = pa.array(map(self.shift, who), pa.int64())
         folders = pa.array(map(self.folders.get, who), pa.string())
@@ -137,7 +137,7 @@ class Places:
         return distinct({track: [f"{stem}_track{track}"] for track in tracks}, self._taken)
 
     def _labelled_faces(self, who: Who, faces: "_Rows", tracks: Rows, labels: "_Rows") -> Rows:
-        """The faces that have this person's labels, and the rest of their tracks."""
+        """Return the faces that have this person's labels, and the other faces of their tracks."""
         person = who[1]
         theirs = faces.counted & (faces.persons == person)
         if theirs.all() and tracks.min() == tracks.max():  # the usual photo, of which there may be a million
@@ -162,7 +162,7 @@ class Places:
     def _subjects(
         self, part: Part, source: str, first: int, faces: Placed, tracks: Rows, width: int
     ) -> dict[Person, Rows]:
-        """Chosen just as a label on the whole source would choose them."""
+        """Choose an unlabelled source's subjects, just as a label on the whole source would."""
         people = self._people[source]
         whole = Placed(np.full(len(people), WHOLE), np.full((len(people), 4), np.nan))
         pictures = partial(self._pictures, part, first)
@@ -178,7 +178,7 @@ class Places:
 
 
 class _Rows(NamedTuple):
-    """Faces, counted if labelled; or labels, counted if they are on one frame."""
+    """Columns of faces or labels. A face is `counted` if it has a label, and a label if it has a frame."""
 
     frames: Rows
     persons: NDArray[np.object_]

@@ -1,4 +1,4 @@
-"""A line of progress now and then."""
+"""Printing a line of an export's progress every few seconds."""
 
 from time import monotonic
 

@@ -1,4 +1,4 @@
-"""One frame of a preview: a line of facts, the marked picture, and a strip of what is stored."""
+"""Drawing one frame of a preview: a line of facts, the picture with its faces, and the stored crops."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ def draw(
 
 
 def label_lines(row: Row) -> list[str]:
-    """Of a row of `faces` or `labels`."""
+    """Return the lines that show the labels of a row of `faces` or `labels`."""
     affect = [f"{name} {row[name]:+.2f}" for name in ("valence", "arousal") if row.get(name) is not None]
     coded = {
         name[2:]: on for name, on in row.items() if name[:2] == "au" and name[2:].isdigit() and on is not None
@@ -93,7 +93,7 @@ def _outline(picture: Pixels, face: Row, scale: np.ndarray) -> None:
 
 
 def _tag(picture: Pixels, text: str, left: int, top: int, colour: Colour) -> None:
-    """On a dark ground, moved so as to stay in the picture."""
+    """Write text on a dark ground, moving it sideways if it would leave the picture."""
     width = cv2.getTextSize((0, 0), text, (0, 0), _FONT, *_SIZE_AND_WEIGHT)[2] + _GAP
     left = max(min(left, picture.shape[1] - width), 0)
     cv2.rectangle(picture, (left, top), (left + width, top + _LINE - 1), _GROUND, -1)
@@ -101,7 +101,7 @@ def _tag(picture: Pixels, text: str, left: int, top: int, colour: Colour) -> Non
 
 
 def _write(picture: Pixels, text: str, origin: tuple[int, int], colour: Colour) -> int:
-    """Returns where the text ends."""
+    """Write text, and return the x at which it ends."""
     return cv2.putText(picture, text, origin, colour, _FONT, *_SIZE_AND_WEIGHT)[0][0]
 
 

@@ -14,7 +14,7 @@ _BT601 = 6  # what the conversion from BGR uses. Players would guess otherwise f
 
 
 def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], fps: float) -> int:
-    """`frames` are seconds and pictures of one even size. Returns how many there were."""
+    """Encode pairs of seconds and a picture, and return their number. The pictures share one even size."""
     count, tick = 0, -1
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
         container.metadata["comment"] = _SIGNATURE
@@ -33,7 +33,7 @@ def write_video(path: Path, frames: Iterable[tuple[float, Pixels]], fps: float) 
 
 
 def is_ours(path: Path) -> bool:
-    """Whether `write_video` made this file."""
+    """Tell whether `write_video` made this file."""
     try:
         with path.open("rb") as file, av.open(file, "r", "mp4", metadata_errors="replace") as container:
             return container.metadata.get("comment") == _SIGNATURE

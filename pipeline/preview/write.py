@@ -1,4 +1,4 @@
-"""Builds the one video into a temporary dataset, and draws from its rows. Nothing is detected twice."""
+"""Making a preview: the video is built into a temporary dataset, whose rows are then drawn on its frames."""
 
 import os
 import tempfile
@@ -30,20 +30,20 @@ from faceshard.workers.decode.media import open_media
 from faceshard.workers.decode.picture import Frame, Pixels
 from faceshard.workers.decode.source import Source
 
-_FULL_FLOW_PIXELS = 4  # one scale for the whole video, so that its moments compare
+_FULL_FLOW_PIXELS = 4  # the whole video has one scale, so that its moments can be compared
 
 
 def write_preview(
     video: str, out: Path | None, recipe: Recipe, models: Path | None, device: Device
 ) -> list[str]:
-    """Returns the lines to tell the user."""
+    """Write the preview of one video, and return the lines to print."""
     source = one_source(video, recipe)
     out = out or Path(f"{Path(source.name).stem}.faceshard-preview.mp4")
     _check_out(out, source)
     out.parent.mkdir(parents=True, exist_ok=True)
     unfinished = out.with_name(f".faceshard-{os.getpid()}.tmp")
     try:
-        unfinished.touch()  # before the work, in case the folder is not writable
+        unfinished.touch()  # an unwritable folder should fail before the work starts
         with tempfile.TemporaryDirectory(prefix="faceshard-") as scratch:
             request = build.Request(
                 [video], f"{scratch}/dataset", _alone(recipe), models, RunOptions(0, device)
@@ -83,7 +83,7 @@ def _check_out(out: Path, source: Source) -> None:
 
 
 def _alone(recipe: Recipe) -> Recipe:
-    """Without the rules that compare a video with the rest of a dataset."""
+    """Return the recipe without the rules that compare a video with the rest of a dataset."""
     return recipe.model_copy(
         update={
             "dedup": recipe.dedup.model_copy(update={"enabled": False}),
@@ -124,7 +124,7 @@ def _labels_without_face(dataset: Dataset) -> dict[int | None, list[str]]:
 
 
 class _Clips:
-    """Where windows overlap, a frame is shown from the later one."""
+    """Finds the clips that show a frame. Where a track's windows overlap, the later one is used."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._places: defaultdict[int, dict[int | None, tuple[int, int]]] = defaultdict(dict)

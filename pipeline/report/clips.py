@@ -1,4 +1,4 @@
-"""Some clips beside their flow, and the groups of near-duplicate videos."""
+"""The report's sample of clips with their flow, and its groups of near-duplicate videos."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def read_clips(dataset: Dataset, table: pa.Table) -> list[dict[str, Any]]:
 
 
 def flow_key() -> str:
-    """The colours of a field that points away from its middle."""
+    """Return the colour wheel for flow, which is the picture of a field that points away from its middle."""
     y, x = np.mgrid[-1:1:64j, -1:1:64j].astype(np.float32)
     return inline(flow_picture(np.dstack([x, y]), 1))
 
@@ -38,14 +38,14 @@ def _moments(rgb: list[bytes], flow: list[bytes] | None) -> dict[str, Any]:
     if not flow:
         return {"moments": [(frame, None) for frame in frames], "full": None}
     fields = np.stack([decode_flow(flow[place]) for place in places])
-    # At least a pixel, or the noise of a still scene would look like a storm.
+    # The scale is at least one pixel, so that the noise of a still scene stays pale.
     full = max(float(np.percentile(np.linalg.norm(fields, axis=-1), 99)), 1.0)
     colours = [inline(fitted(flow_picture(each, full), _SIDE), 80) for each in fields]
     return {"moments": list(zip(frames, colours, strict=True)), "full": full}
 
 
 def read_duplicates(dataset: Dataset, sources: pa.Table) -> Listing:
-    """The largest groups, each a `Listing` of names, splits and pictures that starts with the one kept."""
+    """List the largest groups. Each lists its videos' names, splits and pictures, the kept one first."""
     dropped = sources.select(["source", "duplicate_of"]).drop_null()
     keepers, groups = commonest(dropped, "duplicate_of")["duplicate_of"], []
     for kept in keepers[:_GROUPS].to_pylist():

@@ -17,7 +17,7 @@ from faceshard.pipeline.report.read import Rows, T, flags, read_cells, spread
 _SIDE = 112
 _TYPICAL, _OF_A_KIND, _IN_THE_MEAN, _MOST_EXPRESSIONS = 36, 12, 400, 24
 _MOMENT_FRAMES = 12
-# Column, title, what is worse, and the caption's format.
+# Each sheet of worst faces has a column, a title, a function that gives badness, and a caption's format.
 _WORST: tuple[tuple[str, str, Callable[[NDArray[Any]], NDArray[Any]], str], ...] = (
     ("score", "Least sure to be a face", np.negative, "{:.2f}"),
     ("size", "Smallest in the source", np.negative, "{:.0f} px"),
@@ -29,7 +29,7 @@ _WORST: tuple[tuple[str, str, Callable[[NDArray[Any]], NDArray[Any]], str], ...]
 
 
 class Faces:
-    """The `faces` table without its pictures. `source` holds positions in the `sources` given."""
+    """The `faces` table without its pictures. `source` holds each face's row in the `sources` table."""
 
     def __init__(self, dataset: Dataset, sources: pa.Table) -> None:
         place = ["source", "frame", "track", "split", "key", "person", "expression"]
@@ -79,7 +79,10 @@ def _by_expression(faces: Faces) -> Iterator[tuple[str, dict[int, str]]]:
 
 
 def _worst(faces: Faces) -> Iterator[tuple[tuple[str, str], dict[int, str]]]:
-    """One face of a track, so that one bad track fills no sheet. With few tracks, one of a moment."""
+    """Yield a sheet of the worst faces by each quality column.
+
+    A track gives one face, so that a bad track cannot fill a sheet. If tracks are few, a moment gives one.
+    """
     order = faces.order
     starts = (np.diff(faces.source[order], prepend=-1) != 0) | (np.diff(faces.track[order], prepend=-1) != 0)
     if np.count_nonzero(starts) < 4 * _OF_A_KIND:

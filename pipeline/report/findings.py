@@ -1,4 +1,4 @@
-"""Whether a dataset can be trained on, and what to fix. docs/report.md lists the rules."""
+"""The findings that say whether a dataset is fit to train on. docs/report.md lists the rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ _UNSURE, _TINY_PIXELS, _CUT_OFF = 0.6, 32, 0.25
 
 @dataclass(frozen=True)
 class Finding:
-    """`fix` spoils training, `check` may, and `note` is worth knowing. `section` has the details."""
+    """One thing that the report tells the user."""
 
-    level: Level
+    level: Level  # `fix` spoils training, `check` may, and `note` is worth knowing
     fact: str
     advice: str
-    section: str
+    section: str  # the section of the page that has the details
 
 
 def find(
@@ -39,7 +39,7 @@ def find(
     splits: Counts,
     last_run: dict[str, Any],
 ) -> list[Finding]:
-    """The gravest first."""
+    """Return every finding, the gravest first."""
     found = [
         *_of_the_version(manifest, change, last_run),
         *_of_splits(manifest, splits),

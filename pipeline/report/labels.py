@@ -76,7 +76,7 @@ class Labels:
 
 
 def read_tags(sources: pa.Table) -> dict[str, Listing]:
-    """For each task, pairs of a tag and its videos by split. Duplicates and failures do not count."""
+    """List each task's tags with their counts of videos by split, leaving out duplicates and failures."""
     kept = sources.filter(READ & pc.field("duplicate_of").is_null())
     tags = {}
     for task in TAG_TASKS:
@@ -87,7 +87,7 @@ def read_tags(sources: pa.Table) -> dict[str, Listing]:
 
 
 def split_totals(sources: pa.Table, faces: pa.Table, clips: pa.Table) -> Counts:
-    """Empty if nothing has a split."""
+    """Count the sources, faces and clips in each split. The result is empty if nothing has a split."""
     totals = {
         name: {row["values"]: row["counts"] for row in pc.value_counts(splits).to_pylist()}
         for name, table in {"sources": sources, "faces": faces, "clips": clips}.items()
@@ -97,7 +97,7 @@ def split_totals(sources: pa.Table, faces: pa.Table, clips: pa.Table) -> Counts:
 
 
 def by_split(values: pa.ChunkedArray, splits: pa.ChunkedArray) -> Counts:
-    """The commonest value first. Null is no value."""
+    """Count each non-null value in each split, and put the commonest value first."""
     pairs = pa.table({"value": values, "split": pc.fill_null(splits, NO_SPLIT)})
     counts: Counts = {}
     for row in pairs.group_by(["value", "split"]).aggregate([([], "count_all")]).drop_null().to_pylist():
@@ -106,7 +106,7 @@ def by_split(values: pa.ChunkedArray, splits: pa.ChunkedArray) -> Counts:
 
 
 def splits_in(rows: Iterable[BySplit]) -> list[str]:
-    """Those with a count, in the usual order."""
+    """Return the splits that have a count in any of these rows, in the usual order."""
     used = {split for row in rows for split, count in row.items() if count}
     return [*(split for split in _SPLITS if split in used), *sorted(used.difference(_SPLITS))]
 

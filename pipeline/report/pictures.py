@@ -1,4 +1,4 @@
-"""Small pictures, as addresses that hold their own bytes."""
+"""Small pictures for the page, written as `data:` addresses so that it needs no other file."""
 
 import base64
 import io
@@ -14,7 +14,7 @@ from faceshard.workers.decode.picture import Pixels
 
 
 def decoded(data: bytes | None) -> Pixels:
-    """Grey for a picture that is missing or damaged, which is no reason to withhold the page."""
+    """Decode a picture to BGR. A missing or damaged one comes out grey, so that the page is still written."""
     try:
         return read_photo(io.BytesIO(data or b""))
     except BadSource:
@@ -22,7 +22,7 @@ def decoded(data: bytes | None) -> Pixels:
 
 
 def fitted(pixels: Pixels, side: int) -> Pixels:
-    """No longer than `side`. Never enlarged: the browser does that for free."""
+    """Shrink a picture until it is no longer than `side`. Enlarging is left to the browser."""
     height, width = pixels.shape[:2]
     scale = min(side / max(height, width), 1)
     size = max(round(width * scale), 1), max(round(height * scale), 1)

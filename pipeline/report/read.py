@@ -50,7 +50,7 @@ def read_cells(
 
 
 def spread(rows: Rows, most: int) -> list[int]:
-    """Evenly spaced ones, each from the middle of its share."""
+    """Pick up to `most` evenly spaced rows, each from the middle of its share."""
     count = min(most, len(rows))
     return rows[(2 * np.arange(count) + 1) * len(rows) // max(2 * count, 1)].tolist()
 
@@ -62,5 +62,5 @@ def commonest(table: pa.Table, column: str) -> pa.Table:
 
 
 def flags(values: pa.ChunkedArray) -> NDArray[np.bool_]:
-    """Null counts as false."""
+    """Return a boolean column as a NumPy array, in which null is False."""
     return pc.fill_null(values, False).to_numpy(zero_copy_only=False)

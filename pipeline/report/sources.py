@@ -1,4 +1,4 @@
-"""What the `sources` table says: failures, counts that differ, copies, and changes since last time."""
+"""The report's lists of sources: failures, counts that differ, copies, and changes since the last version."""
 
 from dataclasses import dataclass
 
@@ -58,7 +58,7 @@ def _with_differing_counts(table: pa.Table) -> pa.Table:
 
 
 def _causes(problems: pa.Table) -> Listing:
-    # Without their numbers, causes that differ only in a frame or a size are one.
+    # Removing the numbers merges the causes that differ only in a frame or a size.
     kinds = problems.append_column("kind", pc.replace_substring_regex(problems["error"], r"\d[\d,.]*", ""))
     counts = kinds.group_by("kind").aggregate([("error", "min"), ([], "count_all")])
     counts = counts.rename_columns({"error_min": "cause", "count_all": "count"})
@@ -67,6 +67,7 @@ def _causes(problems: pa.Table) -> Listing:
 
 def _copies(table: pa.Table) -> tuple[Listing, int]:
     # A near-duplicate that has given up its clips, and has no faces, is in no split's data.
+    """Return the groups of identical files, and how many of those groups lie in several splits."""
     in_use = READ & (pc.field("duplicate_of").is_null() | (pc.field("faces") > 0))
     used = table.filter(in_use & pc.field("sha256").is_valid()).select(["source", "sha256", "split"])
     counts = used.group_by("sha256").aggregate(
@@ -82,7 +83,8 @@ def _copies(table: pa.Table) -> tuple[Listing, int]:
 
 
 def _near_leaks(table: pa.Table) -> int:
-    # A dataset's own splits are kept, and a near-duplicate gives up only its clips.
+    # This can happen because a dataset's own splits are kept, and a near-duplicate gives up only its clips.
+    """Count the near-duplicates, other than copies, that have faces in another split than the one kept."""
     twins = table.filter(pc.field("duplicate_of").is_valid() & (pc.field("faces") > 0))
     kept = table.take(pc.index_in(twins["duplicate_of"], table["source"].combine_chunks()))
     differs = pc.and_(*(pc.not_equal(twins[name], kept[name]) for name in ("split", "sha256")))
@@ -90,7 +92,7 @@ def _near_leaks(table: pa.Table) -> int:
 
 
 def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:
-    """Against the latest earlier version that is still kept and readable."""
+    """Compare the sources with those of the last earlier version that is kept, if it can be read."""
     earlier = [version for version in dataset.versions if version < dataset.version]
     if not earlier:
         return None

@@ -1,4 +1,4 @@
-"""For each video, when each of its tracks is seen, and which of them got the labels."""
+"""The report's timelines, which show when each track of a video is seen, and which track got the labels."""
 
 from itertools import zip_longest
 from typing import Any
@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from faceshard.pipeline.report.crops import Faces
 from faceshard.pipeline.report.read import Listing, Rows, flags, spread
 
-STEPS = 300  # along a timeline
+STEPS = 300  # a timeline is drawn in this many steps
 _MOST_VIDEOS = 1000
-_THUMBNAILS = 4000  # on the whole page
+_THUMBNAILS = 4000  # the most on the whole page
 _MOST_LANES, _LEAST_LANES, _MOST_IN_A_LANE = 10, 3, 4
 _SIDE = 56
 
@@ -54,7 +54,7 @@ class Timeline:
 
 
 def read_timelines(faces: Faces, sources: pa.Table) -> Listing:
-    """Doubtful choices of person first, then unjoined labels, then damaged videos, then by name."""
+    """List the timelines. Videos with a doubtful person, unjoined labels or damage come first."""
     videos = np.flatnonzero(flags(pc.and_(pc.is_valid(sources["fps"]), pc.greater(sources["frames"], 0))))
     urgent = (
         pc.equal(sources["status"], "partial"),
@@ -85,8 +85,8 @@ def _chosen(faces: Faces, tracks: list[Rows], most: int) -> list[int]:
 
 
 def stretches(frames: Rows, length: int) -> list[tuple[int, int]]:
-    """The runs of steps that these of `length` frames touch."""
-    # As floats, because a number in a picture's name may be a time in nanoseconds.
+    """Return the start and size of each run of steps that these frames touch, in `length` frames."""
+    # Integers could overflow, because a number in a picture's name may be a time in nanoseconds.
     scaled = frames.astype(np.float64) * STEPS
     starts = np.minimum(scaled // length, STEPS - 1).astype(np.int64)
     ends = np.clip(-(-(scaled + STEPS) // length), starts + 1, STEPS).astype(np.int64)

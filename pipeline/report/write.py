@@ -1,4 +1,4 @@
-"""The page, from a dataset's tables to one file."""
+"""Reading the report's sections from a dataset, and rendering them into one HTML file."""
 
 import base64
 import hashlib
@@ -35,12 +35,12 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def write_report(
     dataset_location: str | os.PathLike[str], out_path: Path, version: int | None = None
 ) -> list[Finding]:
-    """Returns what the page says to fix, the gravest first."""
+    """Write the page and return its findings, the gravest first."""
     if out_path.suffix.lower() not in (".html", ".htm") or out_path.is_dir():
         raise UsageError(f"--out {out_path}: give the name of a file that ends in .html.")
     sections = _sections(Dataset(dataset_location, version))
     template = _environment().get_template("page.html")
-    # All else is bounded well below the limit. The videos that matter most come first.
+    # Only the timelines can make the page too large. The last ones matter least, so they go first.
     while len(page := template.render(sections).encode()) > MOST_BYTES and sections["timelines"].rows:
         timelines = sections["timelines"]
         sections["timelines"] = replace(timelines, rows=timelines.rows[: len(timelines.rows) * 4 // 5])
@@ -117,7 +117,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _text(value: object, most: int = 160) -> str:
-    """Users' text, with what is invisible spelled out. A path's end says most, so the middle goes."""
+    """Make a user's text printable. A long one loses its middle, because a path's end says most."""
     text = printable(str(value))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 :]}"
 

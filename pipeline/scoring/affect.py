@@ -79,7 +79,7 @@ def _values(labels: pa.Table, column: str, scope: Scope) -> Floats:
 
 
 def _exported(dataset: Dataset, labels: pa.Table) -> pa.ChunkedArray:
-    """The name of each label's face in an export or, if it has none, the name that it would have."""
+    """Return the name that each label's face has in an export, or would have if it had been found."""
     places = Places(dataset)
     faces = pa.concat_tables(map(places.faces, dataset.manifest.parts))
     theirs, ours = (joined(side["source"], side["frame"], side["track"]) for side in (faces, labels))

@@ -1,4 +1,4 @@
-"""What stands in for a prediction that could not be made."""
+"""Filling in the predictions that a model could not make, from the nearest frame."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from faceshard.workers.annotate.pairs import Rows
 
 
 def people(wanted: pa.Table) -> Rows:
-    """A number for each person in each source. A row without a source or a frame is alone."""
+    """Number the people of all sources. A row without a source or a frame gets a number of its own."""
     names = joined(wanted["source"], wanted["person"].fill_null(""))
     numbers = names.combine_chunks().dictionary_encode().indices.fill_null(-1).to_numpy()
     alone = (numbers < 0) | wanted["frame"].is_null().to_numpy()
@@ -18,9 +18,9 @@ def people(wanted: pa.Table) -> Rows:
 
 
 def filled(values: Floats, groups: Rows, frames: Rows, constant: float) -> tuple[Floats, NDArray[np.bool_]]:
-    """Each NaN takes the value of its group's nearest frame, the earlier of two, or else `constant`.
+    """Replace each NaN by the value of its group's nearest frame, or of the earlier one in a tie.
 
-    Also gives the rows that took the constant.
+    A group without any value gets `constant`. The second result says which rows got it.
     """
     order = np.lexsort((frames, groups))
     sorted_values, groups, frames = values[order], groups[order], frames[order]

@@ -1,4 +1,4 @@
-"""A template's pictures in a dataset's terms, which tell a gap in the predictions from a wrong file."""
+"""Finding a template's pictures in a dataset, to tell a fair gap in the predictions from a wrong file."""
 
 import numpy as np
 import pyarrow as pa
@@ -62,7 +62,7 @@ class Listed:
         )
 
     def check_gaps(self, sheet: Sheet, gaps: Flags, force: bool) -> None:
-        """`gaps` are the keys that `sheet` has no prediction for."""
+        """Refuse a file whose `gaps`, the keys that it has no prediction for, suggest a mistake."""
         if gaps.all():
             example = self.wanted["key"][0].as_py()
             raise UsageError(

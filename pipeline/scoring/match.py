@@ -1,4 +1,4 @@
-"""Finding the row of predictions for each label or template key. Always by name, never by position."""
+"""Finding the row of predictions for each label or template key, always by name and never by position."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -47,7 +47,7 @@ class Match:
         self.unused = int((~np.isin(self._firsts, self.rows[self.rows != NONE])).sum())
 
     def check_distinct(self, among: Rows) -> None:
-        """No row of the file may stand for two of these, unless they are labels of one face."""
+        """Refuse a row of the file that names two of these wanted rows, unless they label the same face."""
         among = among[self.rows[among] != NONE]
         among = among[np.bincount(self.rows[among])[self.rows[among]] > 1]
         firsts: dict[int, tuple[int, object]] = {}
@@ -67,7 +67,7 @@ class Match:
             self._sheet.fail(int(rows.min()), f"it has no {name}, but its label is known.")
 
     def take(self, name: str, values: Floats, among: Rows) -> Floats:
-        """A column's value for each of these wanted rows, or NaN. Repeated rows must agree."""
+        """Return a column's value for each of these wanted rows, or NaN. Repeated rows must agree."""
         rows = self.rows[among]
         repeats = np.flatnonzero((self._firsts != np.arange(len(values))) & (self._firsts != NONE))
         repeats = repeats[np.isin(self._firsts[repeats], rows)]
@@ -101,7 +101,7 @@ def _positions(names: Names, among: Names) -> Rows:
 def _spellings(
     sheet: Sheet, wanted: pa.Table, exported: Callable[[], Names] | None
 ) -> Iterator[tuple[Names, Names]]:
-    """The file's names and the wanted ones, the most literal first."""
+    """Yield each way to spell the file's names and the wanted ones, the most literal first."""
     if not (sheet.find("key") or sheet.find("source")):
         sheet.fail(None, "no column says what a row is for. Give key, or source and frame.")
     if sheet.find("key") and (sheet.text("key").null_count < len(sheet) or not sheet.find("source")):
@@ -119,9 +119,9 @@ def _spellings(
 def _with(
     sheet: Sheet, wanted: pa.Table, columns: tuple[str, ...], given: Names, own: Names, *, bare: bool = False
 ) -> Iterator[tuple[Names, Names]]:
-    """Names as they are, then by their ends in any case, each followed by those `columns` that the file has.
+    """Yield both sides' names as they are, then in lower case with fewer and fewer leading folders.
 
-    `bare` names may lack their extension.
+    Each name is joined with those of `columns` that the file has. `bare` names may lack their extension.
     """
     extras = [_cells(sheet, wanted, name) for name in columns if sheet.find(name)]
 

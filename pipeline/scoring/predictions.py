@@ -1,4 +1,4 @@
-"""A file of predictions, in a challenge's layout or with named columns."""
+"""Reading a file of predictions, which has a challenge's layout or named columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ def read_table(path: Path) -> Sheet:
 
 
 def read_predictions(path: Path, dataset: Dataset, by_id: Sequence[str] = ()) -> Predictions:
-    """`by_id` are the classes of the challenge, where a template names them."""
+    """Read predictions of affect. `by_id` are the challenge's classes, if a template names them."""
     sheet = read_table(path)
     own = {int(number): name for number, name in dataset.vocabularies.get("expressions", {}).items()}
     classes = tuple(dict.fromkeys([*EXPRESSIONS, *own.values()]))
@@ -76,7 +76,7 @@ def read_predictions(path: Path, dataset: Dataset, by_id: Sequence[str] = ()) ->
 
 
 def _usual_ids(own: dict[int, str], label_format: str) -> dict[int, str]:
-    """Bare ids are ABAW's or nothing. Any other dataset's could be its own, the reader's or the user's."""
+    """Return what bare ids mean. Only ABAW's are trusted; others could be the reader's or the user's own."""
     basic, compound = dict(enumerate(ABAW_EXPRESSIONS)), dict(enumerate(ABAW_COMPOUND))
     if label_format in ABAW_FORMATS:
         return compound if label_format == "c_expr_db" else basic

@@ -1,4 +1,4 @@
-"""What `faceshard score` was asked, and what scoring affect and tags have in common."""
+"""The request and result of `faceshard score`, and the checks that affect and tags share."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,8 +42,8 @@ class Request:
     def choose_split(self, match: Match, split_columns: dict[str, str]) -> tuple[Result, dict[str, Flags]]:
         """Take the split that was asked for, or else the first that the file has a prediction for.
 
-        `split_columns` names the split column of each label column to be scored. Returns an empty result,
-        and for each label column, the rows whose label is known and in the chosen split.
+        `split_columns` names the split column of each label column to be scored. Return an empty result,
+        and each label column's rows whose label is known and in the chosen split.
         """
 
         def known(split: str) -> dict[str, Flags]:

@@ -19,7 +19,7 @@ USUAL_UNITS = {
     "bp4d_plus": (1, 2, 4, 6, 7, 10, 12, 14, 15, 17, 23, 24),
     "emotionet": (1, 2, 4, 5, 6, 9, 12, 17, 20, 25, 26),
 }
-"""Those that papers score, of the more that these datasets code."""
+"""The action units that papers score. These datasets code more."""
 
 _BY_TASK = ("ccc", "f1", "au-f1")
 _DEFAULTS: dict[str, tuple[str, ...]] = {
@@ -48,7 +48,7 @@ class Scope:
         return tasks.get(metric, ["expression"])
 
     def defaults(self, label_format: str, predicted: Collection[str]) -> list[str]:
-        """The dataset's usual metrics, for those of its tasks that the file has."""
+        """Return the dataset's usual metrics, for those of its tasks that the file predicts."""
         wanted = _DEFAULTS.get(label_format, _BY_TASK)
         if set(self.classes) == set(ABAW_COMPOUND):
             wanted = ("abaw-compound", *(name for name in wanted if name != "f1"))
@@ -79,7 +79,7 @@ class Scored:
         return self.truth["expression"], self.guess["expression"], len(self.scope.every_class)
 
     def ids(self, classes: Sequence[str]) -> tuple[Floats, Floats]:
-        """Expressions as a challenge's ids."""
+        """Return the known expressions and their predictions, as ids among a challenge's classes."""
         every = self.scope.every_class
         known = ~np.isnan(self.truth["expression"])
         truth, guess = (side["expression"][known].astype(int) for side in (self.truth, self.guess))

@@ -25,7 +25,7 @@ _DECIMAL = partial(np.format_float_positional, trim="0")  # with every digit, an
 def write_submission(
     dataset: Dataset, path: Path, template_path: Path, out: Path, force: bool
 ) -> dict[str, int]:
-    """Gives counts of the template's rows."""
+    """Write the submission, and return counts of its rows by how they were filled or changed."""
     template = Template(template_path)
     _check_target(out, template, [path, template_path])
     is_multi_task = template.columns == MULTI_TASK
@@ -85,7 +85,7 @@ def _ids(places: Floats, predictions: Predictions, template: Template) -> Floats
 
 
 def _check_target(out: Path, template: Template, inputs: Sequence[Path]) -> None:
-    """Only an earlier submission for the same template is replaced."""
+    """Refuse to replace any file but an earlier submission for the same template."""
     if not out.exists():
         return
     if not out.is_file() or any(each.exists() and out.samefile(each) for each in inputs):

@@ -66,7 +66,7 @@ def score_tags(dataset: Dataset, request: Request) -> Result:
 
 
 def _columns(sheet: Sheet) -> dict[str, dict[str, int]]:
-    """For each task, the position of each tag's column."""
+    """Return the position of each tag's column, by task."""
     found: dict[str, dict[str, int]] = {}
     for position, header in enumerate(sheet.header):
         task, _, tag = header.partition(":")

@@ -1,4 +1,4 @@
-"""The organisers' list of the pictures that a submission must have."""
+"""Reading a template, which is the organisers' list of the pictures that a submission must have."""
 
 from pathlib import Path
 
