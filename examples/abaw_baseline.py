@@ -19,7 +19,7 @@ from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 
 OUTPUTS = [2, 8, 12]  # valence and arousal (linear), expressions (softmax), action units (sigmoid)
 LABELS = ("va", "va_mask", "expression", "expression_mask", "au", "au_mask")
-VGGFACE_MEAN = (129.186, 104.762, 93.594)  # it was trained on RGB from 0 to 255, less this
+VGGFACE_MEAN = (129.186, 104.762, 93.594)  # VGGFace expects RGB from 0 to 255, minus this
 COLUMNS = ("key", "source", "frame", "track", "valence", "arousal", "expression")
 Labels = dict[str, Tensor]
 
@@ -38,7 +38,7 @@ class Baseline(nn.Module):
             layer.load_state_dict({"weight": weights[name], "bias": weights[name.replace("weight", "bias")]})
             self.features.extend([layer, nn.ReLU(), *[nn.MaxPool2d(2)] * (number in (2, 4, 7, 10, 13))])
         count = width * (size // 32) ** 2
-        # Standardised, so that one learning rate suits any file of weights.
+        # The features are standardised, so that one learning rate suits any file of weights.
         self.head = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(count, affine=False))
         for inputs in (count, hidden):
             self.head.extend([nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(0.2)])
@@ -71,7 +71,7 @@ def loss_of(outputs: Tensor, labels: Labels) -> Tensor:
 
 
 def mixaugment_loss(model: nn.Module, images: Tensor, labels: Labels, alpha: float = 0.1) -> Tensor:
-    """The loss on a blend of two faces, plus that on each of them. Each keeps its own masks."""
+    """Return the loss on a blend of two faces plus the loss on each of them. Each keeps its own masks."""
     share, partners = np.random.beta(alpha, alpha), torch.randperm(len(images), device=images.device)
     real, blended = model(torch.cat([images, share * images + (1 - share) * images[partners]])).chunk(2)
     theirs = {name: values[partners] for name, values in labels.items()}
@@ -81,7 +81,7 @@ def mixaugment_loss(model: nn.Module, images: Tensor, labels: Labels, alpha: flo
 
 @torch.no_grad()
 def predict(model: nn.Module, faces: faceshard.Faces, path: str | None, options: Any) -> list[Task]:
-    """Each task's labels, predictions and mask. The predictions also go to the file."""
+    """Return each task's labels, predictions and mask, and write the predictions to `path` if given."""
     model.eval()
     places: list[tuple[str, str, int, int]] = []
     batches = []

@@ -23,7 +23,7 @@ LABELS = ("va", "va_mask", "expression", "expression_mask", "au", "au_mask")
 
 
 def network(outputs: int, width: int) -> nn.Module:
-    """VGG16's layers, with batch normalisation since they start from nothing."""
+    """Return VGG16's layers, with batch normalisation because they start from random weights."""
     layers, inputs = nn.Sequential(), 3
     for factor, depth in ((1, 2), (2, 2), (4, 3), (8, 3), (8, 3)):
         for _ in range(depth):
@@ -36,12 +36,12 @@ def network(outputs: int, width: int) -> nn.Module:
 
 
 def tasks(outputs: Tensor) -> list[Tensor]:
-    """Valence and arousal, the expressions' logits, and the action units'."""
+    """Split the outputs into valence and arousal, expression logits, and action unit logits."""
     return list(outputs.tensor_split([2, 2 + len(EXPRESSIONS)], dim=1))
 
 
 def loss_of(outputs: Tensor, labels: dict[str, Tensor]) -> Tensor:
-    """Each task's mean over the labels that the batch has for it."""
+    """Return the sum of the tasks' losses, each a mean over the labels that the batch has for it."""
     va, expression, au = tasks(outputs)
     wrong = functional.cross_entropy(expression, labels["expression"], ignore_index=-1, reduction="sum")
     loss = wrong / labels["expression_mask"].sum().clamp(min=1)
@@ -58,7 +58,7 @@ def loss_of(outputs: Tensor, labels: dict[str, Tensor]) -> Tensor:
 
 @torch.no_grad()
 def evaluate(model: nn.Module, loader: Loader, device: str) -> dict[str, float]:
-    """The paper's measures for whichever tasks a dataset labels, frame by frame."""
+    """Return the paper's measures, frame by frame, for whichever tasks a dataset labels."""
     model.eval()
     batches = [[model(each["image"].to(device)).cpu(), *(each[name] for name in LABELS)] for each in loader]
     outputs, *columns = (torch.cat(column) for column in zip(*batches, strict=True))
@@ -89,7 +89,7 @@ def main(words: list[str] | None = None) -> dict[str, dict[str, float]]:
     held_out = [faceshard.Faces(each, options.split, missing="previous", **shared) for each in train.datasets]
     model = network(2 + len(EXPRESSIONS) + len(train.action_units), options.width).to(options.device)
     optimiser = torch.optim.Adam(model.parameters(), options.rate)
-    # Equal shares, so that a batch has labels for every task however the datasets' sizes differ.
+    # The datasets get equal shares, so that a batch has labels for every task however their sizes differ.
     loader = Loader(train, options.batch, balance="dataset", drop_last=True, num_workers=options.workers)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, options.epochs * len(loader))
     for epoch in range(options.epochs):
@@ -103,6 +103,8 @@ def main(words: list[str] | None = None) -> dict[str, dict[str, float]]:
             optimiser.step()
             schedule.step()
         print(f"epoch {epoch + 1}: loss {loss.item():.3f}")
+    # Batch normalisation's running averages lag behind the weights, so measure the statistics afresh.
+    torch.optim.swa_utils.update_bn((batch["image"] for batch in loader), model, options.device)
     loaders = (
         Loader(faces, options.batch, order="stored", num_workers=options.workers) for faces in held_out
     )

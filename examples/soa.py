@@ -63,7 +63,7 @@ class Inception(nn.Module):
 
 
 def network(kind: str, channels: int, length: int, width: int, outputs: int) -> nn.Module:
-    """Takes [batch, channels, length, height, width]. The ResNets have 18 layers."""
+    """Return a network for [batch, channels, length, height, width]. The ResNets have 18 layers."""
     if kind == "i3d":
         layers = unit(channels, width, 7, 2).append(nn.MaxPool3d((1, 3, 3), (1, 2, 2), (0, 1, 1)))
         layers += unit(width, width, 1) + unit(width, inputs := 3 * width, 3)
@@ -81,7 +81,7 @@ def network(kind: str, channels: int, length: int, width: int, outputs: int) -> 
         inputs, kernel = width, (1 if kind == "res2d" else 3, 3, 3)
         for factor in (1, 1, 2, 2, 4, 4, 8, 8):
             layers.append(Residual(inputs, inputs := factor * width, kernel))
-    # The three heads, side by side in one layer.
+    # The three heads lie side by side in one layer.
     return layers.extend([nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(inputs, outputs)])
 
 
@@ -107,6 +107,8 @@ def train(clips: faceshard.Clips, stream: str, options: argparse.Namespace) -> n
             optimiser.step()
             schedule.step()
         print(f"{stream}, epoch {epoch + 1}: loss {loss.item():.3f}")
+    # Batch normalisation's running averages lag behind the weights, so measure the statistics afresh.
+    torch.optim.swa_utils.update_bn((batch[stream] for batch in loader), model, device)
     return model.eval()
 
 
@@ -114,7 +116,7 @@ def train(clips: faceshard.Clips, stream: str, options: argparse.Namespace) -> n
 def evaluate(
     models: dict[str, nn.Module], clips: faceshard.Clips, options: argparse.Namespace
 ) -> dict[str, Any]:
-    """Each stream's scores and, with two, those of their late fusion."""
+    """Return each stream's scores and, if there are two streams, the scores of their late fusion."""
     kept: dict[str, list[Tensor]] = {}
     for batch in Loader(clips, 1, order="stored", num_workers=options.workers):
         for stream, model in models.items():  # the mean over a clip's windows
