@@ -112,7 +112,8 @@ def test_sources_that_crash_hang_or_hog_cost_only_themselves(archive, out, tmp_p
     for number in range(16):  # far longer than the deadline, but never without progress
         media.face_photo(archive / f"long/slow{number}.jpg", shift=number)
     options = ("--stall-timeout", "5", "--actor-memory", "0.9", "--set", "decode.sequences=true")
-    process = start(command(archive, out, *options), tmp_path, PYTHONPATH=FAULTS, FAULT_FOLDER=archive)
+    words = command(archive, out, "--workers", "2", *options)
+    process = start(words, tmp_path, PYTHONPATH=FAULTS, FAULT_FOLDER=archive)
     output = process.communicate(timeout=240)[0]
     assert process.returncode == 0, output
     assert {row["source"]: row["error"] for row in rows(out)["sources"] if row["status"] != "ok"} == {
@@ -157,7 +158,8 @@ def test_a_stopped_run_leaves_the_last_version_and_no_process(archive, out, tmp_
     before = rows(out)
     for n in range(30):
         media.face_photo(archive / f"slow{n}.jpg", shift=n)
-    process = start(command(archive, out), tmp_path, PYTHONPATH=FAULTS, FAULT_FOLDER=archive)
+    words = command(archive, out, "--workers", "2")  # with an actor for each of many cores it ends too soon
+    process = start(words, tmp_path, PYTHONPATH=FAULTS, FAULT_FOLDER=archive)
     wait_until(lambda: len(list(out.glob("__store/receipts/2/*"))) >= 2)
     members = family(process)
     assert "Another run is writing" in build(archive, out, expect=1).err

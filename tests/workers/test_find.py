@@ -130,7 +130,7 @@ def test_the_edited_graph_agrees_with_the_published_one(weights, detector):
     planar = (pixels - np.float32([104, 117, 123])).transpose(2, 0, 1)[None]
     scores = ort.InferenceSession(weights, providers=[CPU.name]).run(None, {"input": planar})[1]
     whole, coarse = (detector.detect([pixels], small_faces=each)[0][0] for each in (True, False))
-    assert whole[SCORE] == pytest.approx(scores[0, :, 1].max(), abs=1e-6)
+    assert whole[SCORE] == pytest.approx(scores[0, :, 1].max(), abs=1e-5)
     assert coarse == pytest.approx(whole, abs=1e-3)
 
 

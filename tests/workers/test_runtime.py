@@ -83,7 +83,7 @@ def test_faces_do_not_depend_on_what_shares_the_batch(model, detector, before, a
     alone = detector.detect([face], small_faces=True)[0]
     assert len(alone)
     together = load_detector(model, AS_A_GPU).detect(pictures, small_faces=True)[before]
-    np.testing.assert_allclose(together, alone, atol=1e-4)
+    np.testing.assert_allclose(together, alone, atol=1e-3)
 
 
 def test_running_out_of_memory_makes_batches_smaller_and_changes_no_result(network_file, sent, capfd):

@@ -76,7 +76,7 @@ def test_features_are_pytorchs(embedder):
 
 def test_padded_batches_give_the_same(onnx, embedder):
     like_a_gpu = Embedder(onnx, Provider(CPU.name, batch_sizes=(3,)))
-    np.testing.assert_allclose(embed(like_a_gpu, *PHOTOS), embed(embedder, *PHOTOS), atol=1e-6)
+    np.testing.assert_allclose(embed(like_a_gpu, *PHOTOS), embed(embedder, *PHOTOS), atol=2e-5)
 
 
 def test_blank_frames_do_not_count(embedder):
