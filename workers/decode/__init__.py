@@ -1,1 +1,1 @@
-"""Files in, numbered upright frames out."""
+"""Decoding turns video and photo files into numbered, upright frames and their sound."""

@@ -7,17 +7,16 @@ from contextlib import contextmanager
 
 from faceshard.workers.decode.picture import Frame
 
-_MOST_FRAMES = 24  # a stretch, which is what the detector takes at a time
+_MOST_FRAMES = 24  # about as many as the detector takes at a time
 _MOST_PIXELS = _MOST_FRAMES * 1920 * 1080
 
 
 @contextmanager
 def read_ahead(frames: Iterator[Frame], *, enabled: bool) -> Iterator[Iterator[Frame]]:
-    """The same frames, and any error in its place among them.
+    """Yield the same frames, decoded on a second thread. An error is raised in its place among them.
 
-    The thread has ended when the block has, so close the media only after it. `frames` must not
-    use the meter, which belongs to the caller's thread. FFmpeg's log is captured per thread and
-    within each step, so damage is still seen.
+    The thread ends with the block, so close the media only after it. `frames` must not use the meter, which
+    belongs to the caller's thread. FFmpeg's log is captured per thread, so damage is still seen.
     """
     if not enabled:
         yield frames

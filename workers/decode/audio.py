@@ -22,21 +22,21 @@ from numpy.typing import NDArray
 
 from faceshard.workers.decode.audio_clock import Recording, Recordings
 from faceshard.workers.decode.ffmpeg import failing_as, seek
-from faceshard.workers.decode.limits import MAX_CLIP_SOUND_SECONDS, BadSource
-from faceshard.workers.decode.video import _SEEKS_EXACTLY, _open, _video_stream, frame_rate, may_jump
+from faceshard.workers.decode.limits import MAX_CLIP_SECONDS, BadSource
+from faceshard.workers.decode.video import Video
 
 RATE = 16_000
 PIECE_SECONDS = 60
-_LEAD_SECONDS = 2  # decoded before a span, since a packet leans on those before it
+_LEAD_SECONDS = 2  # this much is decoded before a span, because a packet depends on those before it
 _SEEK_PAST_SECONDS = 30
-# Timestamps are rounded, and some recorders' jitter. Following each one would fill the sound with
-# clicks, so they count once they stay this far off for this many packets.
+# Timestamps are rounded, and in some recordings they jitter. Following each one would fill the sound
+# with clicks, so they are followed only once they stay this far off for this many packets.
 _SLACK_SECONDS, _SLACK_PACKETS = 0.015, 8
 
 
 @dataclass(frozen=True)
 class _Sound:
-    """A decoded packet. `time` is on the frames' clock."""
+    """A decoded packet, with its time on the frames' clock."""
 
     frame: av.AudioFrame
     time: float
@@ -52,42 +52,40 @@ class _Sound:
 
 
 _Block = tuple[int, NDArray[np.int16]]
-"""The number of the first sample, and the samples."""
+"""A block is the number of its first sample, and its samples."""
 
 
 class Soundtrack:
-    """Reads `file`, which nothing else may move meanwhile, and leaves it open.
+    """The sound of a video whose first frame has the timestamp `origin_seconds`.
 
-    Args:
-        origin_seconds: the first video frame's own timestamp.
+    Nothing else may move `file` while this reads it. Closing the soundtrack leaves the file open.
     """
 
     def __init__(self, file: BinaryIO, origin_seconds: float) -> None:
         self._file, self._origin = file, origin_seconds
-        file.seek(0)
-        self._container, _ = _open(file)
-        self._has_sound = bool(self._container.streams.audio)
-        if self._has_sound and self._container.format.name == "avi":
+        self._video = Video(file)
+        self._has_sound = bool(self._video.container.streams.audio)
+        if self._has_sound and self._video.container.format.name == "avi":
             # AVI stores no presentation times, and FFmpeg's guess at them adds the decoder's delay.
-            first = next(self._demuxed(_video_stream(self._container)), None)
+            first = next(self._demuxed(self._video.stream), None)
             if first is not None and first.dts is not None:
                 self._origin = _seconds(first.dts, first)
         self._recordings: Recordings | None = None
         self._blocks: Iterator[_Block] | None = None
         self._held: deque[_Block] = deque()
-        self._start = self._end = 0.0  # of the latest span
+        self._start = self._end = 0.0  # the latest span that was cut
 
     def close(self) -> None:
         self._blocks = None
-        self._container.close()
+        self._video.close()
 
     def cut(self, start_seconds: float, seconds: float) -> bytes | None:
-        """A WAV of exactly this span, or None if the file has no sound. Quickest when starts never fall."""
+        """Return a WAV of exactly this span, or None if there is no sound. Rising starts are quickest."""
         if not self._has_sound:
             return None
-        if seconds > MAX_CLIP_SOUND_SECONDS:
+        if seconds > MAX_CLIP_SECONDS:
             raise BadSource(
-                f"a clip of {seconds:,.0f} s is past the limit of {MAX_CLIP_SOUND_SECONDS:,} s with sound"
+                f"a clip with sound lasts {seconds:,.0f} s, past the limit of {MAX_CLIP_SECONDS:,} s"
             )
         far = start_seconds > self._end + _SEEK_PAST_SECONDS and self._seeks_exactly
         if self._blocks is None or far or start_seconds < self._start:
@@ -110,7 +108,7 @@ class Soundtrack:
         return _wav(samples)
 
     def pieces(self, end_seconds: float) -> Iterator[tuple[float, bytes]]:
-        """Start times and WAVs that join without a gap up to `end_seconds`, such as the video's length."""
+        """Yield the start times and WAVs of pieces that join without a gap up to `end_seconds`."""
         end, step = round(end_seconds * RATE), PIECE_SECONDS * RATE
         for first in range(0, end, step):
             if (piece := self.cut(first / RATE, min(step, end - first) / RATE)) is None:
@@ -119,40 +117,37 @@ class Soundtrack:
 
     @property
     def _seeks_exactly(self) -> bool:
-        return self._recordings is None and self._container.format.name.startswith(_SEEKS_EXACTLY)
+        return self._recordings is None and self._video.seeks_exactly
 
-    def _rewind(self) -> av.VideoStream:
-        """Opens the file anew, since few formats can seek to their very first packet."""
-        self._container.close()
-        self._file.seek(0)
-        self._container, _ = _open(self._file)
-        return _video_stream(self._container)
+    def _rewind(self) -> Video:
+        """Open the file again, because few formats can seek to their very first packet."""
+        self._video.close()
+        self._video = Video(self._file)
+        return self._video
 
     def _find_recordings(self) -> None:
         video = self._rewind()
-        fps = frame_rate(video)
-        self._recordings = Recordings(
-            self._origin, self._demuxed(video), fps, may_leap=may_jump(self._container)
-        )
+        packets = self._demuxed(video.stream)
+        self._recordings = Recordings(self._origin, packets, video.fps, may_leap=video.clock_may_jump)
 
     def _demuxed(self, stream: av.stream.Stream) -> Iterator[av.Packet[Any]]:
-        # The frames end at the same error, and report it. For the IndexError, see `Packets`.
+        # The frames end at the same error, and report it. `Packets` explains the IndexError.
         with suppress(av.FFmpegError, IndexError):
-            yield from (packet for packet in self._container.demux(stream) if packet.size)
+            yield from (packet for packet in self._video.container.demux(stream) if packet.size)
 
     def _packets(self, *, skip: bool) -> Iterator[av.Packet[av.AudioStream]]:
         video = self._rewind()
-        streams = [stream for stream in self._container.streams.audio if stream.codec_context is not None]
+        streams = [stream for stream in video.container.streams.audio if stream.codec_context is not None]
         if not streams:
             raise BadSource("there is no decoder for this video's sound; set `audio.mode` to `none`")
         stream = next((s for s in streams if s.disposition & av.stream.Disposition.default), streams[0])
         stream.codec_context.thread_count = 1
-        stream.discard, video.discard = av.stream.Discard.default, av.stream.Discard.all
+        stream.discard, video.stream.discard = av.stream.Discard.default, av.stream.Discard.all
         if not skip:
             return self._demuxed(stream)
         wanted = self._origin + self._start - _LEAD_SECONDS
         # Seek by the video stream, because Matroska indexes no other.
-        if seek(self._container, int((wanted - _LEAD_SECONDS) / (video.time_base or 1)), video):
+        if seek(video.container, int((wanted - _LEAD_SECONDS) / (video.stream.time_base or 1)), video.stream):
             packets = self._demuxed(stream)
             first = next(packets, None)
             if first is not None and _seconds(first.pts, first) <= wanted:
@@ -160,8 +155,8 @@ class Soundtrack:
         return self._packets(skip=False)
 
     def _sounds(self) -> Iterator[_Sound]:
-        """Packets well before the latest span are passed over without decoding."""
-        if self._recordings is None and may_jump(self._container):
+        """Decode the sound, passing over the packets that lie well before the latest span."""
+        if self._recordings is None and self._video.clock_may_jump:
             self._find_recordings()
         recording, last, time = Recording(self._origin), -math.inf, -self._origin
         decoder = None
@@ -174,10 +169,8 @@ class Soundtrack:
             last = stamp
             if self._recordings and packet.pos is not None and packet.pts is not None:
                 recording = self._recordings.holding(stamp, packet.pos)
-            if (
-                stamp + _seconds(packet.duration or 0, packet) - recording.origin
-                < self._start - _LEAD_SECONDS
-            ):
+            end = stamp + _seconds(packet.duration or 0, packet) - recording.origin
+            if end < self._start - _LEAD_SECONDS:
                 continue
             decoder = packet.stream.codec_context
             for frame in _decoded(decoder, packet):
@@ -190,7 +183,7 @@ class Soundtrack:
 
 
 def _seconds(ticks: int | None, packet: av.Packet[Any]) -> float:
-    """NaN, which fails every comparison, if unknown."""
+    """Convert ticks to seconds. An unknown time becomes NaN, which fails every comparison."""
     return math.nan if ticks is None else ticks * float(packet.time_base or 0)
 
 
@@ -202,7 +195,7 @@ def _decoded(decoder: av.AudioCodecContext, packet: av.Packet[Any] | None) -> li
 
 
 def _steadied(sounds: Iterator[_Sound]) -> Iterator[tuple[_Sound, _Sound]]:
-    """Each sound, after the first of the unbroken run that it belongs to."""
+    """Yield a pair for each sound: the first sound of its unbroken run, and the sound itself."""
     ahead = deque(islice(sounds, _SLACK_PACKETS))
     first, due = None, 0.0
     while ahead:

@@ -4,27 +4,22 @@ The frames' clock closes up such a jump. Sound must move by the video's amount a
 since the two streams of a recording neither start nor end together.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from faceshard.workers.decode.video import _LONGEST_STEP_SECONDS
+from faceshard.workers.decode.ffmpeg import Packet
+from faceshard.workers.decode.video import LONGEST_STEP_SECONDS
 
-if TYPE_CHECKING:
-    from faceshard.workers.decode.containers import Packet
-
-_REORDERING = 17  # frames, past H.264's and HEVC's limit
+_REORDERING = 17  # one frame more than H.264 and HEVC may reorder
 _ANCHOR_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A stretch without a jump: `start` to `end` on the frames' clock, whose 0 is at `origin`."""
+    """A stretch without a jump. It spans `start` to `end` on the frames' clock, whose 0 is at `origin`."""
 
     origin: float
     start: float = -math.inf
@@ -37,7 +32,7 @@ class Recordings:
     def __init__(self, origin: float, packets: Iterable[Packet], fps: float, *, may_leap: bool) -> None:
         self._all = [Recording(origin)]
         self._anchors: list[tuple[int, int, float]] = []  # byte position, recording, time
-        longest = _LONGEST_STEP_SECONDS if may_leap else math.inf
+        longest = LONGEST_STEP_SECONDS if may_leap else math.inf
         last = end = math.nan
         anchored = -math.inf
         for stamp, seconds, position in _as_shown(packets, fps, has_dts=may_leap):
@@ -52,7 +47,7 @@ class Recordings:
         self._anchors.sort()
 
     def holding(self, stamp: float, position: int) -> Recording:
-        """The recording of the sound that has this timestamp and lies at this byte of the file.
+        """Return the recording of the sound that has this timestamp and lies at this byte of the file.
 
         Near a joint the streams interleave out of step, so the position alone does not tell.
         """
@@ -68,7 +63,7 @@ class Recordings:
 
 
 def _as_shown(packets: Iterable[Packet], fps: float, *, has_dts: bool) -> Iterator[tuple[float, float, int]]:
-    """Each frame's timestamp, duration and byte position, in the order that a decoder would give."""
+    """Yield each frame's timestamp, duration and byte position, in the order that a decoder would."""
     waiting: list[tuple[float, float, int]] = []
     last = -math.inf
     for packet in packets:

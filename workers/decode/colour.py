@@ -1,4 +1,4 @@
-"""From decoded frames to pictures."""
+"""Turning FFmpeg's decoded frames into pictures, whose colours are converted only when needed."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -35,16 +35,14 @@ class PictureMaker:
     def picture(self, frame: av.VideoFrame) -> Picture:
         develop = None
         if frame.color_trc in (hdr.PQ, hdr.HLG):
-            develop = partial(
-                hdr.tone_map, transfer=frame.color_trc, wide=frame.color_primaries == hdr.BT2020
-            )
+            develop = partial(hdr.tone_map, transfer=frame.color_trc, primaries=frame.color_primaries)
         stored = _StoredFrame(frame, partial(self._convert, develop is not None))
         has_luma = frame.format.name in _LUMA_FIRST and frame.planes[0].line_size > 0
         luma = partial(_luma, frame) if has_luma else None
         return Picture(self.size, stored, self._orientation, luma, develop)
 
     def _convert(self, deep: bool, frame: av.VideoFrame, *size: int) -> Pixels:
-        """At `size` if given. FFmpeg widens its bilinear filter as it shrinks, so nothing aliases."""
+        """Convert to BGR, at `size` if given. FFmpeg widens its filter as it shrinks, so nothing aliases."""
         reformat = partial(self._converter(frame.width, frame.height, *size).reformat, frame, threads=1)
         with failing_as("FFmpeg cannot convert its pixel format, colour matrix or size"):
             if not size:
@@ -54,7 +52,7 @@ class PictureMaker:
 
 
 class _StoredFrame:
-    """Converts a large frame region by region, and keeps only the last one if it is small."""
+    """A decoded frame. A large one is converted region by region, and keeps its last small region."""
 
     def __init__(self, frame: av.VideoFrame, convert: Callable[..., Pixels]) -> None:
         self._frame, self._convert = frame, convert
@@ -68,7 +66,10 @@ class _StoredFrame:
         if self._last and _contains(self._last[0], (left, top, right, bottom)):
             box, pixels = self._last
         else:
-            box = self._widened(left, top, right, bottom)
+            box = 0, 0, *self.size
+            if self._crops:
+                x, y = _span(left, right, self.size[0]), _span(top, bottom, self.size[1])
+                box = x[0], y[0], x[1], y[1]
             whole = box == (0, 0, *self.size)
             pixels = self._convert(self._frame if whole else _cropped(self._frame, box))
             if not self._crops or pixels.nbytes <= _LARGEST_KEPT_BYTES:
@@ -78,15 +79,9 @@ class _StoredFrame:
     def scaled(self, width: int, height: int) -> Pixels:
         return self._convert(self._frame, width, height)
 
-    def _widened(self, left: int, top: int, right: int, bottom: int) -> Box:
-        if not self._crops:
-            return 0, 0, *self.size
-        (left, right), (top, bottom) = _span(left, right, self.size[0]), _span(top, bottom, self.size[1])
-        return left, top, right, bottom
-
 
 def _span(start: int, end: int, limit: int) -> tuple[int, int]:
-    """Whole blocks from an even start, with a margin that a face's next view usually fits in."""
+    """Widen a span to whole blocks from an even start, with a margin for a face's next view."""
     length = min(-(-(end - start + _BLOCK // 2) // _BLOCK) * _BLOCK, limit)
     start = min(max((start + end - length) // 4 * 2, 0), limit - length)
     return start, start + length

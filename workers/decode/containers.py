@@ -1,17 +1,14 @@
-"""Signs of damage in a container's own bytes, for what its demuxer passes over in silence."""
-
-from __future__ import annotations
+"""Signs of damage in a container's own bytes, which its demuxer would pass over in silence."""
 
 import os
 import re
 import struct
 from itertools import pairwise
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import av
 
-if TYPE_CHECKING:  # not generic at run time
-    Packet = av.Packet[av.VideoStream]
+from faceshard.workers.decode.ffmpeg import Packet
 
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF_KEY = bytes.fromhex("060e2b34")
@@ -19,20 +16,18 @@ _TS_PACKET_SIZES = (188, 192, 204)
 
 
 class Damage(Exception):
-    """Attributes:
-    reaches_back: it may have begun inside the packet before.
-    """
+    """The video cannot be trusted from here on. The frames before this point are kept."""
 
     def __init__(self, cause: str, *, reaches_back: bool = False) -> None:
         super().__init__(cause)
-        self.reaches_back = reaches_back
+        self.reaches_back = reaches_back  # the damage may have begun inside the packet before
 
 
 class ContainerCheck:
-    """Shares the demuxer's file, and always leaves its position as it was."""
+    """Reads the demuxer's file to look for damage, and always leaves its position as it was."""
 
-    def __init__(self, file: BinaryIO, format_name: str, stream: av.VideoStream) -> None:
-        self._file, self._format, self._stream = file, format_name, stream
+    def __init__(self, file: BinaryIO, stream: av.VideoStream) -> None:
+        self._file, self._format, self._stream = file, stream.container.format.name, stream
         position = file.tell()
         self._size = file.seek(0, os.SEEK_END)
         file.seek(position)
@@ -68,13 +63,12 @@ class ContainerCheck:
             # Encoders drop frames and pad packets, but the two together are a hole.
             seconds = ((packet.dts or 0) - (previous.dts or 0)) * (self._stream.time_base or 0)
             skips = seconds * (self._stream.guessed_rate or 0) > 1.75
-            if skips and _inner_hole(
-                self.peek(previous.pos, packet.pos - previous.pos + starts.step), starts.step
-            ):
+            length = packet.pos - previous.pos + starts.step
+            if skips and _inner_hole(self.peek(previous.pos, length), starts.step):
                 raise Damage("a stretch of the file is blank", reaches_back=True)
 
     def at_end(self) -> None:
-        """By bytes and not by duration, which headers often state wrongly."""
+        """Raise `Damage` if the file is cut short. Bytes decide, because stated durations are often wrong."""
         index = self._stream.index_entries
         if self._format == "mpegts" and all(self._size % length for length in _TS_PACKET_SIZES):
             raise Damage("the file ends within a packet", reaches_back=True)
@@ -86,13 +80,10 @@ class ContainerCheck:
             raise Damage("the file is shorter than its header says")
 
     def is_joint(self, packets: list[Packet]) -> bool:
-        """Transport streams joined end to end restart their packet counter, which looks like a loss."""
+        """Return whether two transport streams join here. Their restarted counter looks like a loss."""
         for before, packet in pairwise(packets):
-            if (
-                before.dts is None
-                or packet.dts is None
-                or packet.dts - before.dts > 1.5 * (before.duration or 0)
-            ):
+            step = None if before.dts is None or packet.dts is None else packet.dts - before.dts
+            if step is None or step > 1.5 * (before.duration or 0):
                 return False
             header = self.peek(packet.pos or 0, 4)
             if packet.is_keyframe and header.startswith(b"G") and int.from_bytes(header) % 16 == 0:
@@ -107,7 +98,7 @@ class ContainerCheck:
                 raise Damage("a frame is not followed by a chunk", reaches_back=True)
 
     def _mxf_end(self, position: int) -> int:
-        """The end of the key, length and value that must start at `position`."""
+        """Return the end of the key, length and value that must start at `position`."""
         header = self.peek(position, 25)
         if len(header) < 17 or not header.startswith(_MXF_KEY):
             raise Damage("the chain of packets is broken", reaches_back=True)
@@ -122,7 +113,7 @@ class ContainerCheck:
         head = self._head
         if self._format == "avi":
             size = int.from_bytes(head[4:8], "little")
-            return 0 if size >= 0x7FFF_FFFF else size  # written to a pipe, it was never filled in
+            return 0 if size >= 0x7FFF_FFFF else size  # a file written to a pipe has no size here
         if self._format == "flv" and (found := re.search(rb"filesize\0(.{8})", head, re.DOTALL)):
             return struct.unpack(">d", found[1])[0]
         if self._format == "asf":
@@ -133,5 +124,5 @@ class ContainerCheck:
 
 
 def _inner_hole(data: bytes, packet_size: int) -> bool:
-    """Padding runs to the end of a packet. A hole stops short of it."""
+    """Return whether a run of zeros stops short of a packet's end, which padding never does."""
     return any(run.end() % packet_size for run in re.finditer(rb"\0{1024,}", data))

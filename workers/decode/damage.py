@@ -4,28 +4,22 @@ A decoder's habit is to conceal an error or drop the frame. Either would spoil o
 frames, and with them every later label.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import deque
 from collections.abc import Container, Iterator
-from typing import TYPE_CHECKING
 
 import av
 from av.logging import Capture
 from av.video.frame import PictureType
 
 from faceshard.workers.decode.containers import Damage
-from faceshard.workers.decode.ffmpeg import errors
+from faceshard.workers.decode.ffmpeg import Packet, errors
 from faceshard.workers.decode.packets import Packets
-
-if TYPE_CHECKING:
-    from faceshard.workers.decode.containers import Packet
 
 _LONGEST_B_RUN = 16  # H.264's and HEVC's limit on reordering
 _GAP = 1.75  # times the shortest step; film on video alternates steps of 2 and 3
-# Decoders also log errors about healthy files, such as on metadata. These mean spoiled pixels.
+# Decoders also log errors about healthy files, such as on metadata. These ones mean spoiled pixels.
 _SPOILED = re.compile(
     r"error while decoding MB|Could not find ref with POC|outside the valid range|CRC mismatch|"
     r"error y=|ac-tex damaged|Error at MB|slice mismatch|bytestream end mismatch"
@@ -37,20 +31,14 @@ _MISSES_A_REFERENCE = re.compile(r"POC|mmco|[Rr]eference")
 class IntactFrames:
     """The frames before any damage, in the order shown, with their timestamps in that order too.
 
-    Attributes:
-        damage: after iterating, why frames are missing, or None.
+    If `needed` timestamps are given, any other frame is left out unless some frame refers to it.
     """
 
-    def __init__(
-        self, packets: Packets, stream: av.VideoStream, needed: Container[int] | None = None
-    ) -> None:
-        """With `needed` timestamps, other frames are left out if no frame refers to them."""
-        self._needed = needed
-        self.damage: str | None = None
-        self._packets = packets
-        self._decoder = stream.codec_context
+    def __init__(self, packets: Packets, needed: Container[int] | None = None) -> None:
+        self._packets, self._needed, self._decoder = packets, needed, packets.stream.codec_context
+        self.damage: str | None = None  # why frames are missing, which is known after iterating
         # Trimming without re-encoding leaves gaps among the last frames of a whole MP4 or MKV.
-        self._end_is_certain = stream.container.format.name.startswith(("mov", "matroska"))
+        self._end_is_certain = packets.format.startswith(("mov", "matroska"))
         self._complaints: deque[tuple[int, bool]] = deque(maxlen=2 * _LONGEST_B_RUN)
         self._spoiled: set[int | None] = set()
         self._last_pts: int | None = None
@@ -81,7 +69,13 @@ class IntactFrames:
                 yield from self._decode(packet)
         except Damage as damage:
             self.damage = str(damage)
-        yield from self._flushed()
+        self._flushing = True  # what follows are the frames that the decoder held back for reordering
+        if self.damage and self._decoder.has_b_frames and not self._packets.reordered:
+            raise Damage(self.damage)  # without true timestamps, a gap among them would not show
+        try:
+            yield from self._decoder.decode(None)
+        except av.FFmpegError as error:
+            raise Damage(f"the last frames cannot be decoded ({error.strerror})") from error
 
     def _decode(self, packet: Packet) -> Iterator[av.VideoFrame]:
         if packet.is_keyframe and self._start is None:
@@ -107,18 +101,8 @@ class IntactFrames:
             self._complaints.append((packet.pts, any(map(_MISSES_A_REFERENCE.search, messages))))
         yield from frames
 
-    def _flushed(self) -> Iterator[av.VideoFrame]:
-        """The frames that the decoder held back for reordering."""
-        self._flushing = True
-        if self.damage and self._decoder.has_b_frames and not self._packets.reordered:
-            raise Damage(self.damage)  # without true timestamps, a gap among them would not show
-        try:
-            yield from self._decoder.decode(None)
-        except av.FFmpegError as error:
-            raise Damage(f"the last frames cannot be decoded ({error.strerror})") from error
-
     def _in_order(self, run: list[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-        """In AVI the pictures of a run come in the right order, but their timestamps do not."""
+        """Yield a run of frames with rising timestamps. In AVI, only the pictures come in the right order."""
         stamps = [frame.pts for frame in run if frame.pts is not None]
         if len(stamps) == len(run):
             for frame, pts in zip(run, sorted(stamps), strict=True):
@@ -128,7 +112,7 @@ class IntactFrames:
             yield frame
 
     def _check_gap(self, pts: int | None, duration: int) -> None:
-        """A gap alone is a variable frame rate. With another sign, it is a lost frame."""
+        """Raise `Damage` if a gap comes with another sign of loss. Alone, it is a variable frame rate."""
         last, self._last_pts = self._last_pts, pts
         if last is None or pts is None or pts <= last:
             return
@@ -136,7 +120,7 @@ class IntactFrames:
         if usual and step > _GAP * usual:
             steady = 0 < self._longest_step <= _GAP * usual
             cut_off = self._flushing and (self.damage or (steady and not self._end_is_certain))
-            # A frame complained of never came out, or one soon after the gap missed a reference.
+            # Either a frame that drew a complaint never came out, or one after the gap missed a reference.
             reach = _LONGEST_B_RUN / 2 * usual if steady else 0
             if cut_off or any(last < at < pts + misses * reach for at, misses in self._complaints):
                 raise Damage("a frame is missing")

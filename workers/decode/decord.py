@@ -29,7 +29,7 @@ from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 
 _SCRIPT = Path(__file__).with_name("decord_process.py")
-# The time of day, the line of decord's source and its assertion, and our name for the file.
+# decord's errors hold the time, a line of its source, an assertion and the descriptor. None helps a user.
 _NOISE = re.compile(r"\[[\d:]+\] \S+: |Check failed: .*? vs\. \S+ | /dev/fd/\d+\.*")
 
 
@@ -42,7 +42,7 @@ def check_installed() -> None:
 
 
 class DecordVideo:
-    """Like `Video`, which first checks the file's format and size and reads its header."""
+    """A video read by decord. PyAV first checks the file's format and size, and reads its header."""
 
     seeks_exactly = False
 
@@ -61,7 +61,7 @@ class DecordVideo:
         self._running.close()
 
     def frames(self) -> Iterator[Frame]:
-        """Every frame, up to decord's first error."""
+        """Yield every frame, up to decord's first error."""
         with self._running:
             messages = self._messages()
             message = next(messages)
@@ -80,14 +80,14 @@ class DecordVideo:
         video: IO[bytes] = self._file
         try:
             video.fileno()
-        except OSError:  # as from S3
+        except OSError:  # a file on S3 has no descriptor
             video = self._scratch()
             self._file.seek(0)
             shutil.copyfileobj(self._file, video)
         video.seek(0)
         mailbox = self._scratch()
         shared = video.fileno(), mailbox.fileno()
-        command = [sys.executable, "-P", str(_SCRIPT), *map(str, shared)]  # -P: or it would import this file
+        command = [sys.executable, "-P", str(_SCRIPT), *map(str, shared)]  # without -P, it imports this file
         process = subprocess.Popen(command, 0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, pass_fds=shared)
         self._running.enter_context(process)
         self._running.callback(process.kill)
@@ -108,7 +108,7 @@ class DecordVideo:
         return self._running.enter_context(tempfile.TemporaryFile())
 
     def _times(self, stamps: list[float]) -> list[float]:
-        """decord's own, unless they repeat, run backwards or far outlast the video, as in MPEG files."""
+        """Return decord's times, or even ones if they stall, fall or far outlast the video, as in MPEG."""
         times, even = np.subtract(stamps, stamps[0]), np.arange(len(stamps)) / self.fps
         longest = 2 * max(self.seconds, even[-1]) + 1
         self.times_are_true = bool((np.diff(times) > 0).all() and times[-1] <= longest)

@@ -1,7 +1,7 @@
 """A script that reads a video with decord. Its arguments are two descriptors: the video and a mailbox.
 
 For each byte on its input it puts a pickle in the mailbox, answers with a byte, and pauses itself.
-First come the frames' times, then each RGB frame. A string is decord's error, and ends it.
+The first pickle holds the frames' times, and each later one an RGB frame. A string is an error, and is last.
 """
 
 import ctypes

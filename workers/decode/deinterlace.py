@@ -11,7 +11,7 @@ from faceshard.workers.decode.ffmpeg import failing_as
 
 
 def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
-    """The same frames, with those flagged as interlaced rebuilt at their first field's instant."""
+    """Yield the same frames, with those flagged as interlaced rebuilt at their first field's instant."""
     for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
         for frame in alike:
             if frame.interlaced_frame:
@@ -32,9 +32,8 @@ def _filtered(first: av.VideoFrame, rest: Iterator[av.VideoFrame]) -> Iterator[a
         colorspace=str(first.colorspace),
         range=str(first.color_range),
     )
-    graph.link_nodes(
-        source, graph.add("bwdif", "mode=send_frame:deint=interlaced"), graph.add("buffersink")
-    ).configure()
+    bwdif = graph.add("bwdif", "mode=send_frame:deint=interlaced")
+    graph.link_nodes(source, bwdif, graph.add("buffersink")).configure()
     # The filter rescales timestamps, so each frame gets its own back.
     stamps: list[tuple[int | None, int]] = []
     for frame in chain([first], rest, [None]):

@@ -1,16 +1,22 @@
-"""FFmpeg's log and errors. Much damage is reported in the log and nowhere else."""
+"""Helpers for FFmpeg's log and errors. It reports much damage in the log and nowhere else."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import av.logging
 from av.container import InputContainer
 
 from faceshard.workers.decode.limits import BadSource
 
+if TYPE_CHECKING:
+    Packet = av.Packet[av.VideoStream]
+else:
+    Packet = av.Packet  # it is not generic at run time
+
 Log = list[tuple[int, str, str]]
-"""Each line's level, component and message, as `av.logging.Capture` collects them for one thread."""
+"""A log holds each line's level, component and message, as `av.logging.Capture` collects them."""
 
 av.logging.set_level(av.logging.WARNING)
 av.logging.set_skip_repeated(False)

@@ -3,7 +3,7 @@
 MAX_VIDEO_PIXELS = 8192 * 8192
 MAX_PHOTO_PIXELS = 16384 * 16384
 MAX_FACES_PER_FRAME = 2000
-MAX_CLIP_SOUND_SECONDS = 36_000  # 1.2 GB of WAV, and a Parquet value holds at most 2 GB
+MAX_CLIP_SECONDS = 36_000  # with sound, this is 1.2 GB of WAV, and a Parquet value holds at most 2 GB
 
 
 class BadSource(Exception):

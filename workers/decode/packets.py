@@ -3,60 +3,42 @@
 A demuxer's habit is to skip to the next good packet, which would shift every later frame.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO, cast
 
 import av
 from av.container import InputContainer
 from av.logging import Capture
 
 from faceshard.workers.decode.containers import ContainerCheck, Damage
-from faceshard.workers.decode.ffmpeg import Log, errors
+from faceshard.workers.decode.ffmpeg import Log, Packet, errors
 
-if TYPE_CHECKING:
-    from faceshard.workers.decode.containers import Packet
-
-# These state no length and may begin between keyframes, as a recording of a broadcast does.
+# These formats state no length and may begin between keyframes, as a recording of a broadcast does.
 _OPEN_ENDED = {"mpegts", "mpeg", "mpegvideo", "h264", "hevc", "m4v"}
 _GUESSED_TIMESTAMPS = {"avi", "mxf", "mpegvideo", "m4v"}
 
 # An unfinished download leaves zeros, which these codecs' decoders turn into a picture in silence.
 _DENSE_CODECS = {"h264", "hevc", "vp8", "vp9", "av1"}
-# These may pad a frame with zeros, but start it with a header.
+# These codecs may pad a frame with zeros, but start it with a header.
 _PADDED_CODECS = {"prores", "dnxhd", "mjpeg"}
 _HOLE = bytes(1024)
 _EDGE = bytes(16)
 
 
 class Packets:
-    """Iterating raises `Damage` after the last sound packet.
+    """A stream's packets. Iterating raises `Damage` after the last intact one.
 
-    Attributes:
-        open_ended: the format may begin between keyframes.
-        reordered: timestamps have run backwards, so they are true presentation times.
+    `opening` is the log of `av.open`, which reads the first packets ahead. Packets before the keyframe with
+    `from_stamp` are left out, because a seek may land early.
     """
 
-    def __init__(
-        self,
-        file: BinaryIO,
-        container: InputContainer,
-        stream: av.VideoStream,
-        opening: Log,
-        from_stamp: int | None = None,
-    ) -> None:
-        """`opening` is the log of `av.open`, which reads the first packets ahead.
-
-        Packets before the keyframe with `from_stamp` are left out, since a seek may land early.
-        """
-        self._container, self._stream, self._from_stamp = container, stream, from_stamp
-        self._format = container.format.name
-        self.open_ended = self._lead_in = self._format in _OPEN_ENDED
-        self._bytes = ContainerCheck(file, self._format, stream)
-        self.reordered = False
+    def __init__(self, file: BinaryIO, stream: av.VideoStream, opening: Log, from_stamp: int | None) -> None:
+        self.stream, self.format, self._from_stamp = stream, stream.container.format.name, from_stamp
+        self.open_ended = self._lead_in = self.format in _OPEN_ENDED
+        self.reordered = False  # timestamps have run backwards, so they are true presentation times
+        self._bytes = ContainerCheck(file, stream)
         self._corrupt: set[int] = set()
         self._note_corrupt(opening)
         decoder = stream.codec_context
@@ -68,14 +50,14 @@ class Packets:
         self._has_headers = self._zeros_are_holes or decoder.codec.canonical_name in _PADDED_CODECS
 
     def __iter__(self) -> Iterator[Packet]:
-        held = None  # until the next one shows that it ended where it should
+        held = None  # a packet waits until the next one shows that it ended where it should
         packets = self._demuxed()
         if self._from_stamp is not None:
             packets = dropwhile(lambda each: each.pts != self._from_stamp or not each.is_keyframe, packets)
         try:
             while (packet := next(packets, None)) is not None:
                 if packet.is_corrupt or packet.dts in self._corrupt:
-                    ahead = list(islice(packets, 2)) if self._format == "mpegts" else []
+                    ahead = list(islice(packets, 2)) if self.format == "mpegts" else []
                     if not self._bytes.is_joint([packet, *ahead]):
                         raise Damage("a packet is incomplete")
                     self._corrupt.discard(packet.dts)  # the next recording may use it again
@@ -94,7 +76,7 @@ class Packets:
             yield held
 
     def _demuxed(self) -> Iterator[Packet]:
-        packets = self._container.demux(self._stream)
+        packets = cast(InputContainer, self.stream.container).demux(self.stream)
         while True:
             with Capture() as log:
                 try:
@@ -104,7 +86,7 @@ class Packets:
                 except av.FFmpegError as error:
                     raise Damage(f"the container is damaged ({error.strerror})", reaches_back=True) from error
             self._note_corrupt(log)
-            for message in () if self._lead_in else errors(log, self._format, ""):
+            for message in () if self._lead_in else errors(log, self.format, ""):
                 at_the_end = "ended prematurely" in message or "partial file" in message
                 raise Damage(f"the container is damaged ({message})", reaches_back=not at_the_end)
             if packet is None:
@@ -113,8 +95,8 @@ class Packets:
                 yield packet
 
     def _note_corrupt(self, log: Log) -> None:
-        """A parser that regroups packets can lose their flag, which leaves only this warning."""
-        pattern = rf"Packet corrupt \(stream = {self._stream.index}, dts = (-?\d+)"
+        """Note the packets that the log calls corrupt. A parser that regroups them can lose their flag."""
+        pattern = rf"Packet corrupt \(stream = {self.stream.index}, dts = (-?\d+)"
         self._corrupt.update(int(found[1]) for line in log if (found := re.match(pattern, line[2])))
 
     def _check(self, packet: Packet, previous: Packet | None) -> None:
@@ -124,7 +106,7 @@ class Packets:
         if previous is None:
             return
         if packet.pts is not None and previous.pts is not None:
-            self.reordered |= packet.pts < previous.pts and self._format not in _GUESSED_TIMESTAMPS
+            self.reordered |= packet.pts < previous.pts and self.format not in _GUESSED_TIMESTAMPS
         self._bytes.between(previous, packet)
 
     def _is_spoiled(self, packet: Packet, damage: Damage) -> bool:

@@ -14,13 +14,13 @@ from faceshard.workers.decode.limits import MAX_PHOTO_PIXELS, BadSource, check_p
 from faceshard.workers.decode.picture import Frame, Picture, Pixels
 
 pi_heif.register_heif_opener(decode_threads=1)
-Image.MAX_IMAGE_PIXELS = None  # `check_pixels` does this, with a message that names the limit
+Image.MAX_IMAGE_PIXELS = None  # `check_pixels` guards the size, with a message that names the limit
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF", "JPEG2000", "PPM", "TGA")
 _STANDARD_HUFFMAN_COUNTS = bytes.fromhex("100002010303020403050504040000017d")  # ITU-T T.81, table K.5
 
 
 def read_photo(file: BinaryIO) -> Pixels:
-    """The upright picture, whatever its extension says it is."""
+    """Return a photo's upright pixels. The file's content decides its format, and not its extension."""
     Image.init()
     with _pillow_errors():
         image = Image.open(file, formats=_FORMATS)
@@ -52,7 +52,7 @@ def _pillow_errors() -> Iterator[None]:
 
 
 def _check_jpeg(file: BinaryIO) -> None:
-    """libjpeg only warns about the zeros that an unfinished download leaves, and paints on."""
+    """Refuse the zeros that an unfinished download leaves. libjpeg only warns of them, and paints on."""
     position = file.tell()  # Pillow has read the headers, whose metadata may be padded with zeros
     file.seek(max(position - 700, 0))
     headers, scan = file.read(min(position, 700)), file.read().partition(b"\xff\xd9")[0]
@@ -63,23 +63,20 @@ def _check_jpeg(file: BinaryIO) -> None:
 
 
 def _to_bgr(image: Image.Image) -> Pixels:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
-        grey = np.asarray(image).clip(0, 65535) >> 8
-        return cv2.cvtColor(grey.astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    if image.mode == "RGB":
+        return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
     if image.mode == "F":
         levels = np.nan_to_num(np.asarray(image))
-        return cv2.cvtColor(
-            cv2.convertScaleAbs(levels, alpha=255 if levels.max() <= 1 else 1), cv2.COLOR_GRAY2BGR
-        )
-    return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
+        grey = cv2.convertScaleAbs(levels, alpha=255 if levels.max() <= 1 else 1)
+    else:  # Pillow would clip 16-bit grey to white
+        grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
 
 
 class Photo:
-    """One picture, as frame 0."""
+    """A photo, read as a video whose only frame is frame 0."""
 
-    fps = None
-    damage = None
-    header_frames = None
+    fps = damage = header_frames = None
     expected_frames = 1
 
     def __init__(self, file: BinaryIO) -> None:
@@ -107,8 +104,7 @@ class ImageSequence:
         for (number, name), (following, other) in pairwise(members):
             if number == following:
                 raise BadSource(f"{name} and {other} are both frame {number}")
-        self._members, self._open_member = members, open_member
-        self.fps = fps
+        self._members, self._open_member, self.fps = members, open_member, fps
         self.size = (0, 0)
         self.damage: str | None = None
         self.expected_frames = len(members)
@@ -126,9 +122,7 @@ class ImageSequence:
             if self.size == (0, 0):
                 self.size = pixels.shape[1], pixels.shape[0]
             yield Frame(number, (number - first_number) / self.fps, Picture.of(pixels, self.size))
-        if unreadable:
-            self.damage = (
-                f"{len(unreadable)} of {len(self._members)} pictures are unreadable, first {unreadable[0]}"
-            )
-        if len(unreadable) == len(self._members):
+        if count := len(unreadable):
+            self.damage = f"{count} of {len(self._members)} pictures are unreadable, first {unreadable[0]}"
+        if count == len(self._members):
             raise BadSource(self.damage)

@@ -15,14 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[Any]
-"""[height, width, 3], BGR, uint8 unless said otherwise."""
+"""Pixels are BGR uint8 [height, width, 3], unless a docstring says otherwise."""
 
 Affine = NDArray[np.float64]
-"""[2, 3], between pixel centres, as `cv2.warpAffine` takes it."""
+"""An affine map is a [2, 3] matrix between pixel centres, as `cv2.warpAffine` takes it."""
 
-# Width of the low-pass filter in output pixels: that of a triangle filter, as in Pillow's resize.
+# In output pixels, the low-pass filter is as wide as the triangle filter of Pillow's resize.
 _BLUR_SIGMA = 0.42
-_SMOOTH_BELOW, _HALVE_BELOW = 0.9, 0.42  # output pixels to a stored one
+_SMOOTH_BELOW, _HALVE_BELOW = 0.9, 0.42  # output pixels for each stored pixel
 _THUMBNAIL_SIZE = (64, 48)
 
 
@@ -41,46 +41,35 @@ class Orientation:
         return turned
 
     def swap(self, size: tuple[int, int]) -> tuple[int, int]:
-        """An upright (width, height) along the stored axes, or the reverse."""
+        """Turn an upright (width, height) into one along the stored axes, or the reverse."""
         return (size[1], size[0]) if self.transpose else size
 
 
 class Stored(Protocol):
     """A picture's pixels as the file has them, before turning and stretching."""
 
-    @property
-    def size(self) -> tuple[int, int]: ...
+    size: tuple[int, int]
 
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels: ...
 
     def scaled(self, width: int, height: int) -> Pixels: ...
 
 
-@dataclass(frozen=True)
 class StoredArray:
-    pixels: Pixels
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
+    def __init__(self, pixels: Pixels) -> None:
+        self._pixels, self.size = pixels, (pixels.shape[1], pixels.shape[0])
 
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
-        return self.pixels[top:bottom, left:right]
+        return self._pixels[top:bottom, left:right]
 
     def scaled(self, width: int, height: int) -> Pixels:
-        pixels = self.pixels
         # OpenCV averages areas only if no side grows, so shrinking and enlarging are two steps.
-        shrunk = min(width, pixels.shape[1]), min(height, pixels.shape[0])
-        return cv2.resize(cv2.resize(pixels, shrunk, interpolation=cv2.INTER_AREA), (width, height))
+        shrunk = min(width, self.size[0]), min(height, self.size[1])
+        return cv2.resize(cv2.resize(self._pixels, shrunk, interpolation=cv2.INTER_AREA), (width, height))
 
 
 class Picture:
-    """An upright, square-pixel picture of `size` (width, height).
-
-    Args:
-        luma: gives the stored brightness plane, where the decoder has one for free.
-        develop: turns pixels of the stored kind into 8-bit BGR, for HDR.
-    """
+    """An upright, square-pixel picture of `size` (width, height)."""
 
     def __init__(
         self,
@@ -90,21 +79,19 @@ class Picture:
         luma: Callable[[], Pixels] | None = None,
         develop: Callable[[Pixels], Pixels] | None = None,
     ) -> None:
-        self.size = size
-        self._stored = stored
-        self._orientation = orientation
-        self._develop = develop
-        self._luma = luma
+        self.size, self._stored, self._orientation = size, stored, orientation
+        self._luma = luma  # returns the stored brightness plane, where the decoder has one for free
+        self._develop = develop or np.asarray  # turns HDR pixels into 8-bit BGR, and leaves others alone
 
     @classmethod
     def of(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Picture":
-        """Upright pixels, scaled to `size` if that is given."""
+        """Make a picture of upright pixels, scaled to `size` if that is given."""
         stored = StoredArray(pixels)
         return cls(size or stored.size, stored)
 
     @cached_property
     def thumbnail(self) -> Pixels:
-        """Upright brightness at a fixed small size, [48, 64] uint8, for telling what changed."""
+        """Return the upright brightness as uint8 [48, 64], which is enough to tell what changed."""
         if self._luma is None:
             return cv2.cvtColor(self.resized(_THUMBNAIL_SIZE), cv2.COLOR_BGR2GRAY)
         width, height = self._orientation.swap(_THUMBNAIL_SIZE)
@@ -112,34 +99,32 @@ class Picture:
         return self._orientation.apply(cv2.resize(sampled, (width, height)))
 
     def converted(self) -> "Picture":
-        """The same picture with all its pixels at hand, for several looks at the whole of it."""
+        """Return the same picture with all its pixels converted, for several looks at the whole of it."""
         pixels = StoredArray(self._stored.region(0, 0, *self._stored.size))
         return Picture(self.size, pixels, self._orientation, develop=self._develop)
 
     def resized(self, size: tuple[int, int]) -> Pixels:
-        """The whole picture at `size` (width, height), sampled as detectors are used to."""
+        """Return the whole picture at `size` (width, height), sampled as detectors are used to."""
         width, height = self._orientation.swap(size)
         pixels = self._stored.region(0, 0, *self._stored.size)
         while pixels.shape[1] >= 4 * width and pixels.shape[0] >= 4 * height:
             pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, (width, height))
-        return self._orientation.apply(self._developed(pixels))
+        return self._orientation.apply(self._develop(pixels))
 
     def scaled(self, size: tuple[int, int]) -> Pixels:
-        """The same without aliasing, and without converting a video frame at its full size."""
-        return self._orientation.apply(self._developed(self._stored.scaled(*self._orientation.swap(size))))
+        """Return the whole picture at `size`, without aliasing and without converting it at full size."""
+        return self._orientation.apply(self._develop(self._stored.scaled(*self._orientation.swap(size))))
 
     def warp(self, matrix: Affine, side: int, *, smooth: bool, width: int | None = None) -> Pixels:
-        """A `side` x `side` view, black beyond the picture; `matrix` takes upright coordinates into it.
+        """Return the view that `matrix` maps upright coordinates into. It is black beyond the picture.
 
-        With `smooth`, detail too fine for the view is filtered out instead of aliased.
-        With `width`, the view is that wide and `side` high.
+        The view is `side` pixels high, and as wide unless `width` is given. With `smooth`, detail that is too
+        fine for the view is filtered out instead of aliased.
         """
-        # As plain numbers, on which these few steps take a fraction of an array's time.
-        (a, b, x), (c, d, y) = matrix.dot(
-            _to_upright(self._stored.size, self.size, self._orientation)
-        ).tolist()
+        to_upright = _to_upright(self._stored.size, self.size, self._orientation)
+        (a, b, x), (c, d, y) = matrix.dot(to_upright).tolist()  # plain numbers are quicker than arrays here
         scale_x, scale_y, area = math.hypot(a, b), math.hypot(c, d), a * d - b * c
         margin = 2 + math.ceil(2 / min(scale_x, scale_y))
         across, (columns, rows) = width or side, self._stored.size
@@ -148,25 +133,20 @@ class Picture:
         pixels = self._stored.region(left, top, right, bottom)
         x, y = x + (a * left + b * top), y + (c * left + d * top)
 
-        step, own_blur = 1, 0.0  # variance, in pixels of the current level
+        step, own_blur = 1, 0.0  # the blur is a variance, in pixels of the current level
         while step * max(scale_x, scale_y) < _HALVE_BELOW:
             pixels, step, own_blur = cv2.pyrDown(pixels), 2 * step, (own_blur + 1) / 4
         if smooth and step * min(scale_x, scale_y) < _SMOOTH_BELOW:
-            sigma_x, sigma_y = (
-                _missing_blur(step * scale_x, own_blur),
-                _missing_blur(step * scale_y, own_blur),
-            )
-            pixels = cv2.GaussianBlur(pixels, (_taps(sigma_x), _taps(sigma_y)), sigma_x, None, sigma_y)
+            sigma_x, sigma_y = (_missing_blur(step * scale, own_blur) for scale in (scale_x, scale_y))
+            taps = 2 * round(2.5 * sigma_x) + 1, 2 * round(2.5 * sigma_y) + 1
+            pixels = cv2.GaussianBlur(pixels, taps, sigma_x, None, sigma_y)
         matrix = np.array([[a * step, b * step, x], [c * step, d * step, y]])
-        return self._developed(cv2.warpAffine(pixels, matrix, (across, side)))
-
-    def _developed(self, pixels: Pixels) -> Pixels:
-        return self._develop(pixels) if self._develop else pixels
+        return self._develop(cv2.warpAffine(pixels, matrix, (across, side)))
 
 
 @lru_cache(maxsize=4)
 def _to_upright(stored: tuple[int, int], upright: tuple[int, int], turn: Orientation) -> NDArray[np.float64]:
-    """[3, 3], from stored to upright pixel centres."""
+    """Return the [3, 3] matrix from stored to upright pixel centres."""
     matrix = np.zeros((3, 3))
     matrix[2, 2] = 1
     for axis, flipped in enumerate((turn.flip_x, turn.flip_y)):
@@ -178,24 +158,18 @@ def _to_upright(stored: tuple[int, int], upright: tuple[int, int], turn: Orienta
 
 
 def _seen(across: float, down: float, origin: float, margin: int, length: int) -> tuple[int, int]:
-    """Along one stored axis, the pixels that a view with this corner and these two sides can see."""
+    """Return the span of one stored axis that a view with this corner and these two sides can see."""
     first = min(max(int(origin + min(across, 0) + min(down, 0)) - margin, 0), length - 1)
     return first, min(max(int(origin + max(across, 0) + max(down, 0)) + margin, first + 1), length)
 
 
 def _missing_blur(scale: float, own_variance: float) -> float:
-    """The Gaussian to add before sampling at `scale`. Near 1, bilinear sampling does the job."""
+    """Return the sigma of the blur to add before sampling at `scale`. Near 1, sampling blurs enough."""
     return math.sqrt(max(_BLUR_SIGMA**2 * (1 / scale**2 - scale) - own_variance, 1e-4))
-
-
-def _taps(sigma: float) -> int:
-    return 2 * round(2.5 * sigma) + 1
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`index` counts decoded frames from 0; `time` is in seconds from the first frame."""
-
-    index: int
-    time: float
+    index: int  # counts decoded frames from 0
+    time: float  # seconds since the first frame
     picture: Picture

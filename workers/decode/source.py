@@ -15,27 +15,22 @@ _CHUNK_BYTES = 2**20
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """Attributes:
-    name: the path below the source folder, as the tables show it.
-    stamp: from the listing; it changes when the content may have.
-    members: of a sequence, each picture's frame number and file name, in order.
-    given: of a photo, the box and landmarks of each face that its labels give, as float32.
-    """
+    """A video, a photo, or a sequence of numbered pictures."""
 
-    name: str
+    name: str  # the path below the source folder, as the tables show it
     location: str
     kind: Kind
     size: int
-    stamp: str
-    members: tuple[tuple[int, str], ...] = ()
-    given: bytes = b""
+    stamp: str  # comes from the listing, and changes whenever the content may have
+    members: tuple[tuple[int, str], ...] = ()  # a sequence's frame numbers and file names, in order
+    given: bytes = b""  # the boxes and landmarks that a photo's labels give, as float32
 
     def open(self, member: str | None = None) -> BinaryIO:
         location = self.location if member is None else f"{self.location}/{member}"
         return s3.open_object(location) if is_s3(location) else open(location, "rb")
 
     def sha256(self, tick: Callable[[], None]) -> str:
-        """Of the file or, for a sequence, of its pictures' numbers and contents."""
+        """Hash the file or, for a sequence, its pictures' numbers and contents."""
         digest = hashlib.sha256()
         for number, member in self.members or [(0, None)]:
             if member:
@@ -47,13 +42,13 @@ class Source:
         return digest.hexdigest()
 
     def check_unchanged(self) -> None:
-        """Catches a file that was still being copied while it was read."""
+        """Raise `OSError` if the file has changed since it was listed, as one that is being copied does."""
         if self.kind != "sequence" and listed(self.location) != (self.size, self.stamp):
             raise OSError("it changed while it was being read")
 
 
 def listed(location: str) -> tuple[int, str]:
-    """A file's size and stamp, as a listing gives them."""
+    """Return a file's size and stamp, as a listing gives them."""
     if is_s3(location):
         found = s3.head(location)
         return found["ContentLength"], found["ETag"]

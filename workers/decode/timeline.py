@@ -1,4 +1,4 @@
-"""When each frame is shown, from a video's packets alone, and reading only some of its frames."""
+"""Finding each frame's time from a video's packets alone, and then decoding only some of its frames."""
 
 import math
 from array import array
@@ -12,9 +12,9 @@ from faceshard.workers.decode.containers import Damage
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 
-# In MP4 and Matroska, a packet of these is one frame, unless `_is_hidden` says otherwise.
+# In MP4 and Matroska, each packet of these codecs is one frame, unless `_is_hidden` says otherwise.
 _FRAME_A_PACKET = {"h264", "hevc", "vp8", "vp9", "av1", "prores", "dnxhd", "mjpeg"}
-_LONG_RUN_UP = 24  # frames; thinning fewer out would not pay for decoding their keyframe again
+_LONG_RUN_UP = 24  # skipping among fewer frames would not pay for decoding their keyframe again
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,16 @@ class Timeline:
 
     @property
     def ends(self) -> NDArray[np.float64]:
-        """When each frame stops being shown."""
+        """Return the time at which each frame stops being shown."""
         steps = np.diff(self.times) / np.diff(self.numbers)
         return self.times + np.append(steps, steps[-1] if len(steps) else 1 / self.fps)
 
 
 @dataclass(frozen=True)
 class PacketIndex:
-    """Attributes:
-    timeline: what a straight decode should give.
-    stamps: each frame's timestamp, or None where a packet's rank may not be its frame's number.
-    keyframes: their numbers.
-    """
-
-    timeline: Timeline
-    stamps: NDArray[np.int64] | None = None
-    keyframes: NDArray[np.intp] | None = None
+    timeline: Timeline  # what a straight decode should give
+    stamps: NDArray[np.int64] | None = None  # each frame's timestamp, if a packet's rank is its number
+    keyframes: NDArray[np.intp] | None = None  # the keyframes' numbers
 
 
 class IndexMismatch(Exception):
@@ -50,23 +44,20 @@ class IndexMismatch(Exception):
 
 
 def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
-    """Uses up the video, of which it decodes nothing."""
+    """Read all of a video's packets without decoding them. The video cannot be read again afterwards."""
     shown, keys = array("q"), array("q")
     untimed, sound, codec = 0, True, video.codec
+    may_hide = codec in ("vp8", "vp9")
     try:
         for packet in video.packets():
             tick()
             if packet.is_keyframe:
                 keys.append(packet.pts or 0)
-            if (
-                not keys
-                or packet.is_discard
-                or (codec in ("vp8", "vp9") and _is_hidden(codec, bytes(packet)))
-            ):
+            if not keys or packet.is_discard or (may_hide and _is_hidden(codec, bytes(packet))):
                 continue
             if packet.pts is None:
                 untimed += 1
-            elif packet.pts >= keys[0] or not video.seeks_exactly:  # or it refers to what was cut away
+            elif packet.pts >= keys[0] or not video.seeks_exactly:  # otherwise it refers to what was cut away
                 shown.append(packet.pts)
     except Damage:
         sound = False
@@ -81,7 +72,7 @@ def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
 
 
 def _is_hidden(codec: str, data: bytes) -> bool:
-    """Whether a VP8 or VP9 packet only updates a reference picture."""
+    """Return whether a VP8 or VP9 packet only updates a reference picture."""
     if codec == "vp8":
         return not data[0] & 0x10  # show_frame
     if data[-1] & 0xE0 == 0xC0:  # a superframe, in which a hidden frame travels with a shown one
@@ -91,14 +82,13 @@ def _is_hidden(codec: str, data: bytes) -> bool:
 
 
 def frames_at(video: Video, index: PacketIndex, numbers: Sequence[int]) -> Iterator[Frame]:
-    """The frames with these rising `numbers`.
+    """Yield the frames with these rising `numbers`.
 
-    Raises `IndexMismatch` unless they, the first frame, and all that are decoded on the way have
-    the timestamps that the index gives them.
+    Raise `IndexMismatch` unless every frame decoded on the way has the timestamp that the index gives it.
     """
     stamps, keyframes, times = index.stamps, index.keyframes, index.timeline.times
     assert stamps is not None and keyframes is not None
-    # Only in H.264 is a frame that says it is no reference never one, not even for a higher layer.
+    # Only H.264 promises that nothing, not even a higher layer, refers to a frame marked as no reference.
     needed = set(stamps[list(numbers)].tolist()) if video.codec == "h264" else None
     frames: Iterator[tuple[float, Picture]] = ((frame.time, frame.picture) for frame in video.frames())
     _, picture = next(frames)

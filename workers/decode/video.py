@@ -24,70 +24,61 @@ _FORMATS = (
 )
 _PLAYLIST_SIGNATURES = (b"#EXTM3U", b"ffconcat", b"<MPD", b"[playlist]", b"<asx", b"v=0")
 _DECODER_LIMITS = {"max_pixels": str(MAX_VIDEO_PIXELS)}
-_SEEKS_EXACTLY = ("mov", "matroska")
-_LONGEST_STEP_SECONDS = 10  # in formats whose clock may jump, as FFmpeg's own tools have it
+_SEEKS_EXACTLY = ("mov", "matroska")  # these have an index and true timestamps
+LONGEST_STEP_SECONDS = 10  # where a clock may jump, a longer step is a jump, as in FFmpeg's own tools
 _USUAL_FPS = 25
 
 
 class Video:
-    """An open video. `size` and `damage` are known once `frames` has been read.
-
-    Attributes:
-        size: upright width and height of the first frame, to which all others are scaled.
-        damage: why frames are missing, or None.
-        times_are_true: every time so far is the file's own, rather than a repair.
-        seconds: the length that the header claims, or 0. Good for estimates only.
-        header_frames: the count that the header claims, if it has one.
-        origin_seconds: the first frame's own timestamp, once that frame has been read.
-    """
+    """An open video. Its size and origin are known after its first frame, and its damage after its last."""
 
     def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
         self._file = file
-        self._container, self._opening_log = _open(file)
-        self._stream = _video_stream(self._container)
-        self.size = (0, 0)
-        self.damage: str | None = None
-        self.times_are_true = True
-        self.fps = frame_rate(self._stream)
-        self.seconds = max(self._container.duration or 0, 0) / av.time_base
+        self.container, self._opening_log = _open(file)
+        self.stream = stream = _video_stream(self.container)
+        self.size = (0, 0)  # the first frame's upright width and height, to which all others are scaled
+        self.damage: str | None = None  # why frames are missing
+        self.times_are_true = True  # every time so far is the file's own, and none is a repair
+        self.origin_seconds = 0.0  # the first frame's own timestamp
+        rates = stream.average_rate, stream.guessed_rate
+        self.fps = float(next((rate for rate in rates if rate and rate > 0), _USUAL_FPS))
+        # Headers often state the length wrongly, so these three are good only for estimates.
+        self.seconds = max(self.container.duration or 0, 0) / av.time_base
         self.expected_frames = round(self.seconds * self.fps)
-        self.header_frames = self._stream.frames or None
-        self.codec = self._stream.codec_context.codec.canonical_name
-        self.stored_pixels = self._stream.codec_context.width * self._stream.codec_context.height
-        self.tick_seconds = float(self._stream.time_base or 1)
-        self.origin_seconds = 0.0
-
-    @property
-    def seeks_exactly(self) -> bool:
-        """Whether the container has an index and true timestamps."""
-        return self._container.format.name.startswith(_SEEKS_EXACTLY)
+        self.header_frames = stream.frames or None
+        self.codec = stream.codec_context.codec.canonical_name
+        self.stored_pixels = stream.codec_context.width * stream.codec_context.height
+        self.tick_seconds = float(stream.time_base or 1)
+        self.seeks_exactly = self.container.format.name.startswith(_SEEKS_EXACTLY)
+        self.clock_may_jump = av.format.Flags.ts_discont in av.format.Flags(self.container.format.flags)
 
     def close(self) -> None:
-        self._container.close()
+        self.container.close()
 
     def frames(self, from_seconds: float = 0.0) -> Iterator[Frame]:
-        """Every frame up to any damage.
+        """Yield every frame up to any damage.
 
-        With `from_seconds` it starts at a keyframe near that time. Times are still the video's
-        own, but `index` then counts from that keyframe.
+        With `from_seconds`, start at a keyframe near that time. Times are still the video's own, but `index`
+        then counts from that keyframe.
         """
-        intact = self._intact_frames()
+        intact = IntactFrames(self.packets())
         decoded = deinterlace(intact)
         first = next(decoded, None)
         if first is None:
             raise BadSource(f"no frame could be decoded: {intact.damage or 'the video is empty'}")
-        self._maker = maker = PictureMaker(first, float(self._stream.sample_aspect_ratio or 1))
+        self._maker = maker = PictureMaker(first, float(self.stream.sample_aspect_ratio or 1))
         self.size = maker.size
         check_pixels(*self.size, MAX_VIDEO_PIXELS)
         self._origin = first.pts or 0
         self.origin_seconds = self._origin * self.tick_seconds
-        clock = _Clock(first, self.tick_seconds, self.fps, may_jump(self._container))
+        clock = _Clock(first, self.tick_seconds, self.fps, self.clock_may_jump)
 
         start = 0
         if from_seconds > 0:
-            if not seek(self._container, clock.seek(from_seconds), self._stream):
+            if not seek(self.container, clock.seek(from_seconds), self.stream):
                 raise BadSource(f"it cannot be read from {from_seconds:g} s on")
-            intact = self._intact_frames()
+            intact = IntactFrames(self.packets())
             decoded = deinterlace(intact)
         else:
             yield Frame(0, 0.0, maker.picture(first))
@@ -98,42 +89,37 @@ class Video:
             yield Frame(index, time, maker.picture(frame))
         self.damage = intact.damage
 
-    def frames_from(
-        self, keyframe_stamp: int, needed: Container[int] | None
-    ) -> Iterator[tuple[float, Picture]]:
-        """After frame 0 has been read: times and pictures, from the keyframe with that timestamp.
+    def frames_from(self, key_stamp: int, needed: Container[int] | None) -> Iterator[tuple[float, Picture]]:
+        """Yield times and pictures from the keyframe with this timestamp on. Frame 0 must have been read.
 
-        Of frames whose timestamps are not `needed`, only those that others refer to are decoded.
-        It ends early at whatever a straight decode might show differently.
+        A frame whose timestamp is not `needed` is decoded only if another refers to it. The frames end early
+        at anything that a straight decode might show differently.
         """
-        if not seek(self._container, keyframe_stamp, self._stream):
+        if not seek(self.container, key_stamp, self.stream):
             return
-        for frame in IntactFrames(self.packets(keyframe_stamp), self._stream, needed):
+        for frame in IntactFrames(self.packets(key_stamp), needed):
             if frame.pts is None or frame.interlaced_frame:
                 return
-            if frame.pts >= keyframe_stamp:  # earlier ones refer to frames that were skipped
+            if frame.pts >= key_stamp:  # earlier frames refer to frames that were skipped
                 yield (frame.pts - self._origin) * self.tick_seconds, self._maker.picture(frame)
 
     def packets(self, from_stamp: int | None = None) -> Packets:
-        return Packets(self._file, self._container, self._stream, self._opening_log, from_stamp)
-
-    def _intact_frames(self) -> IntactFrames:
-        return IntactFrames(self.packets(), self._stream)
+        return Packets(self._file, self.stream, self._opening_log, from_stamp)
 
 
 class _Clock:
-    """Seconds since the first frame, always rising, even where timestamps restart or are missing."""
+    """Counts seconds since the first frame, always rising, even where timestamps restart or are missing."""
 
     def __init__(self, first: av.VideoFrame, tick_seconds: float, fps: float, may_jump: bool) -> None:
         self._tick = tick_seconds
         self._usual_step = max(round(1 / (fps * self._tick)), 1)
-        self._longest_step = _LONGEST_STEP_SECONDS / self._tick if may_jump else float("inf")
+        self._longest_step = LONGEST_STEP_SECONDS / self._tick if may_jump else float("inf")
         self._origin = first.pts or 0
         self.repaired = False
         self._ticks, self._step = 0, first.duration or self._usual_step
 
     def seek(self, seconds: float) -> int:
-        """The timestamp to seek to. The next frame may then be any, even the first again."""
+        """Return the timestamp to seek to. The next frame may then be any, even the first again."""
         self._ticks = -1
         return self._origin + round(seconds / self._tick)
 
@@ -146,16 +132,6 @@ class _Clock:
         self._ticks += max(step, 1)
         self._step = frame.duration or self._usual_step
         return self._ticks * self._tick
-
-
-def frame_rate(stream: av.VideoStream) -> float:
-    rates = stream.average_rate, stream.guessed_rate
-    return float(next((rate for rate in rates if rate and rate > 0), _USUAL_FPS))
-
-
-def may_jump(container: InputContainer) -> bool:
-    """Whether the format's clock may restart or leap."""
-    return av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
 
 
 def _open(file: BinaryIO) -> tuple[InputContainer, Log]:
@@ -172,9 +148,8 @@ def _open(file: BinaryIO) -> tuple[InputContainer, Log]:
         except av.FFmpegError as error:
             if any(signature in head for signature in _PLAYLIST_SIGNATURES):
                 raise BadSource("a playlist that points at other files or addresses, not a video") from error
-            raise BadSource(
-                f"not a readable video, or cut short before its index ({error.strerror})"
-            ) from error
+            cause = f"not a readable video, or cut short before its index ({error.strerror})"
+            raise BadSource(cause) from error
     for message in errors(log):
         if too_large := re.search(r"Picture size (\d+)x(\d+)", message):
             check_pixels(int(too_large[1]), int(too_large[2]), MAX_VIDEO_PIXELS)
