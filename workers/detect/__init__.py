@@ -1,1 +1,1 @@
-"""Faces in one picture."""
+"""The face detectors, and the ways in which they look at one picture."""

@@ -1,4 +1,4 @@
-"""Five points for the boxes of a detector that has none, from the windows of another."""
+"""Giving landmarks to the boxes of a detector that has none, from the windows of another detector."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from faceshard.workers.decode.picture import Picture
 from faceshard.workers.detect.detector import Detector
-from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, Face, Faces
+from faceshard.workers.detect.faces import BOX, COLUMNS, LANDMARKS, SCORE, Face, Faces
 from faceshard.workers.detect.windows import Guess, look, roll
 
 _UPRIGHT = np.radians(10)
 
 
 def borrow_landmarks(pictures: Sequence[Picture], found: Sequence[Faces], lender: Detector) -> list[Faces]:
-    """The same boxes and scores. A box in which `lender` sees no face cannot be aligned, and is dropped."""
+    """Return the same boxes and scores with landmarks. A box in which `lender` sees no face is dropped."""
     boxes = [(at, face) for at, faces in enumerate(found) for face in faces]
     seen = look([Guess(pictures[at], face) for at, face in boxes], lender)
     # A box says nothing of roll, so only a second window can show a tilted face upright.
@@ -26,6 +26,5 @@ def borrow_landmarks(pictures: Sequence[Picture], found: Sequence[Faces], lender
     result: list[list[Face]] = [[] for _ in found]
     for (at, box), face in zip(boxes, seen, strict=True):
         if face is not None:
-            result[at].append(box.copy())
-            result[at][-1][LANDMARKS] = face[LANDMARKS]
+            result[at].append(np.r_[box[BOX], face[LANDMARKS], box[SCORE:]])
     return [np.array(faces).reshape(-1, COLUMNS) for faces in result]

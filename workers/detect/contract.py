@@ -1,15 +1,19 @@
 """What an ONNX file says about itself: its input, and the family that its outputs belong to."""
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from faceshard.errors import UsageError
 from faceshard.schemas.sections.detector import Family
-from faceshard.workers.detect.detector import WrongModelError
 
 _TITLES: dict[Family, str] = {"retinaface": "a RetinaFace", "ssh": "an SSH", "scrfd": "an SCRFD"}
 _OUTPUTS: dict[Family, tuple[int, ...]] = {"retinaface": (3,), "ssh": (6, 9), "scrfd": (6, 9, 10, 15)}
 _RANKS: dict[Family, tuple[int, ...]] = {"retinaface": (3,), "ssh": (4,), "scrfd": (2, 3)}
+
+
+class WrongModelError(Exception):
+    """A file is not of its family. The message completes "FILE is not a FAMILY model: "."""
 
 
 def title(family: Family) -> str:
@@ -17,7 +21,7 @@ def title(family: Family) -> str:
 
 
 def parse(name: str, data: bytes, family: Family) -> onnx.ModelProto:
-    """The model, if its input and outputs are those of `family`."""
+    """Read an ONNX file, and raise `UsageError` unless its input and outputs are those of `family`."""
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:
@@ -41,20 +45,26 @@ def has_landmarks(graph: onnx.GraphProto) -> bool:
 
 
 def inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Without the weights, which older exporters list too."""
+    """Return a graph's inputs without the weights, which older exporters list among them."""
     weights = {tensor.name for tensor in graph.initializer}
     return [value for value in graph.input if value.name not in weights]
 
 
 def shape(value: onnx.ValueInfoProto) -> list[int]:
-    """0 stands for a free axis."""
+    """Return a value's shape, with 0 for a free axis."""
     return [max(axis.dim_value, 0) for axis in value.type.tensor_type.shape.dim]
 
 
 def input_size(graph: onnx.GraphProto) -> tuple[int, int] | None:
-    """(width, height), if either is fixed."""
+    """Return the input's (width, height) if either is fixed, and None otherwise."""
     _, _, height, width = shape(inputs(graph)[0])
     return (width or height, height or width) if width or height else None
+
+
+def check_probabilities(scores: np.ndarray, axis: int) -> None:
+    """Refuse an export that stops before the softmax, whose logits would pass for scores."""
+    if scores.min() < 0 or not np.allclose(scores.sum(axis), 1, atol=0.01):
+        raise WrongModelError("its scores are not probabilities; export it with the softmax")
 
 
 def _check_outputs(graph: onnx.GraphProto, family: Family) -> None:

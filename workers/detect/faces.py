@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Face = NDArray[np.float64]
-"""[16]: box (x1, y1, x2, y2), five landmarks (x, y each), score, and search score.
+"""A face is 16 numbers: its box (x1, y1, x2, y2), five landmarks (x, y each), score and search score.
 
 The search score is 0 for a face that only a window saw. It is kept apart because a window, which
 shows the detector what it expects, also gives high scores to hands and backs of heads.
 """
 
-Faces = NDArray[np.float64]
-"""[n, 16], one `Face` a row."""
+Faces = NDArray[np.float64]  # [n, 16], with one `Face` in each row
 
 BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE = slice(0, 4), slice(4, 14), slice(0, 14), 14, 15
 COLUMNS = 16
@@ -24,7 +23,7 @@ _USUAL_POINTS = np.array([0.28, 0.4, 0.72, 0.4, 0.5, 0.58, 0.32, 0.75, 0.68, 0.7
 
 
 def assemble(boxes: NDArray[np.float64], points: NDArray[np.float64] | None, scores: NDArray[Any]) -> Faces:
-    """Less the boxes with no area. Without `points` an upright face stands in, for aiming windows."""
+    """Make faces of the boxes that have an area. Missing `points` become those of an upright face."""
     sides = boxes[:, 2:] - boxes[:, :2]
     if points is None:
         points = np.tile(boxes[:, :2], 5) + np.tile(sides, 5) * _USUAL_POINTS
@@ -32,7 +31,7 @@ def assemble(boxes: NDArray[np.float64], points: NDArray[np.float64] | None, sco
 
 
 def overlap(a: Face, b: Face) -> float:
-    """Intersection over union of two faces' boxes."""
+    """Return the intersection over union of two faces' boxes."""
     ax1, ay1, ax2, ay2 = a[BOX].tolist()
     bx1, by1, bx2, by2 = b[BOX].tolist()
     shared: float = max(min(ax2, bx2) - max(ax1, bx1), 0) * max(min(ay2, by2) - max(ay1, by1), 0)
@@ -40,13 +39,13 @@ def overlap(a: Face, b: Face) -> float:
 
 
 def overlaps(a: Faces, b: Faces) -> NDArray[np.float64]:
-    """[len(a), len(b)] intersections over union."""
+    """Return the intersection over union of every pair of boxes, as [len(a), len(b)]."""
     shared = _shared_areas(a, b)
     return shared / (areas(a)[:, None] + areas(b) - shared + 1e-9)
 
 
 def containment(a: Faces, b: Faces) -> NDArray[np.float64]:
-    """[len(a), len(b)] shares of the smaller box that lie inside the other."""
+    """Return the share of the smaller box that lies inside the other, as [len(a), len(b)]."""
     return _shared_areas(a, b) / (np.minimum(areas(a)[:, None], areas(b)) + 1e-9)
 
 
@@ -61,12 +60,12 @@ def areas(faces: Faces) -> NDArray[np.float64]:
 
 
 def side(face: Face) -> float:
-    """The longer side of the box, in pixels."""
+    """Return the longer side of the box, in pixels."""
     return float(max(face[2] - face[0], face[3] - face[1]))
 
 
 def merge_anchors(anchors: Faces, least_iou: float) -> Faces:
-    """One face for each group of overlapping anchors, best first.
+    """Return one face for each group of overlapping anchors, best first.
 
     Averaging a group by score gives steadier and truer landmarks than keeping its best anchor.
     """
@@ -83,7 +82,7 @@ def merge_anchors(anchors: Faces, least_iou: float) -> Faces:
 
 
 def best_pairs(likeness: NDArray[np.float64], least: float) -> list[tuple[int, int]]:
-    """(row, column) pairs above `least`, likest first, using no row or column twice."""
+    """Return the (row, column) pairs above `least`, most alike first, using no row or column twice."""
     rows, columns = np.nonzero(likeness > least)
     pairs: dict[int, int] = {}
     taken = set()

@@ -65,7 +65,7 @@ def add_batch_axis(model: onnx.ModelProto, widths: Sequence[int]) -> None:
 def drop_finest_level(model: onnx.ModelProto) -> bool:
     """Remove RetinaFace's stride-8 branch, which finds only small faces and is half of the work.
 
-    Returns False, and changes nothing, unless every output is a concatenation of three levels.
+    Return False, and change nothing, unless every output is a concatenation of three levels.
     """
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}

@@ -1,4 +1,4 @@
-"""From a file's bytes to a detector that is known to run."""
+"""Loading a detector from its file's bytes, and checking that it runs."""
 
 from dataclasses import replace
 
@@ -8,8 +8,7 @@ import onnx
 from faceshard.errors import UsageError
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import contract, graph, windows
-from faceshard.workers.detect.detector import Detector, WrongModelError
-from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.detector import Detector, DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
 from faceshard.workers.detect.scrfd import SCRFD
 from faceshard.workers.detect.ssh import SSH
@@ -19,16 +18,17 @@ _FAMILIES: dict[str, type[RetinaFace | SCRFD | SSH]] = {"retinaface": RetinaFace
 
 
 def load_detector(model: DetectorModel, provider: Provider) -> Detector:
-    """Runs it once, because a provider that opens may still fail at its first convolution."""
+    """Load a detector and run it once, because a provider that opens may fail at its first convolution."""
     parsed, title = contract.parse(model.name, model.onnx, model.family), contract.title(model.family)
-    width, height = contract.input_size(parsed.graph) or (windows.SIDE, windows.SIDE)
+    input_size = contract.input_size(parsed.graph)
+    width, height = input_size or (windows.SIDE, windows.SIDE)
     blank = np.zeros((height, width, 3), np.uint8)
     batches = provider.batch_sizes == (1,) or _takes_batches(parsed, blank)
     try:
         fed = provider if batches else replace(provider, batch_sizes=(1,))
         detector = _FAMILIES[model.family](parsed, fed, model.mean)
         detector.check(blank)
-    except WrongModelError as error:
+    except contract.WrongModelError as error:
         raise UsageError(f"{model.name} is not {title}: {error}.") from error
     except DeviceError:
         raise
@@ -36,13 +36,14 @@ def load_detector(model: DetectorModel, provider: Provider) -> Detector:
         if provider == CPU:
             raise UsageError(f"{model.name} does not run as {title}: {error}") from error
         raise DeviceError(f"{provider.name} failed: {error}") from error
+    detector.input_size = input_size
     if model.landmarker:
         detector.landmarker = load_detector(model.landmarker, provider)
     return detector
 
 
 def _takes_batches(model: onnx.ModelProto, blank: Pixels) -> bool:
-    """Tried, since many exports declare a free batch and then merge its pictures into one list."""
+    """Try a batch of two, because many exports declare a free batch and then merge its pictures."""
     if contract.shape(contract.inputs(model.graph)[0])[0] or len(contract.shape(model.graph.output[0])) < 3:
         return False
     trial = onnx.ModelProto()

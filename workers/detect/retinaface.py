@@ -9,17 +9,11 @@ import onnx
 from numpy.typing import NDArray
 
 from faceshard.workers.decode.picture import Pixels
-from faceshard.workers.detect import contract, graph
-from faceshard.workers.detect.detector import (
-    LEAST_SCORE,
-    Detector,
-    Mean,
-    Outputs,
-    WrongModelError,
-    check_probabilities,
-)
+from faceshard.workers.detect import graph
+from faceshard.workers.detect.contract import WrongModelError, check_probabilities
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
 from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
-from faceshard.workers.inference.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _MEAN = (123, 117, 104)
 _Levels = tuple[tuple[int, tuple[int, int]], ...]
@@ -28,13 +22,12 @@ _CENTRE_VARIANCE, _SIZE_VARIANCE = 0.1, 0.2
 
 
 class RetinaFace(Detector):
-    """Without `small_faces` it is twice as fast."""
+    """Without `small_faces`, this detector leaves out its finest level and is twice as fast."""
 
     refines = True
     tight_width = 160
 
     def __init__(self, model: onnx.ModelProto, provider: Provider, mean: Mean | None) -> None:
-        self.input_size = contract.input_size(model.graph)
         graph.widen_first_block(model)
         graph.take_bytes(model, (mean or _MEAN)[::-1])
         self._whole = Network(model.SerializeToString(), provider), _LEVELS
@@ -45,7 +38,7 @@ class RetinaFace(Detector):
     def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
         network, levels = self._whole if small_faces else self._coarse
         anchors = _anchors(*pictures[0].shape[:2], levels)
-        # All runs first, while the weights are in the processor's cache.
+        # Run every picture before decoding any, while the weights are in the processor's cache.
         return [_decode(anchors, outputs) for outputs in list(network.run(pictures))]
 
     def check(self, blank: Pixels) -> None:
@@ -59,7 +52,7 @@ class RetinaFace(Detector):
 
 @lru_cache(maxsize=16)
 def _anchors(height: int, width: int, levels: _Levels) -> NDArray[np.float64]:
-    """[n, 3]: centre x, centre y and side, in the order of the outputs."""
+    """Return each anchor's centre x, centre y and side as [n, 3], in the order of the outputs."""
     grids = []
     for stride, sides in levels:
         rows, columns = ((np.arange(math.ceil(length / stride)) + 0.5) * stride for length in (height, width))

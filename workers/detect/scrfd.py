@@ -1,4 +1,4 @@
-"""SCRFD, the detector in insightface's packs: distances from points on a grid."""
+"""SCRFD, the detector in insightface's packs. It predicts distances from the points of a grid."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ import onnx
 
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import contract, graph
-from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean, Outputs, WrongModelError
+from faceshard.workers.detect.contract import WrongModelError
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
 from faceshard.workers.detect.faces import Faces, assemble
-from faceshard.workers.inference.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _MEAN, _SCALE = (127.5, 127.5, 127.5), 1 / 128
 _WIDTHS = (1, 4, 10)  # scores, boxes and landmarks; each kind has an output for every stride
@@ -26,7 +27,6 @@ class SCRFD(Detector):
         levels, self._points = (3, 2) if len(outputs) < 10 else (5, 1)
         self._strides = [8 * 2**level for level in range(levels)]
         self._widths = [width for width in _WIDTHS for _ in self._strides][: len(outputs)]
-        self.input_size = contract.input_size(model.graph)
         is_batched = len(contract.shape(outputs[0])) == 3
         graph.take_bytes(model, mean or _MEAN, rgb=True, scale=_SCALE)
         if not is_batched:
@@ -34,13 +34,7 @@ class SCRFD(Detector):
         self._network = Network(model.SerializeToString(), provider)
 
     def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
-        width, count = pictures[0].shape[1], len(self._strides)
-        return [
-            np.vstack(
-                [self._decode(outputs[n::count], stride, width) for n, stride in enumerate(self._strides)]
-            )
-            for outputs in self._network.run(pictures)
-        ]
+        return [self._decode(outputs, pictures[0].shape[1]) for outputs in self._network.run(pictures)]
 
     def check(self, blank: Pixels) -> None:
         (outputs,) = self._network.run([blank])
@@ -51,11 +45,14 @@ class SCRFD(Detector):
         if not all(scores.min() >= 0 and scores.max() <= 1 for scores in outputs[: len(counts)]):
             raise WrongModelError("its scores are not probabilities; export it with the sigmoid")
 
-    def _decode(self, level: Outputs, stride: int, width: int) -> Faces:
-        scores, boxes, *landmarks = level
-        kept = np.flatnonzero(scores[:, 0] > LEAST_SCORE)
-        row, column = np.divmod(kept // self._points, math.ceil(width / stride))
-        cells = np.c_[column, row]
-        corners = np.hstack([cells - boxes[kept, :2], cells + boxes[kept, 2:]]) * stride
-        points = (np.tile(cells, 5) + landmarks[0][kept]) * stride if landmarks else None
-        return assemble(corners, points, scores[kept, 0])
+    def _decode(self, outputs: Outputs, width: int) -> Faces:
+        levels = []
+        for n, stride in enumerate(self._strides):
+            scores, boxes, *landmarks = outputs[n :: len(self._strides)]
+            kept = np.flatnonzero(scores[:, 0] > LEAST_SCORE)
+            row, column = np.divmod(kept // self._points, math.ceil(width / stride))
+            cells = np.c_[column, row]
+            corners = np.hstack([cells - boxes[kept, :2], cells + boxes[kept, 2:]]) * stride
+            points = (np.tile(cells, 5) + landmarks[0][kept]) * stride if landmarks else None
+            levels.append(assemble(corners, points, scores[kept, 0]))
+        return np.vstack(levels)

@@ -3,19 +3,18 @@
 import math
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 
 from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.picture import Picture, Pixels
-from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.detector import Detector, padded
 from faceshard.workers.detect.faces import POINTS, SCORE, SEARCH_SCORE, Faces, areas, containment, overlaps
 from faceshard.workers.detect.squares import search_squares
 
 _GRID = 32
 _SMALLEST_SURE_FACE = 24  # pixels; RetinaFace finds only half of those of 17
 _MOST_ENLARGED = 2.0  # more would only find faces of under 12 pixels, and false ones
-_WORTH_A_FINE_SEARCH = 1.6  # times the scale of the main search
+_WORTH_A_FINE_SEARCH = 1.6  # a fine search must enlarge this much more than the main one
 _LARGEST_FINE_SIDE = 2560
 _TILE, _TILE_OVERLAP = 672, 64
 _CLOSE_UP_SIDE = 128
@@ -30,20 +29,19 @@ def search(
     fine: bool = False,
     squares: bool = False,
 ) -> Faces:
-    """The faces in a picture, weak ones included.
+    """Return the faces in a picture, weak ones included.
 
-    Args:
-        close_ups: also look from afar, for a face too large for the detector's anchors.
-        fine: also look closely, for faces of `recipe.min_face` pixels in a large picture.
-        squares: search as insightface does, which has a view from afar of its own.
+    With `close_ups`, also look from afar, for a face too large for the detector's anchors. With `fine`, also
+    look closely, for faces of `recipe.min_face` pixels in a large picture. With `squares`, search as
+    insightface does, which has its own view from afar.
     """
     picture = picture.converted()
     fixed = detector.input_size
     enlarged = _MOST_ENLARGED
-    if recipe.min_face and not fine:  # between fine searches, no more than the smallest wanted face needs
+    if recipe.min_face and not fine:  # enlarge no more than the smallest wanted face needs
         enlarged = min(max(_SMALLEST_SURE_FACE / recipe.min_face, 1), enlarged)
     scale = float(min(*np.divide(fixed or (recipe.search_side,) * 2, picture.size), enlarged))
-    # A fixed input makes the view from afar as dear as the search.
+    # A fixed input makes the view from afar as costly as the search.
     always_afar = recipe.close_ups == "always" and not fixed
     if squares:
         side = math.ceil(recipe.search_side / _GRID) * _GRID
@@ -70,8 +68,8 @@ def _fitted(picture: Picture, scale: float) -> Pixels:
 
 def _canvas(picture: Picture, scale: float) -> Pixels:
     pixels = _fitted(picture, scale)
-    below, right = (-length % _GRID for length in pixels.shape[:2])
-    return cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT)
+    height, width = (length + -length % _GRID for length in pixels.shape[:2])
+    return padded(pixels, (width, height))
 
 
 def _rescaled(faces: Faces, scale: float, origin: tuple[int, int] = (0, 0)) -> Faces:
@@ -93,7 +91,7 @@ def _close_ups(picture: Picture, detector: Detector) -> Faces:
 
 
 def _small_faces(picture: Picture, detector: Detector, scale: float, largest: float) -> Iterator[Faces]:
-    """Searches tile by tile, which bounds memory and gives a GPU one shape."""
+    """Search tile by tile, which bounds the memory and gives a GPU one shape."""
     canvas = _canvas(picture, scale)
     (width, lefts), (height, tops) = map(_tiling, canvas.shape[1::-1], detector.input_size or (None, None))
     for top in tops:
@@ -106,7 +104,7 @@ def _small_faces(picture: Picture, detector: Detector, scale: float, largest: fl
 
 
 def _tiling(length: int, fixed: int | None) -> tuple[int, list[int]]:
-    """The length and the starts of the fewest overlapping tiles that cover `length`."""
+    """Return the length and the starts of the fewest overlapping tiles that cover `length`."""
     if length <= (fixed or _TILE + _TILE_OVERLAP):
         return length, [0]
     count = math.ceil((length - _TILE_OVERLAP) / max((fixed or _TILE) - _TILE_OVERLAP, _GRID))
@@ -115,7 +113,7 @@ def _tiling(length: int, fixed: int | None) -> tuple[int, list[int]]:
 
 
 def _add_new(known: Faces, more: Faces) -> Faces:
-    """Both sets, less the weaker of any two that are one face seen at two scales."""
+    """Join two sets of faces. Where one face was seen at two scales, keep the higher score."""
     alike = np.abs(np.log(areas(known)[:, None] / areas(more))) < np.log(6)
     same = (overlaps(known, more) > 0.3) | alike & (containment(known, more) > 0.7)
     better = more[:, SCORE] > known[:, SCORE, None]

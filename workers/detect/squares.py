@@ -9,7 +9,7 @@ from faceshard.workers.detect.faces import BOX, POINTS, SAME_FACE_IOU, SCORE, Fa
 
 
 def search_squares(picture: Picture, detector: Detector, sizes: list[tuple[int, int]]) -> Faces:
-    """The best anchor of each face, over canvases of each of `sizes` (width, height)."""
+    """Search a canvas of each of `sizes` (width, height), and return the best anchor of each face."""
     pixels = picture.resized(picture.size)
     return _best_anchors(np.vstack([_anchors(pixels, detector, size) for size in sizes]))
 

@@ -6,22 +6,16 @@ import numpy as np
 import onnx
 
 from faceshard.workers.decode.picture import Pixels
-from faceshard.workers.detect import contract, graph
-from faceshard.workers.detect.detector import (
-    LEAST_SCORE,
-    Detector,
-    Mean,
-    Outputs,
-    WrongModelError,
-    check_probabilities,
-)
+from faceshard.workers.detect import graph
+from faceshard.workers.detect.contract import WrongModelError, check_probabilities
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
 from faceshard.workers.detect.faces import Faces, assemble
-from faceshard.workers.inference.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _VGG_MEAN = (123.68, 116.779, 103.939)
 _LEVELS = ((32, (512, 256)), (16, (128, 64)), (8, (32, 16)))  # stride, anchor sides in channel order
 _CHANNELS = (4, 8, 20)  # scores, boxes and landmarks, of two anchors
-_FIRST_CENTRE = 7.5  # at every stride
+_FIRST_CENTRE = 7.5  # the same at every stride
 _MOST_GROWTH = 4.0  # the logarithm of a box over its anchor; keeps `exp` finite
 
 
@@ -34,17 +28,11 @@ class SSH(Detector):
                 "it comes from Caffe, whose anchors and colour order differ. "
                 "Make one from the MXNet checkpoint with `faceshard models convert`"
             )
-        self.input_size = contract.input_size(model.graph)
         graph.take_bytes(model, mean or (_VGG_MEAN if _is_vgg(model.graph) else (0, 0, 0)), rgb=True)
         self._network = Network(model.SerializeToString(), provider)
 
     def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
-        return [
-            np.vstack(
-                [_decode(level, *kind) for level, kind in zip(_by_level(outputs), _LEVELS, strict=True)]
-            )
-            for outputs in self._network.run(pictures)
-        ]
+        return [np.vstack(list(map(_decode, _by_level(out), _LEVELS))) for out in self._network.run(pictures)]
 
     def check(self, blank: Pixels) -> None:
         (outputs,) = self._network.run([blank])
@@ -59,21 +47,22 @@ class SSH(Detector):
 
 
 def _is_vgg(model: onnx.GraphProto) -> bool:
-    """The VGG16 models were trained less ImageNet's mean; the ResNets and MobileNets on raw values."""
+    """Return whether this is a VGG16 model. Only those were trained with ImageNet's mean subtracted."""
     first = next((node for node in model.node if node.op_type == "Conv"), None)
     shapes = {tensor.name: list(tensor.dims) for tensor in model.initializer}
     return first is not None and shapes.get(first.input[1]) == [64, 3, 3, 3]
 
 
 def _by_level(outputs: Outputs) -> list[Outputs]:
-    """By their shapes, since converters differ in how they name and order them."""
+    """Group the outputs by their shapes, because converters differ in how they name and order them."""
     ordered = sorted(outputs, key=lambda output: (output[0].size, len(output)))
     count = len(ordered) // len(_LEVELS)
     return [ordered[start : start + count] for start in range(0, len(ordered), count)]
 
 
-def _decode(level: Outputs, stride: int, sides: tuple[int, int]) -> Faces:
-    scores = level[0][2:]  # after the two anchors' scores for the background
+def _decode(level: Outputs, anchors: tuple[int, tuple[int, int]]) -> Faces:
+    stride, sides = anchors
+    scores = level[0][2:]  # the first two channels score the background
     anchor, row, column = np.nonzero(scores > LEAST_SCORE)
     boxes, *landmarks = (each.reshape(2, -1, *scores.shape[1:])[anchor, :, row, column] for each in level[1:])
     origins, side = np.c_[column, row] * stride + _FIRST_CENTRE, np.array(sides, float)[anchor, None]

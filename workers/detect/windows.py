@@ -1,4 +1,4 @@
-"""Looking for a face where one is expected: a small upright window, at a tenth of a search's cost."""
+"""Looking for a face where one is expected, in a small upright window that costs a tenth of a search."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from faceshard.workers.detect.detector import Detector
 from faceshard.workers.detect.faces import BOX, LANDMARKS, SCORE, Face, Faces, overlap, side
 
 SIDE = 192
-_AT_ONCE = 32  # windows held in memory
+_AT_ONCE = 32  # the most windows that are held in memory
 _CENTRED_IOU = 0.7
 _EXPECTED_IOU = 0.25
 SURE = 0.9
@@ -24,7 +24,7 @@ class Guess:
 
 
 def look(guesses: Sequence[Guess], detector: Detector, *, narrow: bool = False) -> list[Face | None]:
-    """The face found at each guess, however weak.
+    """Return the face found at each guess, however weak, or None where there is none.
 
     A tight window gives the best landmarks. A wide one also finds a face that has moved, or is
     recognisable only from its surroundings; what it finds gets a tight window again.
@@ -38,12 +38,9 @@ def look(guesses: Sequence[Guess], detector: Detector, *, narrow: bool = False) 
         if _score(face) > _score(found[n]):
             found[n] = face
 
-    moved = {
-        n: face
-        for n, face in enumerate(found)
-        if face is not None and face[SCORE] > 0.5 and overlap(face, guesses[n].face) < _CENTRED_IOU
-    }
-    again = [Guess(guesses[n].picture, face) for n, face in moved.items()]
+    likely = {n: face for n, face in enumerate(found) if face is not None and face[SCORE] > 0.5}
+    moved = [n for n, face in likely.items() if overlap(face, guesses[n].face) < _CENTRED_IOU]
+    again = [Guess(guesses[n].picture, likely[n]) for n in moved]
     for n, face in zip(moved, _look_once(again, detector, tight, width), strict=True):
         if _score(face) >= min(sure, _score(found[n])):
             found[n] = face
@@ -55,24 +52,17 @@ def _score(face: Face | None) -> float:
 
 
 def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float, width: int) -> list[Face | None]:
-    found = []
+    found: list[Face | None] = []
     for start in range(0, len(guesses), _AT_ONCE):
-        some = guesses[start : start + _AT_ONCE]
-        matrices = [_window(guess.face, margin, width) for guess in some]
-        windows = [
-            guess.picture.warp(matrix, SIDE, smooth=False, width=width)
-            for guess, matrix in zip(some, matrices, strict=True)
-        ]
-        seen = detector.detect(windows, small_faces=False)
-        found += [
-            _expected(faces, matrix, guess.face)
-            for faces, matrix, guess in zip(seen, matrices, some, strict=True)
-        ]
+        some = [(guess, _window(guess.face, margin, width)) for guess in guesses[start : start + _AT_ONCE]]
+        windows = [guess.picture.warp(matrix, SIDE, smooth=False, width=width) for guess, matrix in some]
+        for faces, (guess, matrix) in zip(detector.detect(windows, small_faces=False), some, strict=True):
+            found.append(_expected(faces, matrix, guess.face))
     return found
 
 
 def roll(face: Face) -> float:
-    """In radians."""
+    """Return the angle by which a face is tilted, in radians."""
     ax, ay, bx, by, _, _, cx, cy, dx, dy = face[LANDMARKS].tolist()
     # In profile the eyes nearly coincide, so the line from eyes to mouth votes on the roll too.
     across = (bx - ax + dx - cx, by - ay + dy - cy)
@@ -89,14 +79,14 @@ def _window(face: Face, margin: float, width: int) -> Affine:
 
 
 def _expected(faces: Faces, window: Affine, guess: Face) -> Face | None:
-    """The best of a window's faces that is the guessed one, in the picture's coordinates."""
+    """Return the best of a window's faces that matches the guess, in the picture's coordinates."""
     cos, sin = window[0, :2].tolist()
     squared = cos**2 + sin**2
     back = window[:, :2] / squared
     for seen in faces:
         x1, y1, x2, y2 = seen[BOX].tolist()
         x, y = (((x1 + x2) / 2, (y1 + y2) / 2) - window[:, 2]) @ back
-        # The box around the ellipse that fills the tilted box.
+        # The upright box is drawn around the ellipse that fills the tilted one.
         half_width = math.hypot((x2 - x1) * cos, (y2 - y1) * sin) / squared / 2
         half_height = math.hypot((x2 - x1) * sin, (y2 - y1) * cos) / squared / 2
         face = seen.copy()

@@ -1,4 +1,3 @@
 """Dense optical flow."""
 
-LANES = 16
-"""Pixels that the kernel handles at once, on any CPU."""
+LANES = 16  # the kernel handles this many pixels at once, on any CPU

@@ -25,7 +25,7 @@ _EDGE_TRUST = (0.14, 0.14, 0.4472, 0.4472, 0.4472)  # OpenCV's weights for the o
 
 
 class FlowStream:
-    """Takes the frames of one run in order. Use a new one after a gap."""
+    """Computes the flow along one run of frames, given in order. Use a new stream after a gap."""
 
     def __init__(self, recipe: FlowRecipe) -> None:
         self._recipe = recipe
@@ -33,11 +33,11 @@ class FlowStream:
         self._levels: list[_Level] = []
 
     def push(self, grey: Pixels) -> bytes | None:
-        """The encoded flow from the frame before to this [height, width] uint8 one. None at first."""
+        """Take a uint8 [height, width] frame, and return the encoded flow from the one before, if any."""
         return None if self.advance(grey) is None else self._levels[-1].encoded()
 
     def advance(self, grey: Pixels) -> Floats | None:
-        """The same as float32 [height, width, 2], a view that the next frame overwrites."""
+        """Do as `push`, but return a float32 [height, width, 2] view that the next frame overwrites."""
         first = not self._levels
         if grey.ndim != 2 or not grey.size or (not first and grey.shape != self._shape):
             raise ValueError(f"flow needs grey frames of one size, and got one of shape {grey.shape}")
@@ -56,7 +56,7 @@ class FlowStream:
 
 
 def warm_up() -> "Kernel":
-    """Call once before timing or forking, so that no clip pays for loading the kernel."""
+    """Load the kernel. Call this before timing or forking, so that no clip pays for the loading."""
     from faceshard.workers.flow.native import load_kernel
 
     return load_kernel()
@@ -96,7 +96,7 @@ class _Level:
         )
 
     def _zeros(self, *shape: int) -> Floats:
-        """Starts on a cache line, and has room on both sides for a vector that hangs over."""
+        """Return zeros that start on a cache line, with room on both sides for a vector that hangs over."""
         count = math.prod(shape)
         memory = np.zeros(count + 5 * LANES, np.float32)
         self._memory.append(memory)
@@ -113,7 +113,7 @@ class _Level:
         self._kernel.expand(self._source, self._new, *self._expanding)
 
     def refine(self, coarser: Floats | None) -> Floats:
-        """Flow is [2, height, width] here."""
+        """Return this level's flow as [2, height, width], starting from that of the coarser level."""
         if coarser is None:
             self.flow[:] = 0
         else:
@@ -132,7 +132,7 @@ class _Level:
 
 
 def _scales(grey: Pixels, recipe: FlowRecipe) -> list[float]:
-    """Coarsest first."""
+    """Return the scale of each level of the pyramid, coarsest first."""
     scales = [1.0]
     while (
         len(scales) <= recipe.levels and min(grey.shape) * (scales[0] * recipe.pyr_scale) >= _SMALLEST_LEVEL
@@ -151,7 +151,7 @@ def _trust(length: int) -> NDArray[np.float64]:
 
 
 def _fit_taps(recipe: FlowRecipe) -> Floats:
-    """Under a Gaussian, 1, x and x * x - variance are orthogonal, so each term of the fit is one filter."""
+    """Return a filter for each term of the fit: 1, x and x * x - variance, orthogonal under a Gaussian."""
     x = np.arange(-recipe.poly_n, recipe.poly_n + 1)
     weight = np.exp(-(x**2) / (2 * recipe.poly_sigma**2))
     weight /= weight.sum()
@@ -160,7 +160,7 @@ def _fit_taps(recipe: FlowRecipe) -> Floats:
 
 
 def _window_taps(recipe: FlowRecipe, pitch: int) -> Floats:
-    """[count, 2]: the offsets and weights that sum a row of the window."""
+    """Return the offsets and weights that sum a row of the window, as [count, 2]."""
     reach = recipe.winsize // 2
     x = np.arange(-reach, reach + 1)
     if recipe.window == "gaussian":

@@ -31,15 +31,15 @@ from faceshard.workers.flow.lanes import (
 
 Array = Any
 Lanes = Any
+# With these options the code has no way to raise, so none of it calls back into Python.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "forceinline": True}
-"""With these the code has no way to raise, so none of it calls back into Python."""
 _UNWRAPPED: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # quicker to compile
 inlined = numba.njit(**OPTIONS, **_UNWRAPPED)
 
 
 @inlined
 def _extend(rows: Array, count: int, pitch: int, width: int, reach: int) -> None:
-    """Repeats each row's first and last value for at least `reach` places."""
+    """Repeat each row's first and last value for at least `reach` places."""
     for row in range(count):
         start = row * pitch
         for x in range(0, reach, LANES):
@@ -50,9 +50,9 @@ def _extend(rows: Array, count: int, pitch: int, width: int, reach: int) -> None
 def expand(
     picture: Array, out: Array, rows: Array, taps: Array, width: int, height: int, stride: int, radius: int
 ) -> None:
-    """`taps` is [radius + 1, 3]: half of the filters for the mean, the slope and the curvature.
+    """Fit a quadratic around each pixel, and store each term as its share of the mean over two frames.
 
-    Each term is stored as its share of the mean over two frames.
+    `taps` is [radius + 1, 3], and holds half of the filters for the mean, the slope and the curvature.
     """
     pitch = stride + 2 * LANES
     rows = at(rows, LANES)
@@ -108,7 +108,7 @@ def _put(array: Array, pitch: int, five: Any) -> None:
 
 @inlined
 def _add(five: Any, weight: Lanes, array: Array, pitch: int) -> Any:
-    """`five` plus `weight` times the same place in five rows."""
+    """Return `five` plus `weight` times the same place in five rows."""
     return (
         fma(load(array, 0), weight, five[0]),
         fma(load(array, pitch), weight, five[1]),
@@ -127,7 +127,7 @@ def _nearest(value: float) -> int:
 def _sample(
     terms: Array, spare: Array, stride: int, x: int, to_x: Lanes, to_y: Lanes, inside: Lanes, guess: Any
 ) -> Any:
-    """The five terms at each lane's own point, bilinearly. Lanes that are not `inside` get 0.
+    """Sample the five terms bilinearly at each lane's own point. Lanes that are not `inside` get 0.
 
     Flow is smooth, so nearly always every lane lands within a pixel of `guess`, which is a shift
     in x and a row. Nine loads then serve all of them.
@@ -164,7 +164,7 @@ def _equations(
     old: Array, new: Array, dx: Lanes, dy: Lanes, weight: Lanes, spare: Array,
     x: int, y: int, width: int, height: int, stride: int, guess: Any,
 ) -> Any:  # fmt: skip
-    """Each pixel's normal equations for its motion, given the flow so far."""
+    """Return each pixel's normal equations for its motion, given the flow so far."""
     own = lane_numbers() + x
     to_x, to_y = own + dx, dy + y
     inside = (to_x >= 0) & (to_x < width - 1) & (to_y >= 0) & (to_y < height - 1) & (own < width)
@@ -181,9 +181,9 @@ def _equations(
 
 @inlined
 def _solve(sums: Array, pitch: int, taps: Array, count: int, flow: Array, plane: int, width: int) -> None:
-    """A row of flow. `taps` is [count, 2]: the offset in `sums` and the weight of each part of the window.
+    """Solve for a row of flow, summing the window by `taps`: [count, 2] offsets in `sums` and weights.
 
-    With no `count` the window is the usual box of 15, which is summed in registers.
+    A `count` of 0 stands for the usual box of 15, which is summed in registers.
     """
     zero = spread(0)
     for x in range(0, width, LANES):
@@ -213,7 +213,7 @@ def refine(
     old: Array, new: Array, flow: Array, trust: Array, ring: Array, sums: Array, taps: Array, gain: Any,
     width: int, height: int, stride: int, pitch: int, side: int, count: int, iterations: int, gaussian: int,
 ) -> None:  # fmt: skip
-    """Improves `flow` [2, height, stride], which is first multiplied by `gain`, in place.
+    """Multiply `flow` [2, height, stride] by `gain`, and then improve it in place.
 
     Rows of equations stream through `ring` [side + 3, 5 * stride], so that they stay in the cache.
     `sums` [10, pitch] takes their sums down the window, and then those of three neighbours.
@@ -251,9 +251,8 @@ def refine(
                 if count and not gaussian:
                     for x in range(-margin, 5 * pitch - margin, LANES):
                         store(sums, 5 * pitch + x, with_next_two(load(sums, x), load(sums, x + LANES)))
-                _solve(
-                    sums, pitch, taps, count, at(flow, (step - 2 * reach) * stride), height * stride, width
-                )
+                row = at(flow, (step - 2 * reach) * stride)
+                _solve(sums, pitch, taps, count, row, height * stride, width)
             before, slot = slot, 0 if slot == side - 1 else slot + 1
         gain = numba.float32(1)
 

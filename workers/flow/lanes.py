@@ -37,7 +37,7 @@ class _Register(models.PrimitiveModel):
 
 
 def _operation(result: Any, *kinds: Any, name: Any = None) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a function that emits LLVM callable from numba, as itself or as the operator `name`."""
+    """Make a function that emits LLVM callable from numba, as itself or as the operator `name`."""
 
     def define(emit: Callable[..., Any]) -> Any:
         class Typing(AbstractTemplate):
@@ -108,7 +108,7 @@ def lane_numbers(builder: Any) -> Any:
 
 @_operation(ARRAY, ARRAY, types.intp)
 def at(builder: Any, array: Any, index: Any) -> Any:
-    """`array[index:]`."""
+    """Return `array[index:]`."""
     return builder.gep(array, [index])
 
 
@@ -124,7 +124,7 @@ def store(builder: Any, array: Any, index: Any, value: Any) -> None:
 
 @_operation(_LANES, ARRAY, _LANES, _LANES, types.int32)
 def gather(builder: Any, array: Any, x: Any, y: Any, stride: Any) -> Any:
-    """`array[y * stride + x]`, lane by lane."""
+    """Return `array[y * stride + x]`, lane by lane."""
     rows = builder.mul(builder.fptosi(y, _INTS), _spread(builder, stride))
     indices, result = builder.add(rows, builder.fptosi(x, _INTS)), _FLOATS(ir.Undefined)
     for lane in map(ir.IntType(32), range(LANES)):
@@ -135,7 +135,7 @@ def gather(builder: Any, array: Any, x: Any, y: Any, stride: Any) -> Any:
 
 @_operation(_LANES, _LANES, _LANES, _LANES)
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, rounded once on any CPU that can."""
+    """Return `a * b + c`, rounded only once on any CPU that can."""
     return _llvm(builder, f"fmuladd.v{LANES}f32", _FLOATS, a, b, c)
 
 
@@ -156,13 +156,13 @@ def magnitude(builder: Any, value: Any) -> Any:
 
 @_operation(_LANES, _LANES)
 def whole(builder: Any, value: Any) -> Any:
-    """Rounded towards zero."""
+    """Round towards zero."""
     return builder.sitofp(builder.fptosi(value, _INTS), _FLOATS)
 
 
 @_operation(_LANES, _LANES, _LANES)
 def with_next_two(builder: Any, value: Any, following: Any) -> Any:
-    """Each lane plus the two after it. The last two lanes reach into `following`."""
+    """Add to each lane the two after it. The last two lanes reach into `following`."""
     return _sum_of_shifts(builder, value, following, (0, 1, 2))
 
 
@@ -184,7 +184,7 @@ def anywhere(builder: Any, mask: Any) -> Any:
 
 @_operation(types.none, ARRAY, types.intp, _LANES)
 def store_bytes(builder: Any, array: Any, offset: Any, value: Any) -> None:
-    """Whole numbers from 0 to 255, at an offset in bytes."""
+    """Store whole numbers from 0 to 255 as bytes, at an offset in bytes."""
     small = builder.trunc(builder.fptosi(value, _INTS), ir.VectorType(ir.IntType(8), LANES))
     address = builder.gep(builder.bitcast(array, ir.IntType(8).as_pointer()), [offset])
     builder.store(small, builder.bitcast(address, small.type.as_pointer()), align=1)

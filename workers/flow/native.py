@@ -37,10 +37,7 @@ class Kernel:
 
 @cache
 def load_kernel() -> Kernel:
-    sources = [
-        (_HERE / name).read_bytes()
-        for name in ("kernel.py", "pack.py", "lanes.py", "native.py", "__init__.py")
-    ]
+    sources = [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]
     key = repr((sources, llvmlite.__version__, llvm.get_process_triple(), host()))
     name = f"farneback-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
     paths = [folder / name for folder in cache_folders()]
@@ -62,7 +59,7 @@ def cache_folders() -> list[Path]:
 
 
 def host() -> tuple[str, str]:
-    """This CPU's name and features."""
+    """Return this CPU's name and features."""
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
@@ -75,7 +72,7 @@ def machine(cpu: str, features: str) -> llvm.TargetMachine:
 
 @cache
 def compiled() -> llvm.ModuleRef:
-    """The kernel as optimised LLVM code, which calls neither Python nor numba."""
+    """Return the kernel as optimised LLVM code, which calls neither Python nor numba."""
     import numba
 
     from faceshard.workers.flow import kernel, lanes, pack

@@ -19,7 +19,7 @@ _EXACT_PIXELS = 2**15  # below this, every step here is exact in float32
 
 @inlined  # type: ignore[untyped-decorator]
 def _down(flow: Array, y: int, stride: int) -> Lanes:
-    """In steps of 1/32 pixel, less the row above."""
+    """Return the flow minus that of the row above, both rounded to steps of 1/32 pixel."""
     steps = load(flow, 0) * 32 + _ROUNDER - _ROUNDER
     return steps - (load(flow, -stride) * 32 + _ROUNDER - _ROUNDER) if y else steps
 
@@ -27,9 +27,9 @@ def _down(flow: Array, y: int, stride: int) -> Lanes:
 def pack(
     flow: Array, codes: Array, large: Array, counts: Array, width: int, height: int, stride: int
 ) -> None:
-    """Fills `codes` with a byte for each pixel, and `large` [2, height * stride] with the listed values.
+    """Fill `codes` with a byte for each pixel, and `large` [2, height * stride] with the listed values.
 
-    `counts` gets how many of those each axis has, or -1 if the motion is too large for this way.
+    `counts` gets how many of those each axis has, or -1 if the motion is too large to pack here.
     It and `codes` need room for a vector after their end.
     """
     in_x = in_y = 0

@@ -9,27 +9,23 @@ from dataclasses import dataclass
 
 _LIBRARY = "libcuda.so.1"
 _MOST_ACTORS = 8
-_CONTEXT_BYTES = 640 * 2**20  # allowed to each process for what CUDA and cuDNN take outside any arena
+_CONTEXT_BYTES = 640 * 2**20  # what CUDA and cuDNN may take in each process, outside any arena
 _ROOMY_BYTES = 2**30
 
 
 @dataclass(frozen=True)
 class Card:
-    """Attributes:
-    cuda: the newest major version of CUDA that its driver runs.
-    """
-
     name: str
     memory_bytes: int
-    cuda: int
+    cuda: int  # the newest major version of CUDA that its driver runs
 
     @property
     def actors(self) -> int:
-        """How many share it, unless the user says."""
+        """Return how many actors share the card by default."""
         return min(max(self._free_bytes // (_CONTEXT_BYTES + _ROOMY_BYTES), 1), _MOST_ACTORS)
 
     def budget_bytes(self, actors: int) -> int:
-        """For the weights and tensors of one of so many actors. Not positive if they do not fit."""
+        """Return each actor's room for weights and tensors. It is not positive if so many do not fit."""
         return self._free_bytes // actors - _CONTEXT_BYTES
 
     @property
@@ -38,13 +34,12 @@ class Card:
 
 
 def read_card() -> Card:
-    """Raises `OSError` without a working driver or a card."""
+    """Describe the card, or raise `OSError` if there is no card or no working driver."""
     try:
         library = ctypes.CDLL(_LIBRARY)
     except OSError as error:
-        raise OSError(
-            f"NVIDIA's driver is not installed, or not passed to this container ({error})"
-        ) from error
+        cause = f"NVIDIA's driver is not installed, or not passed to this container ({error})"
+        raise OSError(cause) from error
 
     def call(function: str, *arguments: object) -> None:
         if status := getattr(library, function)(*arguments):

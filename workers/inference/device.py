@@ -19,19 +19,17 @@ from faceshard.workers.inference.card import read_card
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CUDA, DeviceError, release_device
 
-_CUDA_NEEDED = 13  # by the onnxruntime-gpu that faceshard[gpu] installs
+_CUDA_NEEDED = 13  # the version that faceshard[gpu]'s ONNX Runtime needs
 _GRADIENT = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
 
 
 def gpu_count() -> int:
-    """The GPUs that this process may use."""
+    """Count the GPUs that this process may use."""
     try:
-        listing = subprocess.run(
-            ["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30, check=False
-        )
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=30, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
         return 0
-    count = sum(line.startswith("GPU ") for line in listing.stdout.splitlines())
+    count = sum(line.startswith(b"GPU ") for line in listing.splitlines())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return count
@@ -39,18 +37,17 @@ def gpu_count() -> int:
 
 
 def gpu_is_present() -> bool:
-    """True also for a card whose driver is missing or broken."""
+    """Return whether the machine has an NVIDIA card, even one whose driver is missing or broken."""
     for device in Path("/sys/bus/pci/devices").glob("*"):
         with suppress(OSError):
-            if (device / "vendor").read_text().strip() == "0x10de" and (
-                device / "class"
-            ).read_text().startswith("0x03"):
+            is_nvidia = (device / "vendor").read_text().strip() == "0x10de"
+            if is_nvidia and (device / "class").read_text().startswith("0x03"):  # a display controller
                 return True
     return gpu_count() > 0
 
 
 def why_not_cuda(files: ModelFiles) -> str | None:
-    """None if the models have just run on CUDA."""
+    """Run the models on CUDA. Return the reason if that fails, and None if it works."""
     if CUDA.name not in ort.get_available_providers():
         if any(metadata.distributions(name="onnxruntime-gpu")):
             return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
@@ -81,7 +78,7 @@ def why_not_cuda(files: ModelFiles) -> str | None:
 
 
 def actors_per_gpu() -> int:
-    """As many as have room on this machine's card. For after `why_not_cuda` has found no cause."""
+    """Return how many actors have room on this machine's card, which must be known to work."""
     return read_card().actors
 
 

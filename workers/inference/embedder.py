@@ -1,4 +1,4 @@
-"""A video's features: ResNet-50's, averaged over some of its frames."""
+"""Computing a video's features, which are ResNet-50's features averaged over some of its frames."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.inference.runtime import Network, Provider
 
 # The network reacts to fine texture, which is just what a codec or a resize changes. A small, blurred
-# view keeps copies far closer than a sharp one of 224. A change here needs benchmarks/threshold.py.
+# view keeps copies far closer than a sharp one of 224. After a change, run benchmarks/threshold.py.
 _SIDE, _BLUR_SIGMA = 160, 2.5
 _BAR_BRIGHTEST, _BAR_RANGE = 48, 6
 _BLANK_DEVIATION = 2.0  # in levels of 255: about the noise that a codec leaves on one flat colour
@@ -22,12 +22,12 @@ class Embedder:
         self._network = Network(onnx, provider)
 
     def view(self, picture: Picture) -> Pixels:
-        """What the network sees of a frame. Small enough to hold while the rest is decoded."""
+        """Return what the network sees of a frame, which is small enough to hold while decoding goes on."""
         pixels = _without_bars(picture.scaled((2 * _SIDE, 2 * _SIDE)))
         return cv2.GaussianBlur(cv2.resize(pixels, (_SIDE, _SIDE)), (0, 0), _BLUR_SIGMA)
 
     def features(self, views: Sequence[Pixels]) -> NDArray[np.float32]:
-        """[2048], of unit length, or all zero if every view is blank, so that it matches nothing."""
+        """Return 2048 features of unit length. If every view is blank they are zero, and match nothing."""
         total = np.zeros(FEATURES, np.float32)
         # All blank frames look alike, and would draw different videos together.
         for (features,) in self._network.run([view for view in views if not _is_blank(view)]):
@@ -40,14 +40,14 @@ def _is_blank(view: Pixels) -> bool:
 
 
 def _without_bars(pixels: Pixels) -> Pixels:
-    """Black bars would hide a copy, and make all upright phone videos in wide frames look alike."""
+    """Crop black bars, which would hide a copy and make upright phone videos in wide frames look alike."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
     top, left = _bar(grey), _bar(grey.T)
     return pixels[top : len(grey) - top, left : len(grey) - left]
 
 
 def _bar(grey: Pixels) -> int:
-    """How many rows are flat and dark at both ends, or 0 if that leaves less than a quarter."""
+    """Count the rows that are flat and dark at both ends. Return 0 if less than a quarter would be left."""
     brightest = grey.max(axis=1)
     flat = brightest <= min(int(grey[0].min()) + _BAR_RANGE, _BAR_BRIGHTEST)
     rows = int((flat & flat[::-1]).argmin())

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from faceshard.workers.detect.detector import Detector
-from faceshard.workers.detect.model import DetectorModel
+from faceshard.workers.detect.detector import Detector, DetectorModel
 from faceshard.workers.inference.embedder import Embedder
 from faceshard.workers.inference.runtime import Provider
 
@@ -26,13 +25,8 @@ class ModelFiles:
     def load(self, provider: Provider) -> Models:
         detector = None
         if self.detector:
-            from faceshard.workers.detect.load import (
-                load_detector,  # onnx is slow to import, and clips do without
-            )
+            from faceshard.workers.detect.load import load_detector  # onnx is slow to import
 
             detector = load_detector(self.detector, provider)
-        return Models(
-            detector,
-            Embedder(self.embedder, provider) if self.embedder else None,
-            provider.is_device,
-        )
+        embedder = Embedder(self.embedder, provider) if self.embedder else None
+        return Models(detector, embedder, provider.is_device)

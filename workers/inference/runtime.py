@@ -34,6 +34,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 
 Outputs = list[NDArray[np.float32]]
+Shape = tuple[int, ...]  # batch, height and width
 
 
 class DeviceError(FaceshardError):
@@ -42,25 +43,16 @@ class DeviceError(FaceshardError):
 
 @dataclass(frozen=True)
 class Provider:
-    """An ONNX Runtime execution provider, and how to feed it.
-
-    Attributes:
-        batch_sizes: the only batch sizes it is sent, rising. Short batches are padded.
-        is_device: feed it as a GPU. Each input shape has a session, because a GPU plans again at
-            every change, and decoding goes on while it works.
-        library: the shared library of a plug-in provider, such as WebGPU's.
-        actors: how many processes share the card.
-        memory_bytes: the most that all sessions of a process may hold. For CUDA, None is a
-            share of the card.
-    """
+    """An ONNX Runtime execution provider, and how to feed it."""
 
     name: str
     options: Mapping[str, str] = field(default_factory=dict)
-    batch_sizes: tuple[int, ...] = (1,)
-    is_device: bool = False
-    library: str | None = None
-    actors: int = 1
-    memory_bytes: int | None = None
+    batch_sizes: tuple[int, ...] = (1,)  # the only sizes that it is sent, rising; short batches are padded
+    # A GPU plans again whenever the input's shape changes, so a device gets a session for each shape.
+    is_device: bool = False  # decoding also goes on while a device works
+    library: str | None = None  # the shared library of a plug-in provider, such as WebGPU's
+    actors: int = 1  # how many processes share the card
+    memory_bytes: int | None = None  # the limit for a process's sessions; on CUDA, its share by default
 
 
 # On a CPU a batch is no faster than its pictures one by one, and takes more memory.
@@ -83,10 +75,10 @@ class Network:
     def __init__(self, model: bytes, provider: Provider) -> None:
         self._model, self._provider = model, provider
         self._most_pixels = _BATCH_PIXELS
-        self._host_session = lru_cache(_HOST_SESSIONS)(partial(_open_on_host, model, provider))
+        self._host_session = lru_cache(_HOST_SESSIONS)(partial(_open, model, provider))
 
     def run(self, pictures: Sequence[Pixels]) -> Iterator[Outputs]:
-        """The outputs for each picture. All pictures have one shape."""
+        """Yield the outputs for each picture. All the pictures must have one shape."""
         # Pictures that come several at once, as windows do, are worth a session planned for their shape.
         # A large model gains nothing by it, and each session holds its own copy of the weights.
         is_planned = len(pictures) > 1 and len(self._model) < _SMALL_MODEL_BYTES
@@ -107,7 +99,7 @@ class Network:
                 done += len(chunk)
 
     def _on_device(self, batch: Pixels, *, may_shrink: bool) -> Outputs | None:
-        """None if memory ran out, and another try may fit."""
+        """Run a batch on the device. Return None if memory ran out and another try may fit."""
         provider, shape = self._provider, batch.shape[:3]
         try:
             outputs = _device.session(self._model, provider, shape).run(None, {INPUT: batch})
@@ -142,12 +134,13 @@ class _Device:
         self.release()
 
     def release(self) -> None:
-        self._sessions: dict[tuple[bytes, tuple[int, ...]], ort.InferenceSession] = {}
+        """Close this process's sessions on the device. The next batch starts with an empty arena."""
+        self._sessions: dict[tuple[bytes, Shape], ort.InferenceSession] = {}
         self._owner: tuple[str, int, int | None] | None = None
         self._budget_bytes: int | None = None
         self.has_served = False
 
-    def session(self, model: bytes, provider: Provider, shape: tuple[int, ...]) -> ort.InferenceSession:
+    def session(self, model: bytes, provider: Provider, shape: Shape) -> ort.InferenceSession:
         owner = provider.name, provider.actors, provider.memory_bytes
         if owner != self._owner:
             self.release()
@@ -155,15 +148,12 @@ class _Device:
         session = self._sessions.pop((model, shape), None)
         if session is None:
             self._make_room(len(model))
-            options = _session_options(shape)
-            options.log_severity_level = 4  # running out of memory is handled, and the rest is raised
-            options.add_session_config_entry("session.use_env_allocators", "1" if self._budget_bytes else "0")
-            session = _open(model, provider, options)
-        self._sessions[model, shape] = session  # the last to be dropped
+            session = _open(model, provider, shape, bool(self._budget_bytes))
+        self._sessions[model, shape] = session  # the latest session is the last to be dropped
         return session
 
     def _make_room(self, model_bytes: int) -> None:
-        """Each session has its own copy of the weights. Two thirds of the budget are left for tensors."""
+        """Drop old sessions until their copies of the weights leave two thirds of the budget for tensors."""
         room = (self._budget_bytes or 3 * 2**30) / 3 - model_bytes
         while self._sessions and (
             len(self._sessions) >= _SESSIONS_KEPT or sum(len(model) for model, _ in self._sessions) > room
@@ -172,15 +162,11 @@ class _Device:
 
 
 _device = _Device()
-
-
-def release_device() -> None:
-    """Close this process's sessions on the device. The next batch starts with an empty arena."""
-    _device.release()
+release_device = _device.release
 
 
 def _new_arena(provider: Provider) -> int | None:
-    """Replaces the process's arena, and returns its limit. `gpu_mem_limit` would bound each session alone."""
+    """Replace the process's arena, and return its limit. `gpu_mem_limit` would bound each session alone."""
     if provider.name not in _ARENA_DEVICES:
         return None
     _load_built_in(provider.name)
@@ -204,26 +190,17 @@ def _new_arena(provider: Provider) -> int | None:
     return budget
 
 
-def _session_options(shape: tuple[int, ...]) -> ort.SessionOptions:
+def _open(model: bytes, provider: Provider, shape: Shape, shares_arena: bool = False) -> ort.InferenceSession:
+    """Open a session for batches of `shape`, or of any shape if that is empty."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.log_severity_level = 3
+    options.add_session_config_entry("session.use_env_allocators", "1" if shares_arena else "0")
+    options.log_severity_level = 4 if provider.is_device else 3  # a device's errors are handled or raised
     # A pattern is one more block of memory for every shape, and photos bring many shapes.
-    options.enable_mem_pattern = False
+    options.enable_mem_pattern = bool(shape) and not provider.is_device
     for name, value in zip(DIMENSIONS, shape, strict=False):
         options.add_free_dimension_override_by_name(name, value)
-    return options
-
-
-def _open_on_host(model: bytes, provider: Provider, shape: tuple[int, ...]) -> ort.InferenceSession:
-    """An empty `shape` stands for any."""
-    options = _session_options(shape)
-    options.enable_mem_pattern = bool(shape)
-    return _open(model, provider, options)
-
-
-def _open(model: bytes, provider: Provider, options: ort.SessionOptions) -> ort.InferenceSession:
     if provider.library:
         options.add_provider_for_devices(_plugin_devices(provider.name, provider.library), provider.options)
         named = None
