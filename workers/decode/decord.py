@@ -44,8 +44,6 @@ def check_installed() -> None:
 class DecordVideo:
     """A video read by decord. PyAV first checks the file's format and size, and reads its header."""
 
-    seeks_exactly = False
-
     def __init__(self, file: BinaryIO) -> None:
         check_installed()
         self._file, self._running = file, ExitStack()
@@ -55,7 +53,6 @@ class DecordVideo:
         self.expected_frames, self.header_frames = video.expected_frames, video.header_frames
         self.size = (0, 0)
         self.damage: str | None = None
-        self.times_are_true = True
 
     def close(self) -> None:
         self._running.close()
@@ -111,5 +108,5 @@ class DecordVideo:
         """Return decord's times, or even ones if they stall, fall or far outlast the video, as in MPEG."""
         times, even = np.subtract(stamps, stamps[0]), np.arange(len(stamps)) / self.fps
         longest = 2 * max(self.seconds, even[-1]) + 1
-        self.times_are_true = bool((np.diff(times) > 0).all() and times[-1] <= longest)
-        return (times if self.times_are_true else even).tolist()
+        are_sound = (np.diff(times) > 0).all() and times[-1] <= longest
+        return (times if are_sound else even).tolist()
