@@ -1,1 +1,1 @@
-"""Clips: runs of frames with their flow and sound."""
+"""Cutting clips, which are runs of frames with their flow and sound."""

@@ -13,7 +13,7 @@ from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.find import Sighting
 
 Write = Callable[[Clip, int | None], None]
-"""Takes a clip and its track."""
+"""A function that writes a clip takes the clip and its track."""
 
 
 def cut_windows(

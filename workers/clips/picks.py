@@ -20,7 +20,7 @@ from faceshard.workers.tasks.meter import Meter
 class Pick(ABC):
     """Something that wants only some frames of a source."""
 
-    numbers: Sequence[int] = ()  # of those frames, rising
+    numbers: Sequence[int] = ()  # the numbers of those frames, rising
 
     @abstractmethod
     def choose(self, timeline: Timeline) -> None:
@@ -66,7 +66,7 @@ def place_clip(timeline: Timeline, recipe: ClipRecipe, share: float) -> tuple[ra
     """
     times, ends, places = timeline.times, timeline.ends, np.arange(len(timeline.times))
     lasts = np.flatnonzero(np.diff(timeline.numbers, append=-1) != 1)
-    last = lasts[np.searchsorted(lasts, places)]  # of each frame's run
+    last = lasts[np.searchsorted(lasts, places)]  # the last place in each frame's run
     count = recipe.in_frames()
     if count and not recipe.fps:
         seconds, stops, fits = np.inf, places + count, places + count <= last + 1

@@ -16,7 +16,8 @@ from faceshard.workers.tasks.meter import Meter
 
 # Matroska rounds timestamps to milliseconds. With a prime, no timestamp falls on the very edge.
 SLACK_SECONDS = 1 / 701
-_BATCH_BYTES = 2**20  # taking turns frame by frame, decoder and flow would drive each other from the cache
+# If they took turns frame by frame, the decoder and the flow would drive each other from the cache.
+_BATCH_BYTES = 2**20
 _NO_PIXELS = np.zeros(0, np.uint8)
 
 View = Callable[[], Pixels]
@@ -30,7 +31,7 @@ class ClipFrame:
     number: int
     time: float
     rgb: bytes | None
-    flow: bytes | None  # from the frame before it in the run
+    flow: bytes | None  # the flow from the frame before it in the run
 
 
 Clip = list[ClipFrame]
@@ -47,15 +48,15 @@ class Run:
         self._length = (clips.in_frames() or clips.seconds) - SLACK_SECONDS
         self._hop = (clips.in_frames(clips.hop) or clips.hop or clips.seconds) - SLACK_SECONDS
         self._waiting: list[tuple[int, float, Pixels, range]] = []  # number, time, and places in the run
-        self._held: deque[ClipFrame] = deque()  # the latest window's worth
-        self._start = 0.0  # of the window that is filling
+        self._held: deque[ClipFrame] = deque()  # the latest frames, as many as fill a window
+        self._start = 0.0  # where the window that is filling starts
         self._count = 0
         self._origin = self._step = 0.0
         self._last: tuple[Frame, View] | None = None
 
     @property
     def earliest_time(self) -> float:
-        """No clip that is still to come starts before this."""
+        """Return the time before which no later clip can start."""
         return self._held[0].time if self._held else self._origin
 
     def follows(self, frame: Frame) -> bool:
@@ -78,7 +79,7 @@ class Run:
             yield list(self._held)
 
     def _show_until(self, time: float, *, last: bool = False) -> Iterator[Clip]:
-        """At a set rate, each tick takes the frame that a player shows at that moment."""
+        """Queue the latest frame: once, or at a set rate once for each tick until `time`."""
         assert self._last
         frame, view = self._last
         repeats = 1

@@ -24,7 +24,7 @@ from faceshard.workers.tasks.meter import Meter
 
 Media = Video | DecordVideo | Photo | ImageSequence
 
-# Fewer are decoded in about a tenth of a second, which is worth paying to find all damage.
+# Fewer pixels are decoded in about a tenth of a second, which is worth paying to find all damage.
 _WORTH_SKIPPING_PIXELS = 50_000_000
 _LONGEST_PAUSE_SECONDS = 3600
 
@@ -56,7 +56,7 @@ class Reading(ExitStack):
     def __init__(self, source: Source, recipe: Recipe, meter: Meter) -> None:
         super().__init__()
         self.source, self.recipe, self.meter = source, recipe, meter
-        self.seconds = 0.0  # until the last frame stops being shown
+        self.seconds = 0.0  # the time at which the last frame stops being shown
         self.latest_file = "", b""  # the name and content of a ready-made picture
         self._count = 0
         self._sound: Soundtrack | None = None
@@ -112,7 +112,7 @@ class Reading(ExitStack):
         return self._sound
 
     def _check_pause(self, seconds: float) -> None:
-        """A wild timestamp would be filled with silence or repeated frames until the disk is full."""
+        """Refuse a wild timestamp, whose gap would fill the disk with silence or repeated frames."""
         fills = self.recipe.clips.fps or self.recipe.audio.mode != "none"
         if fills and seconds > _LONGEST_PAUSE_SECONDS and self.source.kind == "video":
             raise BadSource(

@@ -21,7 +21,7 @@ def crop_faces(sightings: Iterable[Sighting], recipe: FaceRecipe) -> Iterator[Si
     aligner = Aligner(recipe)
     for sighting in sightings:
         frame, crops = sighting.frame, sighting.crops
-        if crops is None:  # or a segment has made them
+        if crops is None:  # otherwise a segment has made them
             pairs = zip_longest(sighting.faces, sighting.steadied if recipe.smooth else ())
             crops = [aligner.crop(frame.picture, face, steadied) for face, steadied in pairs]
         yield Sighting(

@@ -1,4 +1,8 @@
-"""Rotation, scale and shift. With points as x + iy that is a straight line, which can never mirror a face."""
+"""Similarity transforms: rotation, scale and shift.
+
+With points as complex numbers x + iy, a similarity is `factor * point + shift`, which can never mirror a
+face.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ class Similarity(NamedTuple):
 
     @classmethod
     def fit(cls, points: Sequence[complex], targets: Sequence[complex]) -> Similarity:
-        """By least squares. For a handful of points, plain Python is several times quicker than arrays."""
+        """Fit by least squares. For a few points, plain Python is several times quicker than arrays."""
         mean, target = sum(points) / len(points), sum(targets) / len(targets)
         shared = sum((z - mean).conjugate() * (w - target) for z, w in zip(points, targets, strict=True))
         factor = shared / sum(abs(z - mean) ** 2 for z in points)
@@ -40,5 +44,5 @@ class Similarity(NamedTuple):
 
 
 def as_complex(points: NDArray[Any]) -> list[complex]:
-    """From x then y of each point, in any shape."""
+    """Convert an array of any shape, which holds the x and y of each point in turn, to x + iy."""
     return np.ascontiguousarray(points, np.float64).view(np.complex128).ravel().tolist()

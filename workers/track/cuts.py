@@ -1,4 +1,4 @@
-"""What changes between frames, and the frames at which a new shot starts."""
+"""Measuring what changes between frames, and finding the frames at which a new shot starts."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from faceshard.workers.decode.picture import Frame, Picture, Pixels
 from faceshard.workers.detect.faces import Face, Faces, overlaps, side
 
-_NEIGHBOURS = 5  # on each side: enough to see past repeated frames
+_NEIGHBOURS = 5  # this many frames on each side are enough to see past repeated ones
 _LEAST_CHANGE, _LARGE_CHANGE = 6.0, 20.0  # mean grey levels
 _CHANGED_LEVELS = 20
-_PAN_PIXELS = 6  # of the thumbnail
+_PAN_PIXELS = 6  # the largest pan that is looked for, in the thumbnail's pixels
 
 
 def flag_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
-    """Each frame, and whether it starts a shot, as the first one does.
+    """Yield each frame, and whether it starts a shot. The first frame always does.
 
     A cut is a change far above those around it, so that a fast pan is not a string of cuts and a
     cut between two similar, quiet shots still counts.
@@ -46,9 +46,9 @@ def flag_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
 
 
 def spares_faces(before: Picture, after: Picture, old: Faces, new: Faces) -> bool:
-    """Whether an abrupt change is only an inset or a caption that comes or goes.
+    """Return whether an abrupt change is only an inset or a caption that comes or goes.
 
-    It is if some face stays as it was, and no other is replaced by one in the same place.
+    That is so if some face stays as it was, and no other is replaced by one in the same place.
     """
     changed = changed_pixels(before, after)
     touched = np.array([changed[thumbnail_box(before, face, reach=0)].mean() > 0.15 for face in old], bool)
@@ -62,7 +62,7 @@ def changed_pixels(before: Picture, after: Picture) -> NDArray[np.bool_]:
 
 
 def thumbnail_box(picture: Picture, face: Face, reach: float) -> tuple[slice, slice]:
-    """The rows and columns of the thumbnail within `reach` times its side of a face; never none."""
+    """Return the thumbnail's rows and columns within `reach` sides of a face. They are never empty."""
     limits = np.array(picture.thumbnail.shape[::-1])
     scale, extra = limits / picture.size, reach * side(face)
     first = ((face[:2] - extra) * scale).clip(0, limits - 1).astype(int)
@@ -71,7 +71,7 @@ def thumbnail_box(picture: Picture, face: Face, reach: float) -> tuple[slice, sl
 
 
 def _change(before: Picture, after: Picture) -> float:
-    """Mean difference in grey levels that neither a pan nor a flash explains."""
+    """Return the mean difference in grey levels that neither a pan nor a flash explains."""
     a, b = before.thumbnail, after.thumbnail
     plain = _difference(a, b)
     if plain < _LEAST_CHANGE / 2:

@@ -24,7 +24,7 @@ _STRETCH_PIXELS = 24 * 1920 * 1080  # bounds the memory of larger frames
 
 
 Landmarks = NDArray[np.float64]
-"""[10]: x then y of each point."""
+"""Landmarks are 10 numbers: the x and y of each point in turn."""
 
 NO_PICTURE = cast(Picture, None)  # stands in a frame whose pixels are no longer needed, or not yet read
 
@@ -68,7 +68,7 @@ def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorReci
             found = borrow_landmarks([frame.picture for frame in run], found, detector.landmarker)
         for frame, faces in zip(run, found, strict=True):
             yield Sighting(frame, cut and frame is run[0], _as_stored(faces, detector))
-        run.clear()  # or its pixels would live until the next run is complete
+        run.clear()  # otherwise its pixels would live until the next run is complete
 
 
 def _searched(frame: Frame, detector: Detector, recipe: DetectorRecipe) -> Faces:
@@ -95,6 +95,6 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
 def _as_stored(faces: Faces, detector: Detector) -> Faces:
     """Sort faces from left to right, and round them as the tables do, so that stored ones crop the same."""
     faces = faces[np.argsort(faces[:, 0], kind="stable")]
-    if detector.scores:  # the rules for tracks are written in RetinaFace's
+    if detector.scores:  # the rules for tracks are written in RetinaFace's scores
         faces[:, SEARCH_SCORE] = np.interp(faces[:, SEARCH_SCORE], detector.scores, RETINAFACE_SCORES)
     return faces.astype(np.float32).astype(np.float64)

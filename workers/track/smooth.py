@@ -20,11 +20,11 @@ from faceshard.workers.detect.faces import LANDMARKS, Face
 from faceshard.workers.faces.similarity import Similarity, as_complex
 from faceshard.workers.track.find import Landmarks, Sighting
 
-_MOST_NEIGHBOURS = 16  # on each side; the later ones wait with their pixels
-_SIDE = 64  # of the aligned patch in which motion is measured
+_MOST_NEIGHBOURS = 16  # frames on each side; the later ones wait in memory with their pixels
+_SIDE = 64  # the side of the aligned patch in which motion is measured
 _TEMPLATE = [complex(x, y) * _SIDE / 112 for x, y in ARCFACE_112]
 _GRID = np.array([(x, y) for x in (20, 28, 36, 44) for y in (24, 33, 42, 51)], np.float32)  # brow to mouth
-_LARGEST_SLIP = 6.0  # patch pixels. A detector is never that far out, so the pixels followed something else
+_LARGEST_SLIP = 6.0  # a detector never errs by this many patch pixels, so such a match is a wrong one
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class _Seen:
     points: list[complex]
     to_patch: Similarity
     patch: Pixels
-    motion: Similarity | None  # from the frame before to this one; None at the start of an unbroken run
+    motion: Similarity | None  # its motion since the frame before, if it was in that frame
 
 
 _Moment = tuple[float, dict[int, _Seen]]
-"""A frame's time, and its faces by track."""
+"""A moment is a frame's time, and its faces by track."""
 
 
 def smooth_tracks(frames: Iterable[Sighting], seconds: float) -> Iterator[Sighting]:
@@ -112,4 +112,4 @@ def _mean(
             weights.append(1 - ((then - time) / seconds) ** 2)
             points.append([to_now(point) for point in other.points])
     mean = np.dot(weights, points) / sum(weights)
-    return mean.view(np.float64).astype(np.float32).astype(np.float64)  # as stored, so it gives `transform`
+    return mean.view(np.float64).astype(np.float32).astype(np.float64)  # rounded as the table stores it

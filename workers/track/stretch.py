@@ -1,4 +1,4 @@
-"""The fast path: the faces in a short stretch of one shot, from a few searches and many windows."""
+"""The fast path, which finds the faces in a short stretch of a shot by a few searches and many windows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ from faceshard.workers.detect.windows import SURE, Guess, look
 from faceshard.workers.track.cuts import changed_pixels, thumbnail_box
 
 _WORTH_A_LOOK = 0.3
-_OVERRULES_A_SEARCH = 0.97  # a window's score for a face that the search doubted
+_OVERRULES_A_SEARCH = 0.97  # a window must score this to keep a face that the search doubted
 _LOSS_IS_SUSPECT = 0.8
 # The more of the picture has changed since the last search, the sooner the next: (share, frames).
 _SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12), (0.001, 24))
@@ -37,7 +37,7 @@ _SEARCH_IN_DOUBT_AFTER = 6
 
 
 class _Lead(NamedTuple):
-    """Where a face may be. `seen` says that a search found it there, rather than predicted it."""
+    """A place where a face may be. It is `seen` if a search found it there, and predicted if not."""
 
     at: int
     face: Face
@@ -45,7 +45,7 @@ class _Lead(NamedTuple):
 
 
 class Stretch:
-    """Finds the faces in `frames`. `carried` is the frame before them and its faces, if in the shot.
+    """Finds the faces in `frames`. `carried` is the shot's frame before them, with its faces.
 
     The last frame is searched, and others as the picture changes. Faces that two searches share
     are interpolated, which gives one large batch of windows. Every face found then leads to the
@@ -73,7 +73,7 @@ class Stretch:
             self._searched[-1] = carried[1]
 
     def solve(self, *, fine: bool) -> list[Faces]:
-        """The faces in each frame. With `fine`, the last frame is also searched for small faces."""
+        """Return the faces in each frame. With `fine`, the last frame is also searched for small faces."""
         last = len(self._pictures) - 1
         seen = self._search(last, close_ups=True, fine=fine)
         if self._before is None and last:
@@ -145,11 +145,11 @@ class Stretch:
         return fresh
 
     def _judge(self, lead: _Lead, face: Face | None) -> Face | None:
-        """The face to record, given what the window at a lead saw."""
+        """Return the face to record, if any, given what the window at a lead saw."""
         least = self._recipe.min_score
         searched = lead.face[SCORE] if lead.seen else 0.0
         if face is None or face[SCORE] < least:
-            return lead.face if searched >= least else None  # some show only in their surroundings
+            return lead.face if searched >= least else None  # some faces need their surroundings
         if lead.seen and searched < least and face[SCORE] < self._overruling:
             return None
         face[SCORE], face[SEARCH_SCORE] = max(face[SCORE], searched), searched
@@ -181,7 +181,7 @@ class Stretch:
 
 
 def _outside(faces: Faces, picture: Picture) -> NDArray[np.bool_]:
-    """The thumbnail pixels away from these faces, whose own movement calls for no search."""
+    """Mask the thumbnail's pixels away from these faces, whose own movement calls for no search."""
     mask = np.ones(picture.thumbnail.shape, bool)
     for face in faces:
         mask[thumbnail_box(picture, face, reach=0.25)] = False
