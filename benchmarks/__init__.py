@@ -1,1 +1,1 @@
-"""Measurements beside a peer. docs/performance.md gives the commands and the current figures."""
+"""The benchmarks measure faceshard beside a peer. docs/performance.md gives the commands and figures."""

@@ -1,4 +1,4 @@
-"""The `soa` recipe without de-duplication beside the usual script, on any folder of videos."""
+"""Time the `soa` recipe, without de-duplication, beside the usual script on any folder of videos."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""An actor's peak memory in each mode of clips, on a video with sound and on one ten times as long."""
+"""Measure an actor's peak memory in each mode of clips, on a short video and on one ten times as long."""
 
 import subprocess
 import sys

@@ -1,7 +1,7 @@
-"""The converter and the SCRFD decoder against independent implementations, on real files.
+"""Check the converter and the SCRFD decoder against independent implementations, on real files.
 
 FILES holds mnet.25's checkpoint and its export `mnet.25_resize.onnx`, `ssh-vgg16-symbol.json` and
-`scrfd_500m_kps.onnx`. The variants that the other benchmarks use are left in OUT. Exits 1 on a mismatch.
+`scrfd_500m_kps.onnx`. The variants that the other benchmarks use are left in OUT. A mismatch exits with 1.
 """
 
 import argparse

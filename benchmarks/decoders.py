@@ -1,4 +1,4 @@
-"""PyAV, as faceshard uses it, beside decord: wrong frames on awkward files, then speed and memory.
+"""Compare faceshard's use of PyAV with decord: wrong frames on awkward files, then speed and memory.
 
 AWKWARD holds videos whose frames carry their number as a barcode in the top ninth, and an
 `expected.json` with each file's `outcome`, `frames`, `safe_frames`, `first_number`, `width` and `height`.
@@ -41,7 +41,7 @@ print(peak)
 
 
 def number_on(picture: Picture) -> int | None:
-    """Sixteen cells: white, black, ten bits of the number, and four more."""
+    """Read the barcode, whose sixteen cells are white, black, ten bits of the number, and four more."""
     cells = picture.resized((160, 90))[3:7].reshape(4, 16, 10, 3)[:, :, 3:7].mean((0, 2, 3))
     if cells[0] - cells[1] < 100:
         return None
@@ -66,7 +66,7 @@ def fault(decoder: Any, path: Path, truth: dict[str, Any]) -> str | None:
 
 
 def frames_a_second(decoder: Any, paths: list[Path]) -> float:
-    """Whole BGR frames, by the CPU time of this process and its children."""
+    """Return the rate of whole BGR frames, by the CPU time of this process and its children."""
     began, count = sum(os.times()[:4]), 0
     for path in paths:
         with path.open("rb") as file, closing(decoder(file)) as video:
@@ -75,7 +75,7 @@ def frames_a_second(decoder: Any, paths: list[Path]) -> float:
 
 
 def slow_memory(path: Path) -> tuple[int, int]:
-    """The peak bytes of decord's process under a slow reader: in a plain script, and here."""
+    """Return the peak bytes of decord's process under a slow reader, in a plain script and in faceshard."""
     plain = int(
         subprocess.run([sys.executable, "-c", SCRIPT, path], check=True, stdout=subprocess.PIPE).stdout
     )

@@ -1,4 +1,4 @@
-"""Recall, false faces, landmark error and speed of detectors, on labelled photos.
+"""Measure detectors' recall, false faces, landmark error and speed on labelled photos.
 
 Each photo takes the path that a build gives it. docs/detectors.md describes the labels.
 """
@@ -18,7 +18,7 @@ from faceshard.workers.detect.faces import Faces, best_pairs, overlaps
 from faceshard.workers.track.find import find_faces
 
 _SAME_BOX_IOU = 0.5
-_CLOSE_UP = 2.6  # its side over the spread of the five points: from the forehead to the chin
+_CLOSE_UP = 2.6  # this many times the spread of the five points reaches from the forehead to the chin
 _CLOSE_UP_PIXELS = 512
 
 
@@ -65,7 +65,7 @@ def _faces(contestant: Contestant, pixels: Pixels) -> Faces:
 
 
 def _close_up(pixels: Pixels, points: NDArray[np.float64]) -> tuple[Pixels, NDArray[np.float64]]:
-    """The face filling a whole picture, and its points there."""
+    """Return a picture that the face fills, and the face's points in it."""
     scale = _CLOSE_UP_PIXELS / (_CLOSE_UP * np.ptp(points, axis=0).max())
     shift = _CLOSE_UP_PIXELS / 2 - scale * points.mean(axis=0)
     matrix = np.c_[scale * np.eye(2), shift]

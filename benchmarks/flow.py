@@ -1,4 +1,4 @@
-"""The flow kernel beside `cv2.calcOpticalFlowFarneback` on one core: speed, agreement and stored size."""
+"""Compare the flow kernel's speed and results with OpenCV's on one core, and measure the stored size."""
 
 import argparse
 import time
@@ -23,7 +23,7 @@ SIZES = ((171, 128), (112, 112))
 
 
 def grey_clips(path: str, frames: int) -> list[list[Pixels]]:
-    """The video's start, at each of the sizes."""
+    """Return the start of a video in grey, at each of the sizes."""
     with Path(path).open("rb") as file, closing(Video(file)) as video:
         pictures = (frame.picture.converted() for frame in islice(video.frames(), frames))
         rows = [[cv2.cvtColor(each.resized(size), cv2.COLOR_BGR2GRAY) for size in SIZES] for each in pictures]
@@ -42,7 +42,7 @@ def compare(clips: list[list[Pixels]]) -> None:
     apart, lost, sizes, ratios = [], [], [], []
     for clip in clips:
         before = seconds.copy()
-        # Filled beforehand, so that neither side is timed for page faults.
+        # These are filled beforehand, so that neither side is timed for page faults.
         theirs = np.ones((len(clip) - 1, *clip[0].shape, 2), np.float32)
         ours = np.ones((len(clip) - 1, 2, *clip[0].shape), np.float32).transpose(0, 2, 3, 1)
         with timed("OpenCV"):

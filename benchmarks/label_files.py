@@ -1,4 +1,4 @@
-"""Reading invented label files of each large dataset's size, beside a plain loader of the same files.
+"""Time the reading of invented label files of each large dataset's size, beside a plain loader.
 
 The loader is what training code usually has: Python's `csv` and a list of numbers for each key. It checks
 nothing and finds no sources. Each side runs in a process of its own, and times are CPU seconds.
@@ -29,7 +29,7 @@ def _rows(values: np.ndarray, separator: str = ",") -> list[str]:
 
 
 def make_aff_wild2(folder: Path, videos: int = 600, frames: int = 4667) -> list[str]:
-    """Every video has all three tasks, which is more than the real one has. Returns the sources' names."""
+    """Write all three tasks for every video, which is more than the real set has. Return the names."""
     tasks = {
         "VA_Estimation": ("valence,arousal", RANDOM.integers(-1000, 1000, (frames, 2)) / 1000),
         "EXPR_Recognition": (",".join(ABAW_EXPRESSIONS), RANDOM.integers(-1, 8, (frames, 1))),
@@ -96,7 +96,7 @@ def _megabytes(field: str) -> float:
 def measured(
     read: Callable[[str, Path, dict[str, Source]], int], name: str, folder: Path, names: list[str]
 ) -> tuple[int, float, float]:
-    """Labels, seconds, and the process's peak in megabytes."""
+    """Return the count of labels, the seconds taken, and the process's peak memory in megabytes."""
     kind = "video" if name == "aff_wild2" else "photo"
     sources = {each: Source(each, f"/data/{each}", kind, 1, "") for each in names}
     began = time.process_time()

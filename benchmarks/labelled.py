@@ -1,4 +1,4 @@
-"""Labelled photos, and the detectors to try on them, as the command line names them."""
+"""Read the labelled photos, and load the detectors to try on them, that a command line names."""
 
 import argparse
 import sys
@@ -49,7 +49,7 @@ class LabelledFace(BaseModel):
 
 
 class LabelledPhoto(BaseModel):
-    """`exhaustive` says that every face in it has a box."""
+    """A photo and its labels. It is `exhaustive` if every face in it has a box."""
 
     image: str
     faces: list[LabelledFace]
@@ -84,7 +84,7 @@ def read_pixels(photo: LabelledPhoto) -> Pixels:
 
 
 def landmark_error(points: NDArray[np.float64], found: Iterable[Face]) -> float:
-    """Mean distance of the nearest face's five points, over the distance between the eyes."""
+    """Return the mean distance of the nearest face's five points, over the distance between the eyes."""
     distances = [np.linalg.norm(face[LANDMARKS].reshape(5, 2) - points, axis=1).mean() for face in found]
     return float(min(distances, default=np.inf) / np.linalg.norm(points[0] - points[1]))
 

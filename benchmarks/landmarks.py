@@ -1,4 +1,4 @@
-"""Landmark error beside the usual script, on labelled photos and on videos made by moving them.
+"""Measure landmark error beside the usual script, on labelled photos and on videos made by moving them.
 
 The folder holds `labels.json`: `[{"image": path, "faces": [{"box": [4], "landmarks5": [5][2]}]}]`.
 Photos whose faces have no landmarks count towards boxes found and unmatched instead.
@@ -18,12 +18,12 @@ from benchmarks.runs import Faces, parser, run_faceshard, run_peer
 from faceshard.workers.detect.faces import overlap
 
 _SIZE, _FRAMES, _VIDEOS = (640, 360), 40, 40
-_HEIGHTS = (125, 60)  # of the landmarks' extent; the whole face is about 1.3 times that
+_HEIGHTS = (125, 60)  # the landmarks span this many pixels, and the whole face about 1.3 times as many
 Truth = dict[tuple[str, int], NDArray[np.float64]]
 
 
 def errors(truth: Truth, found: Faces) -> dict[tuple[str, int], float]:
-    """For each face that was found."""
+    """Return the landmark error of each face that was found."""
     every = {key: landmark_error(points, found[key]) for key, points in truth.items()}
     return {key: error for key, error in every.items() if error < 0.5}
 

@@ -1,4 +1,4 @@
-"""An actor's peak memory beside the usual script's, on a 1080p video and on one ten times as long."""
+"""Measure an actor's peak memory beside the usual script's, on a 1080p video and one ten times as long."""
 
 import tempfile
 from pathlib import Path

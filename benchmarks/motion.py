@@ -1,4 +1,4 @@
-"""Videos made by moving a photo, so that its labels are known in every frame."""
+"""Make videos by moving a photo, so that its labels are known in every frame."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from faceshard.workers.decode.picture import Affine, Pixels
 def wander(
     box: NDArray[np.float64], size: tuple[int, int], height: float, frames: int, seed: int
 ) -> list[Affine]:
-    """Moves a `box` quickly around a frame of `size`, rolling it and keeping it about `height` high."""
+    """Move a `box` quickly around a frame of `size`, rolling it and keeping it about `height` high."""
     phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, 4)
     centre = (box[:2] + box[2:]) / 2
     matrices = []

@@ -1,7 +1,8 @@
 """The baseline: the script that a careful user writes today. It runs in an environment of its own.
 
 decord -> uniface's RetinaFace (the same weights) -> insightface's norm_crop -> JPEG -> Parquet, in one
-single-threaded process per core. Prints its timings as JSON. Usage: peer.py square|fitted OUT MODEL FILE...
+single-threaded process per core. It prints its timings as JSON.
+Usage: peer.py square|fitted OUT MODEL FILE...
 
 `square` pads each frame to 640x640, as uniface does. `fitted` pads it only to a multiple of 32.
 """

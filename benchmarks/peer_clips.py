@@ -1,7 +1,7 @@
 """The baseline for clips: the script that a careful user writes today, in the peer's environment.
 
 decord -> resize -> OpenCV's Farneback -> JPEG -> Parquet, on the first ten seconds, in one single-threaded
-process per core. Prints its timings as JSON. Usage: peer_clips.py OUT FILE...
+process per core. It prints its timings as JSON. Usage: peer_clips.py OUT FILE...
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Many small photos: cost per photo, shards written and the driver's memory, at two sizes of archive."""
+"""Build two archives of small photos, and measure the cost per photo, the shards and the driver's memory."""
 
 import tempfile
 from pathlib import Path

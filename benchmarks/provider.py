@@ -1,6 +1,6 @@
-"""The batched path on a GPU provider beside the CPU: frames per second, and whether results agree.
+"""Compare the batched path on a GPU provider with the CPU, in speed and in results.
 
-Runs the workers in plain processes, so it needs no Ray.
+The workers run in plain processes, so Ray is not needed.
 """
 
 import os
@@ -31,7 +31,7 @@ from faceshard.workers.tasks.worker import Worker
 
 
 def provider_named(name: str) -> Provider:
-    """WebGPU, and `batched-cpu` as a control, are fed exactly as CUDA is."""
+    """Return a provider by name. WebGPU, and `batched-cpu` as a control, are fed exactly as CUDA is."""
     if name == "webgpu":
         import onnxruntime_ep_webgpu as plugin
 
@@ -50,7 +50,7 @@ def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any
 def run(
     job: Job, weights: bytes, name: str, tasks: list[Extract], processes: int
 ) -> tuple[float, dict[Any, Any]]:
-    """Every process does all the tasks, so none waits for another. The rows are the first's."""
+    """Run all the tasks in every process, so that none waits for another. Only the first one's rows count."""
     context = get_context("spawn")
     barrier, results = context.Barrier(processes + 1), context.Queue()
     for _ in range(processes):

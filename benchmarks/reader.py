@@ -1,4 +1,4 @@
-"""The reader beside a usual PIL loader over the same JPEGs as files, and its memory at ten times the rows.
+"""Time the reader beside a usual PIL loader of the same JPEGs, and measure its memory at ten times the rows.
 
 Both deliver shuffled batches of 128 float32 tensors in [-1, 1] with their labels, from the page cache.
 """
@@ -31,7 +31,7 @@ BATCH, PART, VIDEO = 128, 10_000, 500
 
 
 class Folder(Dataset[dict[str, Any]]):
-    """As training repositories have it, with what torchvision's ToTensor and Normalize do."""
+    """The usual dataset of a training repository, which also does torchvision's ToTensor and Normalize."""
 
     def __init__(self, paths: list[str]) -> None:
         self._paths, self._labels = paths, np.zeros((len(paths), 14), np.float32)
@@ -47,7 +47,7 @@ class Folder(Dataset[dict[str, Any]]):
 
 
 def write(out: Path, pictures: list[bytes], count: int) -> faceshard.Dataset:
-    """A labelled dataset of these pictures, repeated."""
+    """Write a labelled dataset in which these pictures repeat."""
 
     def rows(first: int) -> Iterator[dict[str, Any]]:
         for number in range(first, min(first + PART, count)):
@@ -62,7 +62,7 @@ def write(out: Path, pictures: list[bytes], count: int) -> faceshard.Dataset:
 
 
 def speeds(contestants: dict[str, Any], count: int, rounds: int, clock: Callable[[], float]) -> None:
-    """Whole epochs, in turns. The first contestant is the peer."""
+    """Time whole epochs of each contestant in turn. The first contestant is the peer."""
     seconds: dict[str, list[float]] = {name: [] for name in contestants}
     for _, (name, epoch) in itertools.product(range(rounds), contestants.items()):
         began = clock()
@@ -77,7 +77,7 @@ def speeds(contestants: dict[str, Any], count: int, rounds: int, clock: Callable
 
 
 def peak_memory(dataset: faceshard.Dataset, order: Any) -> tuple[float, float]:
-    """Seconds to open, and the most MB that this process holds above its imports, over 150 batches."""
+    """Return the seconds to open a dataset, and the peak MB above the imports over 150 batches."""
 
     def status(name: str) -> int:
         return int(re.findall(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())[0])

@@ -1,4 +1,4 @@
-"""What SSH and SCRFD are checked against, and the variants of a model that the checks need."""
+"""The implementations that SSH and SCRFD are checked against, and the model variants that the checks need."""
 
 import importlib
 import struct
@@ -14,7 +14,7 @@ from faceshard.workers.detect import graph
 
 
 def params_bytes(arrays):
-    """As `mxnet.nd.save` writes float32 arrays."""
+    """Encode float32 arrays as `mxnet.nd.save` does."""
     parts = [struct.pack("<3Q", 0x112, 0, len(arrays))]
     for array in arrays.values():
         parts.append(struct.pack(f"<Iii{array.ndim}q3i", 0xF993FAC9, 0, array.ndim, *array.shape, 1, 0, 0))
@@ -25,9 +25,9 @@ def params_bytes(arrays):
 
 
 def ssh_in_torch(pictures):
-    """SSH on VGG16 with landmarks, written from its architecture and not from a symbol file.
+    """Run SSH on VGG16 with landmarks, as written from its architecture and not from a symbol file.
 
-    Returns its nine outputs, and the random weights that it drew, under MXNet's names.
+    Return its nine outputs, and the random weights that it drew, under MXNet's names.
     """
     import torch
     from torch.nn import functional as F
@@ -80,7 +80,7 @@ def session(data):
 
 
 def insightface_detector(model_zoo: Path, file: Path):
-    """The package's own class, from its `model_zoo` folder, without importing the rest of it."""
+    """Load insightface's own detector from its `model_zoo` folder, without the rest of the package."""
     sys.modules["insightface_zoo"] = package = types.ModuleType("insightface_zoo")
     package.__path__ = [str(model_zoo)]
     scrfd = importlib.import_module("insightface_zoo.scrfd")
@@ -88,7 +88,7 @@ def insightface_detector(model_zoo: Path, file: Path):
 
 
 def without_landmarks(data):
-    """Plain SSH, from SSH with landmarks."""
+    """Turn an SSH model with landmarks into a plain one."""
     model = onnx.load_model_from_string(data)
     del model.graph.output[2::3]
     graph.prune(model.graph)
@@ -96,7 +96,7 @@ def without_landmarks(data):
 
 
 def with_input(data, *shape):
-    """Declares another input shape. A name is a free axis."""
+    """Declare another input shape for a model. An axis that is given by name is free."""
     model = onnx.load_model_from_string(data)
     for axis, value in zip(model.graph.input[0].type.tensor_type.shape.dim, shape, strict=True):
         setattr(axis, "dim_param" if isinstance(value, str) else "dim_value", value)
@@ -104,7 +104,7 @@ def with_input(data, *shape):
 
 
 def as_in_packs(data):
-    """SCRFD with a free height and width, and outputs without a batch axis, as insightface exports it."""
+    """Give SCRFD a free height and width, and outputs without a batch axis, as insightface exports it."""
     model = onnx.load_model_from_string(with_input(data, 1, 3, "?", "?"))
     for output in model.graph.output:
         name, width = f"{output.name}_flat", output.type.tensor_type.shape.dim[-1].dim_value

@@ -1,4 +1,4 @@
-"""`faceshard report` on a million labelled faces, beside reading their aligned pictures once.
+"""Time `faceshard report` on a million labelled faces, beside reading their aligned pictures once.
 
 The datasets are written directly, with pictures of the usual size in `aligned` and none in
 `cropped`, which the page never reads. Each takes 6 GB of the temporary folder while it is measured.
@@ -36,7 +36,7 @@ _COMMAND = (sys.executable, "-c", "from faceshard.pipeline.cli.entry import main
 
 
 def make_dataset(out: Path, sources: int, faces: int, name: str = "archive/video_{:07d}.mp4") -> None:
-    """Two people in every frame, one of them labelled. One source in 50 is doubtful, and one partial."""
+    """Write two people a frame, one of them labelled. One source in 50 is doubtful, and one is partial."""
     random, store, pictures = np.random.default_rng(0), open_store(out), _pictures()
     frames, step = faces // sources // 2, max(_PART_FACES * sources // faces, 1)
     parts: list[Part] = []

@@ -1,4 +1,4 @@
-"""Running the two contestants as users do, each in processes of its own."""
+"""Run faceshard and the peer as users do, each in processes of its own."""
 
 import argparse
 import json
@@ -28,14 +28,10 @@ Faces = dict[tuple[str, int], list[NDArray[np.float64]]]
 
 @dataclass
 class Run:
-    """Attributes:
-    busy: seconds spent on sources, summed over processes, so without waiting for the last one.
-    """
-
     frames: int
     startup: float
     work: float
-    busy: float
+    busy: float  # the seconds spent on sources, summed over processes, which leaves out any waiting
     memory: int
     faces: Faces
     details: dict[str, Any]
@@ -59,7 +55,7 @@ def build_command(sources: Sequence[Path], out: Path, models: Path, *options: st
 
 
 def run_measured(command: Sequence[str]) -> tuple[float, int]:
-    """Seconds, and the peak resident bytes of that one process, without its children."""
+    """Return a command's seconds, and the peak resident bytes of its process without its children."""
     began, peak = time.perf_counter(), 0
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         while process.poll() is None:
@@ -89,7 +85,7 @@ def run_faceshard(sources: Sequence[Path], out: Path, models: Path, *options: st
 
 
 def run_peer(paths: dict[str, Path], dataset: Path, models: Path, shape: str = "square") -> Run:
-    """On `paths` by source name, in that order. Its faces are scaled to the sizes in `dataset`."""
+    """Run the peer on `paths`, in their order, and scale its faces to the sizes in `dataset`."""
     out = dataset.with_name(f"{dataset.name}-peer.parquet")
     command = [
         ROOT / ".venv-peer/bin/python",

@@ -1,6 +1,6 @@
-"""Jitter and lag of landmarks with and without smoothing, on a portrait whose motion is known.
+"""Measure the jitter and lag of landmarks with and without smoothing, on a portrait whose motion is known.
 
-With a folder of videos, also the flow left in their aligned crops.
+With a folder of videos, also measure the flow that is left in their aligned crops.
 """
 
 import tempfile
@@ -20,7 +20,7 @@ from faceshard.workers.decode.picture import Affine, Pixels
 
 _SIZE, _FRAMES, _FACE_HEIGHT = (480, 360), 100, 110
 _FACE = np.array([165.0, 100, 365, 330])
-_COMPARED_FRAMES = 200  # of each real video
+_COMPARED_FRAMES = 200  # this many frames are taken from each real video
 Points = NDArray[np.float64]
 
 
@@ -42,7 +42,7 @@ def filmed(matrices: list[Affine]) -> Iterator[Pixels]:
 
 
 def jitter_and_lag(found: Points, matrices: list[Affine]) -> tuple[float, float]:
-    """Pixels of change a frame that the motion does not explain, and frames by which `found` trails."""
+    """Return the pixels of change a frame that the motion does not explain, and the lag in frames."""
     back = [
         cv2.transform(p[None], cv2.invertAffineTransform(m))[0] for p, m in zip(found, matrices, strict=True)
     ]
@@ -53,7 +53,7 @@ def jitter_and_lag(found: Points, matrices: list[Affine]) -> tuple[float, float]
 
 
 def mean_flow(pictures: list[tuple[int, bytes]]) -> float:
-    """Between the aligned crops of neighbouring frames, in their middle."""
+    """Return the mean flow in the middle of the aligned crops of neighbouring frames."""
     greys = [(n, cv2.imdecode(np.frombuffer(data, np.uint8), 0)) for n, data in pictures]
     flows = [
         cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)[28:-12, 24:-24]

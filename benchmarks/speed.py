@@ -1,4 +1,4 @@
-"""Frames per second and recall beside the usual script, on any folder of videos.
+"""Measure frames per second and recall beside the usual script, on any folder of videos.
 
 faceshard's runs are short, so each is the median of three.
 """
@@ -19,7 +19,7 @@ _WAYS = (("alone", ("--workers", "1")), ("dataset", ()))
 
 
 def decoding_alone(paths: Iterable[Path]) -> float:
-    """Seconds a frame on one core, leaving the frames in YUV. Nothing can be faster."""
+    """Return the seconds that one core takes to decode a frame to YUV. No build can be faster."""
     began, frames = time.perf_counter(), 0
     for path in paths:
         with av.open(str(path)) as container:
@@ -43,7 +43,7 @@ def main() -> None:
         ]
         alone, ours = (sorted(runs, key=lambda run: run.work)[1] for runs in zip(*turns, strict=True))
         sources = faceshard.open(out).table("sources").sort_by([("frames", "descending")]).to_pylist()
-        # Longest first, which is the peer's best order.
+        # The longest video goes first, which is the peer's best order.
         paths = {row["source"]: given.videos.absolute() / row["source"] for row in sources if row["frames"]}
         peer, fitted = (run_peer(paths, out, given.models, shape) for shape in ("square", "fitted"))
     limit = decoding_alone(paths.values())

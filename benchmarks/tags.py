@@ -1,4 +1,4 @@
-"""Reading and cleaning made-up tags, beside only parsing the same file with Python's `csv`."""
+"""Time the reading and cleaning of made-up tags, beside only parsing the same file with Python's `csv`."""
 
 import argparse
 import csv

@@ -1,4 +1,4 @@
-"""Calibrates `dedup.threshold`: the cosines of altered copies, beside those of different videos.
+"""Calibrate `dedup.threshold` by comparing the cosines of altered copies with those of different videos.
 
 Give videos that share no footage. Each is cut into stretches, and the first is copied in several ways.
 """
@@ -74,7 +74,7 @@ CHANGES = {
 
 
 def stretches(path: Path) -> Iterator[list[Pixels]]:
-    """The first, however short, then every second whole one."""
+    """Yield a video's first stretch, however short, and then every second whole one."""
     with path.open("rb") as file, closing(Video(file)) as video:
         frames = video.frames()
         for number in range(STRETCHES):
@@ -89,7 +89,7 @@ def stretches(path: Path) -> Iterator[list[Pixels]]:
 
 
 def copied(pictures: Sequence[Pixels], change: Change) -> list[Picture]:
-    """Through a real encoder and decoder."""
+    """Return an altered copy that has passed through a real encoder and decoder."""
     file = io.BytesIO()
     changed = [change.picture(picture) for picture in pictures[change.frames]]
     with av.open(file, "w", "matroska") as container:

@@ -1,4 +1,4 @@
-"""A dataset written straight from rows, for measuring and testing the reader without a build."""
+"""Write a dataset straight from rows, to measure and test the reader without a build."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
