@@ -127,8 +127,7 @@ def test_a_clip_whose_sound_would_not_fit_a_row(tmp_path):
         track.cut(0, 1e9)
 
 
-def test_frames_too_narrow_for_decord(tmp_path):
-    with open(tiny_video(tmp_path / "a.mkv", (2, 2)), "rb") as file, pytest.raises(BadSource, match="as RGB"):
+@pytest.mark.parametrize("size", [(2, 2), (48, 48)])
+def test_frames_that_decord_would_scramble_are_refused(tmp_path, size):
+    with open(tiny_video(tmp_path / "a.mkv", size), "rb") as file, pytest.raises(BadSource, match="as RGB"):
         list(DecordVideo(file).frames())
-    with open(tiny_video(tmp_path / "b.mkv", (48, 48)), "rb") as file:  # decord gives these four channels
-        assert len(list(DecordVideo(file).frames())) == 2

@@ -73,7 +73,7 @@ class ContainerCheck:
         if self._format == "mpegts" and all(self._size % length for length in _TS_PACKET_SIZES):
             raise Damage("the file ends within a packet", reaches_back=True)
         if self._format == "gif" and self.peek(self._size - 1, 1) != b";":
-            raise Damage("the file lacks its closing mark", reaches_back=True)
+            raise Damage("the file lacks its closing marker", reaches_back=True)
         if self._format.startswith("mov") and len(index) and index[len(index) - 1].pos >= self._size:
             raise Damage("the file is shorter than its index says")
         if self._size < self._stated_size():

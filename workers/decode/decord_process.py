@@ -29,8 +29,8 @@ def messages(video: str) -> Iterator[object]:
         yield reader.get_frame_timestamp(range(len(reader)))[:, 0].tolist()
         for _ in range(len(reader)):
             pixels = reader.next().asnumpy()
-            # decord counts a narrow frame's padding as channels. Four still make a picture, if a wrong one.
-            yield pixels if pixels.shape[2] in (3, 4) else "its frames do not come out as RGB"
+            # decord counts the padding of a narrow frame as channels, which scrambles the picture.
+            yield pixels if pixels.shape[2] == 3 else "its frames do not come out as RGB"
     except Exception as error:
         yield str(error) or type(error).__name__
 
