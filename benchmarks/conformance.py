@@ -18,9 +18,9 @@ from benchmarks import references
 from faceshard.pipeline.models.convert.checkpoint import convert
 from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.photo import Photo
-from faceshard.workers.detect.detector import DetectorModel
 from faceshard.workers.detect.faces import POINTS, SCORE
 from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.inference.runtime import CPU
 from faceshard.workers.track.find import find_faces
 from tests import assets

@@ -21,8 +21,8 @@ from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.shape import Shape
 from faceshard.store.shards import read_rows
-from faceshard.workers.detect.detector import DetectorModel
 from faceshard.workers.detect.faces import COLUMNS
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CPU, CUDA, Provider
 from faceshard.workers.storage.local import LocalStore

@@ -4,8 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from faceshard.workers.detect.detector import DetectorModel
 from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
 from faceshard.workers.inference.runtime import CPU
 from tests import assets, media

@@ -10,7 +10,7 @@ from faceshard.pipeline.models.catalogue import MODELS
 from faceshard.pipeline.models.fetch import WeightsUnavailableError, load_onnx
 from faceshard.pipeline.models.stock import kept_path
 from faceshard.schemas.sections.detector import DEFAULT_MODEL, FAMILY_OF, DetectorRecipe, as_name
-from faceshard.workers.detect.detector import DetectorModel
+from faceshard.workers.detect.model import DetectorModel
 
 
 class Weights:

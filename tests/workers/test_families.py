@@ -14,9 +14,9 @@ from benchmarks.references import as_in_packs, insightface_detector, with_input,
 from faceshard.errors import UsageError
 from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.picture import Frame, Picture
-from faceshard.workers.detect.detector import DetectorModel
 from faceshard.workers.detect.faces import BOX, LANDMARKS, POINTS, SCORE, SEARCH_SCORE
 from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.scrfd import SCRFD
 from faceshard.workers.detect.search import _tiling
 from faceshard.workers.inference.runtime import CPU, CUDA

@@ -2,29 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from faceshard.schemas.sections.detector import Family
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect.faces import POINTS, SAME_FACE_IOU, Faces, merge_anchors
 
 LEAST_SCORE = 0.1
 RETINAFACE_SCORES = (0, 0.5, 0.9, 1)
-Mean = tuple[float, float, float]  # red, green and blue
-
-
-@dataclass(frozen=True)
-class DetectorModel:
-    """A detector's file, as the driver hands it to actors."""
-
-    name: str  # what messages call it
-    onnx: bytes
-    family: Family = "retinaface"
-    mean: Mean | None = None  # replaces the family's mean colour
-    landmarker: "DetectorModel | None" = None  # gives five points to the boxes of a model that has none
 
 
 class Detector(ABC):

@@ -8,7 +8,8 @@ import onnx
 from faceshard.errors import UsageError
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import contract, graph, windows
-from faceshard.workers.detect.detector import Detector, DetectorModel
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
 from faceshard.workers.detect.scrfd import SCRFD
 from faceshard.workers.detect.ssh import SSH

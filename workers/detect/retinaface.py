@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import graph
 from faceshard.workers.detect.contract import WrongModelError, check_probabilities
-from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector
 from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
+from faceshard.workers.detect.model import Mean
 from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _MEAN = (123, 117, 104)

@@ -9,8 +9,9 @@ import onnx
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import contract, graph
 from faceshard.workers.detect.contract import WrongModelError
-from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector
 from faceshard.workers.detect.faces import Faces, assemble
+from faceshard.workers.detect.model import Mean
 from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _MEAN, _SCALE = (127.5, 127.5, 127.5), 1 / 128

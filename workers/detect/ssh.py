@@ -8,8 +8,9 @@ import onnx
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.detect import graph
 from faceshard.workers.detect.contract import WrongModelError, check_probabilities
-from faceshard.workers.detect.detector import LEAST_SCORE, Detector, Mean
+from faceshard.workers.detect.detector import LEAST_SCORE, Detector
 from faceshard.workers.detect.faces import Faces, assemble
+from faceshard.workers.detect.model import Mean
 from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 _VGG_MEAN = (123.68, 116.779, 103.939)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from faceshard.workers.detect.detector import Detector, DetectorModel
+from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.inference.embedder import Embedder
 from faceshard.workers.inference.runtime import Provider
 

@@ -9,8 +9,8 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.models.archive import MAX_MODEL_BYTES, member_names, read_member
 from faceshard.pipeline.models.convert.params import CheckpointError, read_params
 from faceshard.pipeline.models.convert.symbol import to_onnx
-from faceshard.workers.detect.detector import DetectorModel
 from faceshard.workers.detect.load import load_detector
+from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.inference.runtime import CPU
 
 _PARAMS = re.compile(r"([^.].*)-\d+\.params")  # not the `._` files that macOS adds
