@@ -4,6 +4,8 @@
 class FaceshardError(Exception):
     """The job or the read cannot go on."""
 
+    has_lines = False  # whether the message is written as several lines
+
 
 class UsageError(FaceshardError):
     """A path, option or recipe is wrong."""

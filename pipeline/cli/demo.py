@@ -9,6 +9,7 @@ from typer import Option
 from faceshard.pipeline import build as building
 from faceshard.pipeline.cli.options import ModelsOption, print_lines
 from faceshard.pipeline.cli.summary import build_summary
+from faceshard.pipeline.cli.terminal import error_lines
 from faceshard.pipeline.models import WeightsUnavailableError
 from faceshard.schemas.load import load_recipe
 
@@ -31,7 +32,9 @@ def demo(
         portrait = read_portrait(models)
     except WeightsUnavailableError as error:
         portrait = drawn_portrait()
-        print_lines([f"The videos will show a drawn face in place of the photograph.\n{error}\n"])
+        print_lines(
+            ["The videos will show a drawn face in place of the photograph.", *error_lines(error), ""]
+        )
     videos = make_videos(out, portrait)
     dataset, sheet, page = out / "dataset", out / "faces.png", out / "report.html"
     print(f"The demo's videos are in {videos}", flush=True)
@@ -48,7 +51,9 @@ def demo(
         if models:
             raise
         build(faces=False)
-        print_lines([f"\nNo faces were detected, because the detector's weights are missing.\n{error}"])
+        print_lines(
+            ["", "No faces were detected, because the detector's weights are missing.", *error_lines(error)]
+        )
         print("In a clone, `make demo` can also get them from a package index. Clips need no weights.")
     else:
         write_sheet(dataset, sheet)

@@ -44,7 +44,9 @@ def doctor(
     run = RunOptions(0 if no_ray else None, device, None if address == "local" else address)
     failed = []
     for check in run_checks(loaded, models, one_source(video, loaded) if video else None, run):
-        print_lines([f"{check.state:8}{check.topic:12}{check.detail}".replace("\n", "\n" + " " * 20)])
+        print_lines(
+            f"{check.state:8}{check.topic:12}{check.detail}".replace("\n", "\n" + " " * 20).split("\n")
+        )
         sys.stdout.flush()  # the next check may take a while
         if check.state == "FAILED":
             failed.append(check.topic)

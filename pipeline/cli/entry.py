@@ -2,8 +2,10 @@
 
 import os
 import signal
-import sys
 from collections.abc import Sequence
+
+from faceshard.errors import FaceshardError, UsageError
+from faceshard.pipeline.cli.terminal import error_lines, say
 
 _JOB_MODULES = {"av", "cv2", "onnx", "onnxruntime", "pydantic", "ray", "rich", "typer", "yaml", "numpy"}
 
@@ -19,8 +21,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         raise KeyboardInterrupt  # the one exception that passes cleanly through Ray's waits
 
     signal.signal(signal.SIGTERM, terminate)
-    from faceshard.errors import FaceshardError, UsageError
-
     try:
         from faceshard.pipeline.cli.app import app
 
@@ -32,19 +32,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _stopped(stopped_by[-1])
     except (FaceshardError, OSError) as error:
-        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        return _fail(error, 2 if isinstance(error, UsageError) else 1)
     except ModuleNotFoundError as error:
         if error.name not in _JOB_MODULES:
             raise
-        return _fail(f"{error.name} is missing. The commands need faceshard[cpu] or faceshard[gpu].", 1)
+        return _fail(
+            OSError(f"{error.name} is missing. The commands need faceshard[cpu] or faceshard[gpu]."), 1
+        )
     return 0
 
 
-def _fail(message: str, status: int) -> int:
-    print(f"Error: {message}", file=sys.stderr)
+def _fail(error: Exception, status: int) -> int:
+    for number, line in enumerate(error_lines(error)):
+        say(line if number else f"Error: {line}")
     return status
 
 
 def _stopped(number: int) -> int:
-    print("Stopped. The dataset is intact, and a build resumes where it was.", file=sys.stderr)
+    say("Stopped. The dataset is intact, and a build resumes where it was.")
     return 128 + number

@@ -96,7 +96,7 @@ def info_lines(info: dict[str, Any]) -> Iterator[str]:
     for name, table in info["tables"].items():
         shards = f"{table['shards']:,} shard{'s' * (table['shards'] > 1)}"
         yield f"  {name:8} {table['rows']:>12,} rows  {size(table['bytes']):>10}  {shards}"
-        yield textwrap.indent(textwrap.fill(", ".join(table["columns"]), 90), " " * 11)
+        yield from (" " * 11 + line for line in textwrap.wrap(", ".join(table["columns"]), 90))
     yield f"Sources: {counted(info['sources']) or 'none'}"
     yield from problem_lines([Problem(**problem) for problem in info["problems"]])
     yield from finding_lines([Problem(**finding) for finding in info["findings"]])

@@ -70,7 +70,7 @@ def score(
     first, *others = result.metrics.values()
     report = {"dataset": dataset.location, "version": dataset.version}
     report |= {"score": None if others else first["score"], **asdict(result)}
-    print_lines([json.dumps(report, indent=1)] if as_json else _score_lines(report))
+    print_lines(json.dumps(report, indent=1).splitlines() if as_json else _score_lines(report))
 
 
 def _items(text: str) -> list[str]:
@@ -115,4 +115,4 @@ def submission(
     }
     lines = [f"Wrote {counts['rows']:,} rows to {out}, and filled {counts['filled']:,} of them."]
     lines += [f"  {counts[name]:,} {meaning}." for name, meaning in meanings.items() if counts[name]]
-    print_lines([json.dumps(counts, indent=1)] if as_json else lines)
+    print_lines(json.dumps(counts, indent=1).splitlines() if as_json else lines)

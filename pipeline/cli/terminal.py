@@ -3,6 +3,8 @@
 import os
 import sys
 
+from faceshard.errors import FaceshardError
+
 
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
@@ -10,7 +12,12 @@ def say(message: str) -> None:
 
 def printable(text: str) -> str:
     """Escape control characters, which a file name may hold and a terminal would obey."""
-    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def error_lines(error: Exception) -> list[str]:
+    """Return an error's message as lines. Most have one, so a line break in it comes from a file's name."""
+    return str(error).splitlines() if isinstance(error, FaceshardError) and error.has_lines else [str(error)]
 
 
 def is_watched() -> bool:

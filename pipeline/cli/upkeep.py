@@ -28,7 +28,7 @@ def info(
 ) -> None:
     """Show a dataset's tables, bad sources, recipe and versions."""
     described = describe(open_store(dataset), version)
-    print_lines([json.dumps(described, indent=1)] if as_json else info_lines(described))
+    print_lines(json.dumps(described, indent=1).splitlines() if as_json else info_lines(described))
 
 
 @app.command()

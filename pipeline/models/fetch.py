@@ -22,6 +22,8 @@ _CHUNK_BYTES = 2**16
 class WeightsUnavailableError(FaceshardError):
     """A published file is not on this machine, and cannot or may not be downloaded."""
 
+    has_lines = True
+
 
 def load_onnx(name: str, folder: Path | None) -> bytes:
     """Return a model of the catalogue as ONNX. With a `folder`, nothing is downloaded."""

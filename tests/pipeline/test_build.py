@@ -236,3 +236,22 @@ def test_a_long_table_rolls_over_into_further_shards(tmp_path, out, monkeypatch)
 def test_clips_of_photos_alone_are_no_success(archive, out):
     options = ("--recipe", "soa", "--set", "dedup.enabled=false")
     assert "No source gave a clip" in build(archive / "c.jpg", out, *options, expect=1).err
+
+
+def test_no_control_character_in_a_name_reaches_the_terminal(archive, out, tmp_path):
+    name = "x\x1b[2J\nforged\x9b\u202e.mp4"
+    (archive / name).write_text("junk")
+    (tmp_path / "l.csv").write_text('video,valence\n"y\x1b[2J.mp4",0.5')
+    results = [
+        build(archive, out, "--dry-run"),
+        build(archive, out),
+        build(archive, out, "--labels", tmp_path / "l.csv", expect=2),
+        build(archive / f"no{name}", out, expect=2),
+        cli("info", out),
+        cli("info", out, "--json"),
+        cli("report", out, "--out", tmp_path / f"{name}.html"),
+        cli("forget", out, name),
+    ]
+    for text in (result.out + result.err for result in results):
+        assert "[2J" in text
+        assert all(line.isprintable() and not line.startswith("forged") for line in text.split("\n"))
