@@ -18,7 +18,7 @@ from faceshard.pipeline.report.read import read_cells
 from faceshard.pipeline.report.timelines import STEPS, stretches
 from tests import media
 from tests.formats.released import unpack
-from tests.helpers import build, cli, needs
+from tests.helpers import build, cli, needs, writable
 
 OFFLINE = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
@@ -226,7 +226,7 @@ def test_refusals(archive, out, tmp_path):
     assert "is not a faceshard dataset" in cli("report", archive, "--out", tmp_path / "p.html").err
     build(archive, out)
     assert cli("report", out, "--out", archive / "a.mp4").status == 2
-    next(out.glob("__store/shards/1/*.faces.shard")).write_bytes(b"rot")
+    writable(next(out.glob("__store/shards/1/*.faces.shard"))).write_bytes(b"rot")
     assert "run `faceshard verify`" in cli("report", out, "--out", tmp_path / "p.html").err
     assert not (tmp_path / "p.html").exists()
 

@@ -167,3 +167,13 @@ def test_no_shard_can_be_written_under_either_name(archive, out):
     assert modes() == {0}
     assert cli("forget", out, "c.jpg").status == 0
     assert modes() == {0}
+
+
+def test_litter_from_macos_is_no_damage(archive, out):
+    out.mkdir()
+    (out / "._.DS_Store").touch()
+    build(archive, out)
+    for path in list(out.rglob("*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7" + bytes(78))
+    assert cli("verify", out).status == 0
+    assert "up to date" in build(archive, out).out

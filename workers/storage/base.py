@@ -63,7 +63,7 @@ class Store(Files):
 
     @abstractmethod
     def list(self, folder: str) -> dict[str, Entry]:
-        """List every key below a folder, at any depth."""
+        """List every key below a folder, at any depth. Hidden files, as macOS leaves, are no keys."""
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:

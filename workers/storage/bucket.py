@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from posixpath import basename
 from typing import BinaryIO
 
 from faceshard.errors import UsageError
@@ -85,7 +86,7 @@ class S3Store(Store):
         return {
             found["Key"].removeprefix(self._prefix): Entry(found["Size"], found["LastModified"].timestamp())
             for found in s3.listing(self._address(f"{folder}/"))
-            if not found["Key"].endswith("/")
+            if basename(found["Key"])[:1] not in ("", ".")
         }
 
     def delete(self, keys: Iterable[str]) -> None:

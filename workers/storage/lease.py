@@ -105,9 +105,10 @@ class Lease:
             reply = client.get_object(Bucket=self._bucket, Key=self._key)
             now = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
             body, age = reply["Body"].read(), (now - reply["LastModified"]).total_seconds()
-        if not body.startswith(b"{"):  # a local dataset's lock file, copied here with it
+        try:
+            return json.loads(body), reply["ETag"], age
+        except ValueError:  # a local dataset's lock file, copied here with it
             return {"run": "", "space": "", "pid": 0, "host": ""}, reply["ETag"], math.inf
-        return json.loads(body), reply["ETag"], age
 
     def _delete(self) -> None:
         with s3.calling(self._address) as client:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import re
 import shutil
 import socket
 import time
@@ -18,6 +19,7 @@ from faceshard.store.files import R, T
 from faceshard.workers.storage.base import Entry, Store, StoreError
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # exFAT, SMB, many FUSE mounts
+_LITTER = re.compile(r"lost\+found|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 
 
 class LocalStore(Store):
@@ -35,7 +37,7 @@ class LocalStore(Store):
             raise UsageError(f"{nearest} is not writable. Give another folder for the dataset.")
         if nearest == self._root:
             # A mounted disk brings lost+found, and a run killed at its very start an empty store.
-            others = [p for p in nearest.iterdir() if p.name not in ("lost+found", ".DS_Store")]
+            others = [p for p in nearest.iterdir() if not _LITTER.fullmatch(p.name)]
             if any(p.name != layout.STORE or not p.is_dir() or any(p.iterdir()) for p in others):
                 raise UsageError(
                     f"{nearest} is not a faceshard dataset and is not empty. Give a new or empty folder."
@@ -120,7 +122,7 @@ class LocalStore(Store):
         entries = {}
         for parent, _, names in os.walk(self._root / folder):
             prefix = os.path.relpath(parent, self._root)
-            for name in names:
+            for name in (name for name in names if not name.startswith(".")):
                 with suppress(FileNotFoundError):
                     status = os.stat(f"{parent}/{name}")
                     inode = status.st_ino if status.st_nlink > 1 else None
