@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from faceshard.pipeline.models.job import JobModels
 from faceshard.pipeline.plan import fingerprint
 from faceshard.pipeline.plan.merge import plan_merges
 from faceshard.pipeline.plan.planner import Plan, Planner
+from faceshard.pipeline.plan.recipe import stored_recipe
 from faceshard.pipeline.plan.state import State, read_state
 from faceshard.pipeline.sources.discover import discover
 from faceshard.pipeline.versions import guard
@@ -29,6 +30,7 @@ from faceshard.pipeline.versions.record import RunRecord, count_sources, now, re
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.steps import signatures
 from faceshard.store.manifest import Manifest, Part
+from faceshard.workers.storage.base import Store
 from faceshard.workers.storage.locate import open_store
 from faceshard.workers.tasks.messages import Job, Repack, Task
 
@@ -37,12 +39,14 @@ from faceshard.workers.tasks.messages import Job, Repack, Task
 class Request:
     sources: Sequence[str]
     out: str
-    recipe: Recipe = Recipe()  # noqa: RUF009 (frozen)
+    recipe: Recipe | None = None  # by default, the one that the dataset has, changed by `settings`
     models: Path | None = None
     run: RunOptions = RunOptions()  # noqa: RUF009 (frozen)
     force: bool = False
     retry_failed: bool = False
     rehash: bool = False
+    settings: Sequence[str] = ()
+    labels: str | None = None
 
 
 class BugError(FaceshardError):
@@ -51,35 +55,49 @@ class BugError(FaceshardError):
 
 def build(request: Request) -> RunRecord:
     """Bring the dataset up to date with the sources, as one new version or none."""
-    return _Run(request).build()
+    began, store = time.monotonic(), open_store(request.out)
+    with ExitStack() as held:
+        if is_dataset := store.is_dataset():  # first, so that no other run changes what this one reads
+            held.enter_context(store.lock())
+        run = _Run(request, store, began)
+        run.check(is_new=not is_dataset)
+        if not is_dataset:  # last, so that no folder appears that could never be filled
+            held.enter_context(store.lock())
+        return run.build()
 
 
 def dry_run(request: Request) -> tuple[RunRecord, Plan]:
     """Work out what `build` would do, and write nothing. `record.error` says if it would be refused."""
-    return _Run(replace(request, run=replace(request.run, workers=0))).rehearse()
+    store, alone = open_store(request.out), replace(request, run=replace(request.run, workers=0))
+    return _Run(alone, store, time.monotonic()).rehearse()
 
 
 class _Run:
-    def __init__(self, request: Request) -> None:
-        self._began = time.monotonic()
-        self._request = request
-        self._models = JobModels(request.recipe, request.models)
-        self._store = open_store(request.out)
-        self._record = RunRecord(self._store.location)
-        self._is_new = not self._store.is_dataset()
-        self._found = discover(request.sources, sequences=request.recipe.decode.sequences)
+    def __init__(self, request: Request, store: Store, began: float) -> None:
+        self._request, self._store, self._began = request, store, began
+        is_new = not store.is_dataset()
+        recipe = request.recipe or stored_recipe(store, request.settings)
+        self._recipe = recipe = recipe if request.labels is None else recipe.with_labels(request.labels)
+        self._models = JobModels(recipe, request.models)
+        self._record = RunRecord(store.location)
+        self._found = discover(request.sources, sequences=recipe.decode.sequences)
         self._executor = Executor(request.run, self._models.fetch, self._found.samples)
-        if self._is_new and not self._found.sources:
+        if is_new and not self._found.sources:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
-        self._annotator = Annotator(request.recipe, self._found, self._record)
+        self._annotator = Annotator(recipe, self._found, self._record)
+
+    def check(self, *, is_new: bool) -> None:
+        self._annotator.check_any_match()
+        if is_new:
+            self._executor.prepare()
 
     def rehearse(self) -> tuple[RunRecord, Plan]:
         state = read_state(self._store)
         job = self._job(state)
         plan = self._plan(state, job)
-        if not self._request.recipe.dedup.enabled:  # which videos are duplicates is not known yet
+        if not self._recipe.dedup.enabled:  # which videos are duplicates is not known yet
             self._count_annotations(plan, self._annotations(job, state, plan.kept))
         try:
             self._guard(plan, state)
@@ -88,34 +106,28 @@ class _Run:
         return self._record, plan
 
     def build(self) -> RunRecord:
-        self._annotator.check_any_match()
-        if self._is_new:
-            self._executor.prepare()  # before a folder appears that could never be filled
         record = self._record
-        with self._store.lock():
-            try:
-                with self._executor:
-                    self._update()
-            except BaseException as error:
-                refused = isinstance(error, guard.CommitRefusedError)
-                record.outcome = (
-                    "refused" if refused else "failed" if isinstance(error, Exception) else "stopped"
+        try:
+            with self._executor:
+                self._update()
+        except BaseException as error:
+            refused = isinstance(error, guard.CommitRefusedError)
+            record.outcome = "refused" if refused else "failed" if isinstance(error, Exception) else "stopped"
+            record.error = str(error) or None
+            if isinstance(error, Exception) and not isinstance(error, FaceshardError | OSError):
+                record.error = (
+                    f"A bug in faceshard ended the run ({type(error).__name__}). No source is to blame, "
+                    f"and the dataset is intact. The traceback is in {record.log(self._store, error)}"
                 )
-                record.error = str(error) or None
-                if isinstance(error, Exception) and not isinstance(error, FaceshardError | OSError):
-                    record.error = (
-                        f"A bug in faceshard ended the run ({type(error).__name__}). No source is to blame, "
-                        f"and the dataset is intact. The traceback is in {record.log(self._store, error)}"
-                    )
-                    raise BugError(record.error) from error
-                raise
-            finally:
-                record.device, record.actors = self._executor.device, self._executor.actors
-                record.actor_memory_bytes = self._executor.actor_memory_bytes
-                record.seconds["startup"] = self._executor.startup_seconds
-                record.seconds["total"] = time.monotonic() - self._began
-                with suppress(OSError):  # on a full disk, the first error is the one to show
-                    record.save(self._store)
+                raise BugError(record.error) from error
+            raise
+        finally:
+            record.device, record.actors = self._executor.device, self._executor.actors
+            record.actor_memory_bytes = self._executor.actor_memory_bytes
+            record.seconds["startup"] = self._executor.startup_seconds
+            record.seconds["total"] = time.monotonic() - self._began
+            with suppress(OSError):  # on a full disk, the first error is the one to show
+                record.save(self._store)
         return record
 
     def _update(self) -> None:
@@ -159,13 +171,15 @@ class _Run:
         manifest = self._manifest(
             job, [*staying, *self._executor.run(job, merges, "Merging").parts], annotations
         )
+        if not self._request.force:
+            guard.check_values_stay(store, state, plan, manifest)
         commit(store, manifest)
         record.outcome = "committed"
         record.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
         self._describe(manifest)
 
     def _job(self, state: State) -> Job:
-        recipe, shape = self._request.recipe, self._annotator.given.shape
+        recipe, shape = self._recipe, self._annotator.given.shape
         made_with = fingerprint.made_with(recipe, self._models.sha256, shape)
         return Job(self._store, state.latest + 1, recipe, made_with, shape.schemas)
 
@@ -187,13 +201,13 @@ class _Run:
         record.skipped_files, record.forgotten_files = found.skipped, len(erased) + len(erased_copies)
         record.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
         if state.head:
-            record.reasons = fingerprint.differences(state.head, request.recipe, self._models.sha256)
+            record.reasons = fingerprint.differences(state.head, self._recipe, self._models.sha256)
         return plan
 
     def _guard(self, plan: Plan, state: State) -> None:
         if not self._request.force:
             guard.check_removals(plan, state, self._found)
-            guard.check_labels_stay(self._annotator.given, state)
+            guard.check_contents_stay(self._store, state, self._recipe, self._annotator.given)
 
     def _is_current(self, state: State, plan: Plan) -> bool:
         work = plan.copies or plan.redo or plan.extract or plan.changes or plan.resumed

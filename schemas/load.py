@@ -10,12 +10,14 @@ import yaml
 from pydantic import ValidationError
 
 from faceshard.errors import UsageError
-from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.recipe import Recipe, flat
 from faceshard.schemas.recipe import settings as every_setting
-from faceshard.schemas.sections.detector import FAMILY_OF, as_name
+from faceshard.schemas.sections.detector import FAMILY_OF, DetectorRecipe, as_name
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 _MAX_BYTES = 1_000_000
+_MAX_VALUES = 20_000
+_LONGEST_KEY = 80
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -25,19 +27,33 @@ def built_in_recipes() -> dict[str, Path]:
 def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Recipe:
     """Read a built-in recipe or a YAML file, and apply `KEY=VALUE` settings to it."""
     path = built_in_recipes().get(name_or_file.lower()) or Path(name_or_file).expanduser()
-    values = _read_file(path)
-    values |= _beside(path.parent, values)
-    origins = dict.fromkeys(values, str(path))
+    return _with_settings(_beside(path.parent, _read_file(path)), str(path), settings)
+
+
+def changed_recipe(recipe: Recipe, settings: Sequence[str]) -> Recipe:
+    """Apply `KEY=VALUE` settings to a dataset's stored recipe."""
+    # Defaults are left out, so that those of the detector follow if a setting changes its family.
+    defaults = flat(Recipe(detector=DetectorRecipe(family=recipe.detector.family)).stored())
+    defaults["detector.family"] = Recipe().detector.family
+    values = {key: value for key, value in flat(recipe.stored()).items() if value != defaults[key]}
+    return _with_settings(values, "The dataset's recipe", settings)
+
+
+def _with_settings(values: dict[str, Any], base: str, settings: Sequence[str]) -> Recipe:
+    origins = dict.fromkeys(values, base)
     for setting in settings:
-        key, equals, text = setting.partition("=")
+        origin, (key, equals, text) = f"--set {setting[:200]}", setting.partition("=")
         if not equals:
-            raise UsageError(f"--set {setting}: write KEY=VALUE, such as --set faces.size=96.")
-        given = _flat({key: _parse(text, f"--set {setting}")}, f"--set {setting}")
-        named = as_name(str(given.get("detector.model"))) in FAMILY_OF
-        if named and origins.get("detector.family") == str(path):
-            del values["detector.family"], origins["detector.family"]  # the model's name implies its own
+            raise UsageError(f"{origin}: write KEY=VALUE, such as --set faces.size=96.")
+        if text.strip().lower() == "default":
+            reset = f"{_known_key(key, origin)}."  # a key, or a whole section
+            values = {each: value for each, value in values.items() if not f"{each}.".startswith(reset)}
+            continue
+        given = _beside(Path(), _flat({key: _parse(text, origin)}, origin))
+        if as_name(str(given.get("detector.model"))) in FAMILY_OF and origins.get("detector.family") == base:
+            values.pop("detector.family", None)  # the model's name implies its own
         values |= given
-        origins |= dict.fromkeys(given, f"--set {setting}")
+        origins |= dict.fromkeys(given, origin)
 
     nested: dict[str, Any] = {}
     for key, value in values.items():
@@ -48,7 +64,7 @@ def load_recipe(name_or_file: str = "faces", settings: Sequence[str] = ()) -> Re
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
-        origin = next((where for name, where in origins.items() if key.startswith(name)), path)
+        origin = next((where for name, where in origins.items() if key.startswith(name)), base)
         problem = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
         raise UsageError(
             f"{origin}: {key} {problem}." if key else f"The recipe does not fit together: {problem}."
@@ -75,19 +91,19 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
-    """Make a recipe's paths start from its folder, since under cron the working folder is unknown."""
+    """Make the paths among `values` absolute, since a later build may run in another working folder."""
 
     def placed(value: Any) -> Any:
         if isinstance(value, list):
             return [placed(each) if isinstance(each, str) else each for each in value]
         is_path = isinstance(value, str) and value and "://" not in value
-        return str(folder / os.path.expanduser(value)) if is_path else value
+        return str((folder / os.path.expanduser(value)).absolute()) if is_path else value
 
     keys = {"detector.model", *(setting.key for setting in every_setting() if setting.path)}
     paths: dict[str, Any] = {key: placed(values[key]) for key in keys & values.keys()}
     if not os.path.isfile(str(paths.get("detector.model"))):  # a published model's name
         paths.pop("detector.model", None)
-    return paths
+    return values | paths
 
 
 def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, Any]:
@@ -95,12 +111,9 @@ def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, A
     known = recipe_keys()
     values: dict[str, Any] = {}
     for name, value in mapping.items():
-        key = prefix + str(name).strip().lower().replace("-", "_")
+        key = _known_key(prefix + str(name).strip(), origin)
         if key in known:
             found = {key: value}
-        elif not any(each.startswith(f"{key}.") for each in known):
-            nearest = max(known, key=lambda each: _likeness(key, each))
-            raise UsageError(f"{origin}: unknown key {key!r}. Did you mean {nearest!r}?")
         elif isinstance(value, dict | None):
             found = _flat(value or {}, origin, f"{key}.")
         else:
@@ -112,13 +125,41 @@ def _flat(mapping: dict[Any, Any], origin: str, prefix: str = "") -> dict[str, A
     return values
 
 
+def _known_key(typed: str, origin: str) -> str:
+    """Return the key or section that the user means, or raise an error that suggests the nearest."""
+    key, known = typed.strip().lower().replace("-", "_")[:_LONGEST_KEY], recipe_keys()
+    if not any(f"{each}.".startswith(f"{key}.") for each in known):
+        nearest = max(known, key=lambda each: _likeness(key, each))
+        raise UsageError(f"{origin}: unknown key {key!r}. Did you mean {nearest!r}?")
+    return key
+
+
 def _likeness(typed: str, key: str) -> float:
     """Rate how like a key the typed text is, with or without the key's section."""
     return max(difflib.SequenceMatcher(None, typed, form).ratio() for form in (key, key.rpartition(".")[2]))
 
 
 class _Loader(yaml.SafeLoader):
-    """A YAML loader that refuses a repeated key, where PyYAML would silently keep the last."""
+    """A YAML loader that refuses a repeated key, and a document that its aliases make huge."""
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._values = self._characters = 0
+        self._sizes: dict[int, tuple[int, int]] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        is_alias, before = self.check_event(yaml.AliasEvent), (self._values, self._characters)
+        node = super().compose_node(parent, index)
+        if is_alias:  # one that lies inside what it names has no end
+            values, characters = self._sizes.get(id(node), (_MAX_VALUES + 1, 0))
+        else:
+            values, characters = 1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        self._values, self._characters = self._values + values, self._characters + characters
+        if self._values > _MAX_VALUES or self._characters > _MAX_BYTES:
+            limits = f"{_MAX_VALUES:,} values or {_MAX_BYTES:,} characters, with its aliases written out"
+            raise yaml.MarkedYAMLError(problem=f"the recipe is past the limit of {limits}")
+        self._sizes[id(node)] = self._values - before[0], self._characters - before[1]
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -126,7 +167,7 @@ class _Loader(yaml.SafeLoader):
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(
-                        problem=f"{key.value} is set twice", problem_mark=key.start_mark
+                        problem=f"{key.value[:_LONGEST_KEY]} is set twice", problem_mark=key.start_mark
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
@@ -142,7 +183,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{origin}{line}: {error.problem}.") from None
+        raise UsageError(f"{origin}{line}: {str(error.problem)[:200]}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{origin}: not YAML in UTF-8 ({str(error).splitlines()[0]}).") from None
     except RecursionError:

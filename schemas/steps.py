@@ -43,7 +43,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
     return {
         "decode": Step(
             "Read the frames",
-            revision=1,
+            revision=2,
             settings={"decode.decoder": video, "decode.sequence_fps": kind == "sequence"},
         ),
         "store": Step(
@@ -55,7 +55,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
         ),
         "detect": Step(
             "Find the faces in each frame",
-            revision=1,
+            revision=2,
             runs=(crops or face_clips) and kind != "given",
             inputs=("decode",),
             settings=_all(recipe, "detector") | {"detector.search": moves, "decode.segment_seconds": video},
@@ -63,7 +63,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
         ),
         "track": Step(
             "Link the faces into tracks",
-            revision=1,
+            revision=2,
             runs=crops or face_clips,
             inputs=("detect",),
             settings=_all(recipe, "tracks", moves),

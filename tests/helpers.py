@@ -43,8 +43,9 @@ def cli(*arguments):
     return Result(status, out.getvalue(), err.getvalue())
 
 
-def build(sources, out, *options, expect=0):
-    """A quick build without Ray."""
+def build(sources, out, *options, expect=0, recipe="faces"):
+    """A quick build without Ray. Naming a recipe makes it independent of the dataset's earlier settings."""
+    options = ("--recipe", recipe, *options) if recipe else options
     sources = sources if isinstance(sources, list) else [sources]
     result = cli("build", *sources, "--out", out, "--models", MODELS, "--workers", 0, *QUICK, *options)
     assert result.status == expect, result

@@ -14,7 +14,6 @@ from faceshard.pipeline.cli.options import (
     DryRunOption,
     LabelsOption,
     ModelsOption,
-    RecipeOption,
     SettingsOption,
     print_lines,
 )
@@ -26,6 +25,7 @@ from faceshard.schemas.recipe import settings as every_setting
 
 app = typer.Typer()
 _DEFAULTS = RunOptions()
+_PLACE = re.compile(r"\s*(sources|out)\s*=", re.IGNORECASE)
 
 
 @app.command()
@@ -35,7 +35,14 @@ def build(
         Argument(metavar="[SOURCE]...", help="Files, folders or s3:// prefixes, searched at any depth."),
     ] = None,
     out: Annotated[str | None, Option(metavar="DATASET", help="The dataset to create or update.")] = None,
-    recipe: RecipeOption = "faces",
+    recipe: Annotated[
+        str | None,
+        Option(
+            envvar="FACESHARD_RECIPE",
+            metavar="NAME|FILE",
+            help="The settings that shape the output. Default: the dataset's own, or faces for a new one.",
+        ),
+    ] = None,
     settings: SettingsOption = None,
     labels: LabelsOption = None,
     models: ModelsOption = None,
@@ -52,7 +59,12 @@ def build(
         bool,
         Option("--strict", help="Exit with 1 if any source is partial, failed or mismatches its labels."),
     ] = False,
-    force: Annotated[bool, Option("--force", help="Commit even if most sources are gone or fail.")] = False,
+    force: Annotated[
+        bool,
+        Option(
+            "--force", help="Commit even if a table, the splits, or most sources or labels would be lost."
+        ),
+    ] = False,
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Also retry undecodable and partial files.")
     ] = False,
@@ -67,10 +79,10 @@ def build(
     ] = _DEFAULTS.actor_memory_gib,
 ) -> None:
     """Create a dataset, or bring one up to date with its sources."""
-    loaded = load_recipe(recipe, settings or ())
-    if labels is not None:
-        loaded = loaded.with_labels(labels)
-    sources, out = sources or list(loaded.sources), out or loaded.out
+    settings = settings or []
+    named = load_recipe(recipe, settings) if recipe else None
+    places = named or load_recipe("faces", [each for each in settings if _PLACE.match(each)])
+    sources, out = sources or list(places.sources), out or places.out
     if not sources or not out:
         raise UsageError(
             f"No {'--out' if sources else 'source'} given. Run `faceshard build SOURCE... --out DATASET`, "
@@ -79,7 +91,9 @@ def build(
     if workers == 0 and address:
         raise UsageError("--workers 0 works without Ray, so it cannot be combined with --address.")
     run = RunOptions(workers, device, address, stall_timeout, actor_memory)
-    request = building.Request(sources, out, loaded, models, run, force, retry_failed, rehash)
+    request = building.Request(
+        sources, out, named, models, run, force, retry_failed, rehash, settings, labels
+    )
     if dry_run:
         record, plan = building.dry_run(request)
         print_lines(plan_summary(record, plan))

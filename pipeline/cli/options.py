@@ -26,7 +26,7 @@ RecipeOption = Annotated[
 ]
 SettingsOption = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Override a recipe key, such as faces.size=96."),
+    Option("--set", metavar="KEY=VALUE", help="Change one key, as in faces.size=96 or faces.size=default."),
 ]
 LabelsOption = Annotated[
     str | None, Option(metavar="PATH", help="An annotation folder or file, in the recipe's labels.format.")

@@ -8,24 +8,6 @@ from faceshard.schemas.recipe import Recipe, flat
 from faceshard.schemas.shape import Shape
 from faceshard.store.manifest import Manifest
 
-# The manifests of 0.2.0 name no steps. These are the signatures of the steps that made their rows.
-_RELEASED = {
-    "decode": "aed2db130f394a7a",
-    "store": "290740e4e5f5d3b4",
-    "detect": "ff683be2958b09f9",
-    "track": "aed2db130f394a7a",
-    "smooth": "aed2db130f394a7a",
-    "crop": "f513535d95599f56",
-    "cut": "d933c676819933b1",
-    "resize": "aed2db130f394a7a",
-    "encode": "52c7b7e15fd5f765",
-    "flow": "440694e35c8751b6",
-    "clip_sound": "b9a1361c52dec17a",
-    "sound": "5626843931b10baa",
-    "embed": "0ee88d067e755033",
-    "annotate": "aed2db130f394a7a",
-}
-
 
 def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]:
     """Return the digests that this run's parts carry: one for each step, and one for the columns."""
@@ -35,12 +17,12 @@ def made_with(recipe: Recipe, model_sha256: str, shape: Shape) -> dict[str, str]
 
 def committed_with(head: Manifest) -> dict[str, str]:
     """Return the steps' digests for a version. All of its parts are up to date with its recipe."""
-    return steps.digests(_recipe_of(head), head.built_by["model_sha256"], head.steps or _RELEASED)
+    return steps.digests(recipe_of(head), head.built_by["model_sha256"], head.steps)
 
 
 def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
     """Say in words how this run differs from the one that made the latest version."""
-    before = flat(_recipe_of(head).stored())
+    before = flat(recipe_of(head).stored())
     reasons = [
         f"{key} changed from {before[key]} to {value}"
         for key, value in flat(recipe.stored()).items()
@@ -49,13 +31,14 @@ def differences(head: Manifest, recipe: Recipe, model_sha256: str) -> list[str]:
     if head.built_by["model_sha256"] != model_sha256:
         reasons.append("the weights changed")
     used = {key.rpartition(".")[2] for key in committed_with(head)}
-    for name, signature in steps.signatures().items():
-        if name in used and (head.steps or _RELEASED).get(name) != signature:
-            reasons.append(f"this release of faceshard changed the {name} step")
+    if changed := [
+        name for name, now in steps.signatures().items() if name in used and head.steps.get(name) != now
+    ]:
+        reasons.append(f"this release of faceshard changed these steps: {', '.join(changed)}")
     return reasons
 
 
-def _recipe_of(head: Manifest) -> Recipe:
+def recipe_of(head: Manifest) -> Recipe:
     try:
         return Recipe.model_validate(head.recipe)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 """What a dataset holds before a run: its latest version, and what unfinished runs left."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -56,19 +56,23 @@ def read_ledger(store: Store, part: Part) -> list[Known]:
     ]
 
 
-def read_state(store: Store) -> State:
-    manifests = store.list(layout.VERSIONS)
-    numbers = layout.versions_among(manifests)
-    state = State(latest=max(numbers, default=0))
+def read_head(store: Store, numbers: Sequence[int]) -> Manifest | None:
+    """Return the latest of these versions whose manifest can be read."""
     for number in reversed(numbers):
         try:
-            state.head = read_manifest(store, number)
-            break
+            return read_manifest(store, number)
         except NewerFormatError:
             raise
         except DatasetError:
-            state.is_sound = False
+            continue
+    return None
 
+
+def read_state(store: Store) -> State:
+    manifests = store.list(layout.VERSIONS)
+    numbers = layout.versions_among(manifests)
+    state = State(max(numbers, default=0), read_head(store, numbers))
+    state.is_sound = state.latest == (state.head.version if state.head else 0)
     files, noted = store.list(layout.SHARDS), noted_damage(store)
 
     def is_intact(shard: Shard, vouched: Entry) -> bool:

@@ -1,16 +1,31 @@
 """Refusing a commit that looks like an accident. An unmounted disk looks like a mass deletion."""
 
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from faceshard.errors import FaceshardError
 from faceshard.pipeline.annotate.given import Given
+from faceshard.pipeline.plan.fingerprint import recipe_of
 from faceshard.pipeline.plan.planner import Plan
 from faceshard.pipeline.plan.state import State
 from faceshard.pipeline.sources.discover import Discovery
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.tables import LABEL_VALUES, TABLES
+from faceshard.store.manifest import Manifest, Shard
+from faceshard.store.shards import read_schema, read_table
+from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.storage.base import Store
 
 _SUSPECT_IN_ONE_FOLDER = 10
+_LABEL_VALUE = "|".join(
+    each.name.replace("N", r"\d+") for each in LABEL_VALUES if each.name != "expression_id"
+)
 
 
 class CommitRefusedError(FaceshardError):
@@ -42,9 +57,79 @@ def check_removals(plan: Plan, state: State, found: Discovery) -> None:
     _check_share(len(lost), state, "are gone")
 
 
-def check_labels_stay(given: Given, state: State) -> None:
-    if not given and state.head and state.head.built_by.get("labels"):
+def check_contents_stay(store: Store, state: State, recipe: Recipe, given: Given) -> None:
+    """Refuse, before any work, a run that plainly drops a table, the splits or most sources' labels."""
+    if not (head := state.head):
+        return
+    if not given and head.built_by.get("labels"):
         raise CommitRefusedError("the dataset has labels, and this run has no --labels")
+    if dropped := [name for name in head.tables if head.rows(name) and name not in given.shape.tables]:
+        raise CommitRefusedError(
+            f"this run's settings would drop the table{'s' * (len(dropped) > 1)} {', '.join(dropped)}"
+        )
+    before = recipe_of(head).splits
+    if before.of("") and not recipe.splits.of("") and given.labels is None:
+        raise CommitRefusedError("the dataset has splits, and this run's settings draw none")
+    if before.folds and not recipe.splits.folds:
+        raise CommitRefusedError("the dataset has folds, and this run's settings draw none")
+    if given.unlabelled and head.built_by.get("labels"):
+        rows = read_table(
+            store, _intact(state, "sources"), TABLES["sources"].schema(["source", "labels", *TAG_TASKS])
+        )
+        had = [rows["source"].filter(pc.greater(rows["labels"], 0))]
+        had += [rows["source"].filter(rows[task].is_valid()) for task in TAG_TASKS]
+        labelled = {name for names in had for name in names.to_pylist()}
+        if len(lost := labelled.intersection(given.unlabelled)) > len(labelled) / 2:
+            raise CommitRefusedError(
+                f"{len(lost):,} of {len(labelled):,} sources would lose their labels, such as {min(lost)}"
+            )
+
+
+def check_values_stay(store: Store, state: State, plan: Plan, new: Manifest) -> None:
+    """Refuse a finished version in which the remaining sources have lost most of their labels or splits."""
+    if not state.head or not state.head.built_by.get("labels"):
+        return
+    every = [*_intact(state, "sources"), *new.shards("sources")]
+    frames = read_table(store, every, TABLES["sources"].schema(["source", "frames"]))
+    frames = frames.filter(
+        ~pc.field("source").isin(pa.array([row.source for row in plan.removed], pa.string()))
+    )
+    held = [name for shard in _intact(state, "labels")[:1] for name in read_schema(store, shard).names]
+    for what, table, columns in (
+        ("label values", "labels", [name for name in held if re.fullmatch(_LABEL_VALUE, name)]),
+        ("tags", "sources", TAG_TASKS),
+        ("splits", "labels", ["split"]),
+        ("splits", "sources", ["split"]),
+    ):
+        count = partial(_known, store, table, columns, frames)
+        old, now = set(_intact(state, table)), set(new.shards(table))
+        changed = count(old - now)
+        lost = (changed - count(now - old)).total() if changed else 0
+        if lost and lost > (had := (changed + count(old & now)).total()) / 2:
+            raise CommitRefusedError(f"{lost / had:.0%} of the dataset's {what} would be lost")
+
+
+def _intact(state: State, table: str) -> list[Shard]:
+    """Return the latest version's shards of a table, without those of damaged parts."""
+    damaged = {part.id for part, _ in state.damaged}
+    parts = state.head.parts if state.head else ()
+    return [shard for part in parts if part.id not in damaged for shard in part.of(table)]
+
+
+def _known(
+    store: Store, table: str, columns: Sequence[str], frames: pa.Table, shards: Iterable[Shard]
+) -> Counter[str]:
+    """Count each column's values, for the sources in `frames`. A label on a video counts for each frame."""
+    counts: Counter[str] = Counter()
+    placing = ["frame", "joined"] if table == "labels" else []
+    rows = read_table(store, shards, TABLES[table].schema(["source", *placing, *columns]))
+    length = frames["frames"].take(pc.index_in(rows["source"], frames["source"]))
+    weight = pc.min_element_wise(length, 1, skip_nulls=False)
+    if placing:
+        weight = pc.if_else(rows["joined"], pc.if_else(rows["frame"].is_valid(), weight, length), 0)
+    for name in columns:
+        counts[name] = pc.sum(weight.filter(rows[name].is_valid())).as_py() or 0
+    return +counts
 
 
 def check_failures(plan: Plan, state: State, failed: Collection[str]) -> None:

@@ -40,30 +40,18 @@ def test_both_versions_give_the_rows_that_their_release_read(old, name):
 
 
 @each_dataset
-def test_the_next_build_decodes_nothing_and_changes_no_row(old, name):
+def test_the_next_build_loses_nothing_and_moves_no_split(old, name):
+    def kept(tables):
+        wanted = ("source", "frame", "start_frame", "status", "split", "fold", "key", "valence", "scenes")
+        return {table: [[row.get(key) for key in wanted] for row in found] for table, found in tables.items()}
+
     before = rows(old / name)
-    record = update(old, name)
-    assert (record["changes"], record["frames_processed"]) == ({}, 0)
-    assert rows(old / name) == globbed(old / name) == before
-
-
-def test_new_crops_come_from_the_stored_landmarks(old, detections):
-    before = rows(old / "plain")
-    assert update(old, "plain", "--set", "faces.size=48")["changes"] == {"recropped": 4}
-    assert not detections
-    for key in ("source", "frame", "track", "landmarks", "split"):
-        assert [row[key] for row in rows(old / "plain")["faces"]] == [row[key] for row in before["faces"]]
-    assert rows(old / "plain", version=2) == before
-
-
-def test_new_clips_need_no_detector_and_new_tracks_need_it_once(old, detections):
-    before = rows(old / "affect")
-    assert update(old, "affect", "--set", "clips.quality=60")["steps"] == {"encode": 3}
-    assert (detections, rows(old / "affect")["faces"]) == ([], before["faces"])
-    for gap, detected in ((1, True), (2, False)):
-        detections.clear()
-        update(old, "affect", "--set", f"tracks.max_gap_seconds={gap}")
-        assert bool(detections) == detected
+    labels = {"affect": ["--labels", old / "labels.csv"], "tagged": ["--labels", old / "tags.csv"]}
+    build(old / "sources", old / name, *labels.get(name, ()), recipe=None)
+    assert list(last_run(old / name)["changes"]) == ["rebuilt"]
+    assert kept(rows(old / name)) == kept(globbed(old / name)) == kept(before)
+    assert rows(old / name, version=2) == before
+    assert update(old, name)["outcome"] == "unchanged"
 
 
 @each_dataset

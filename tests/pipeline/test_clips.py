@@ -186,7 +186,13 @@ def test_sound_for_a_whole_source(tmp_path, out, always_seek):
     media.write_video(tmp_path / "in/silent.mp4", [media.numbered(0)] * 2)
     flash_and_beep(tmp_path / "in/a.mp4", "aac")
     for mode in ("random", "none"):
-        build(tmp_path / "in", out, *SOA, *sets("audio.mode=source", "clips.frames=2", f"clips.mode={mode}"))
+        build(
+            tmp_path / "in",
+            out,
+            *SOA,
+            "--force",
+            *sets("audio.mode=source", "clips.frames=2", f"clips.mode={mode}"),
+        )
         (row,) = rows(out)["audio"]
         assert (row["start_time"], *beep_and_length(row["audio"])) == pytest.approx((0, 0.4, 2.4), abs=0.005)
 

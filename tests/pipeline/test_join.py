@@ -109,7 +109,9 @@ def test_new_labels_detect_nothing_and_counts_are_checked(videos, out, tmp_path,
     detections.clear()
     for surplus, status in ((2, "surplus"), (-1, "short"), (3, "mismatch"), (-3, "mismatch"), (0, "joined")):
         labels = annotate(tmp_path / "labels", "solo", FRAMES + surplus)
-        result = build(videos, out, *ABAW, "--labels", labels, "--strict", expect=int(status == "mismatch"))
+        result = build(
+            videos, out, *ABAW, "--labels", labels, "--strict", "--force", expect=int(status == "mismatch")
+        )
         tables = rows(out)
         assert (tables["sources"][0]["label_status"], tables["sources"][0]["labels"]) == (
             status,

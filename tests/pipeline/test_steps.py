@@ -184,7 +184,7 @@ def test_any_sequence_of_changes_gives_fresh_rows_by_the_least_work(sources, out
 def test_what_one_setting_redoes(sources, out, tmp_path, ran, setting, redone):
     build(sources, out, *options({"clips.mode": "windows"}))
     ran.clear()
-    build(sources, out, *options({"clips.mode": "windows"} | setting))
+    build(sources, out, "--force", *options({"clips.mode": "windows"} | setting))
     assert set(+ran) == redone
     build(sources, tmp_path / "fresh", *options({"clips.mode": "windows"} | setting))
     assert rows(out) == rows(tmp_path / "fresh")
@@ -227,7 +227,7 @@ def test_a_release_that_changes_one_step_redoes_only_that(sources, out, ran, mon
     monkeypatch.setattr(steps, "declared", declared)
     build(sources, out, *options({"clips.mode": "windows"}))
     assert set(+ran) == {"flow"}
-    assert last_run(out)["reasons"] == ["this release of faceshard changed the flow step"]
+    assert last_run(out)["reasons"] == ["this release of faceshard changed these steps: flow"]
     assert last_run(out)["steps"] == {"flow": 3}
     assert "up to date" in build(sources, out, *options({"clips.mode": "windows"})).out
 

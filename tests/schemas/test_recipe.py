@@ -91,3 +91,31 @@ def test_settings_that_do_not_fit_together_are_refused():
 def test_splits_come_in_their_shares(seed):
     drawn = [SplitRecipe(train=70, val=10, test=20, seed=seed).of(f"{n:064x}") for n in range(1000)]
     assert [drawn.count(name) for name in ("train", "val", "test")] == pytest.approx([700, 100, 200], abs=60)
+
+
+_LISTS = ", ".join(f"&l{n} [{', '.join([f'*l{n - 1}' if n else '1'] * 9)}]" for n in range(12))
+_MERGES = ", ".join(f"&m{n} {{<<: [{', '.join([f'*m{n - 1}' if n else '{a: 1}'] * 9)}]}}" for n in range(12))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"detector.model: [{_LISTS}]", "past the limit"),
+        (f"sources: [{_MERGES}]", "past the limit"),
+        ("sources: &a [*a]", "past the limit"),
+        (f"sources: [&a {'x' * 50_000}{', *a' * 100}]", "past the limit"),
+        (f"? {'faces.size' * 10_000}\n: 1", "unknown key"),
+        (f"? {'x' * 5000}\n: 1\n? {'x' * 5000}\n: 2", "set twice"),
+        (f"out: *{'x' * 5000}", "undefined alias"),
+    ],
+    ids=range(7),
+)
+def test_a_huge_recipe_gets_a_short_refusal(tmp_path, text, cause):
+    (tmp_path / "r.yaml").write_text(text)
+    result = cli("recipes", tmp_path / "r.yaml")
+    assert (result.status, cause in result.err, len(result.err) < 500) == (2, True, True), result.err[:500]
+
+
+def test_an_ordinary_alias_is_read(tmp_path):
+    (tmp_path / "r.yaml").write_text("faces.quality: &q 80\nclips.quality: *q")
+    assert load_recipe(str(tmp_path / "r.yaml")).clips.quality == 80

@@ -59,7 +59,7 @@ class StoredPart:
             return with_inputs(steps, wanted, ["track"]), faces
         if self._span("detections", source):
             return with_inputs(steps, wanted, ["detect"]), detected_faces(self._rows("detections", source))
-        return set(steps), None  # 0.2.0 stored no detections
+        return set(steps), None  # a photo has no stored detections
 
     def kept_columns(self, source: Source, steps: Collection[str]) -> dict[str, Iterator[Row]]:
         """Return the stored clips, with the columns that `steps` do not write, if they write the others."""
