@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.runs import hardware
 from faceshard.pipeline.labels.read import read_labels
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.schemas.sections.labels import LabelRecipe
 from faceshard.vocabulary import ABAW_ACTION_UNITS, ABAW_EXPRESSIONS
 from faceshard.workers.decode.source import Source
@@ -67,7 +68,7 @@ MAKERS = {"aff_wild2": make_aff_wild2, "affectnet": make_affectnet, "emotionet":
 
 
 def ours(name: str, folder: Path, sources: dict[str, Source]) -> int:
-    rows = read_labels(folder, LabelRecipe(format=name), sources).rows
+    rows = read_labels(folder, LabelRecipe(format=name), Matcher(sources)).rows
     return len(rows) - rows["source"].null_count
 
 

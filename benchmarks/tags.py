@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.runs import hardware
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.tags.read import read_tags
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
@@ -38,7 +39,7 @@ def main() -> None:
             rows = csv.DictReader(file)
             parsed = len({row["source"]: [row[task].split("; ") for task in TAG_TASKS] for row in rows})
         peer, began = time.process_time() - began, time.process_time()
-        tags = read_tags(path, TagRecipe(min_raw_count=1501, min_count=200), sources)
+        tags = read_tags(path, TagRecipe(min_raw_count=1501, min_count=200), Matcher(sources))
         assert len(tags.by_source) == parsed
     seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(f"{count:,} videos with 6 of {WORDS:,} tags, on one of {hardware()}")

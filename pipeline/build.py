@@ -30,6 +30,7 @@ from faceshard.pipeline.versions.record import RunRecord, count_sources, now, re
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.steps import signatures
 from faceshard.store.manifest import Manifest, Part
+from faceshard.workers.decode.source import Source
 from faceshard.workers.storage.base import Store
 from faceshard.workers.storage.locate import open_store
 from faceshard.workers.tasks.messages import Job, Repack, Task
@@ -86,7 +87,7 @@ class _Run:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
-        self._annotator = Annotator(recipe, self._found, self._record)
+        self._annotator = Annotator(recipe, self._found, self._store, self._record)
 
     def check(self, *, is_new: bool) -> None:
         self._annotator.check_any_match()
@@ -147,6 +148,7 @@ class _Run:
             and not annotations.tasks
             and annotations.digests.items() <= state.head.built_by.items()
         ):
+            self._annotator.remember()
             record.outcome, record.problems = "unchanged", read_problems(store, state.head.parts)
             return
 
@@ -173,6 +175,7 @@ class _Run:
         )
         if not self._request.force:
             guard.check_values_stay(store, state, plan, manifest)
+        self._annotator.remember()
         commit(store, manifest)
         record.outcome = "committed"
         record.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)
@@ -185,13 +188,20 @@ class _Run:
 
     def _plan(self, state: State, job: Job) -> Plan:
         request, record, found = self._request, self._record, self._found
+        known: dict[str, str] = {}
+
+        def hashes_of(sources: list[Source]) -> dict[str, str]:
+            tasks = hash_tasks([source for source in sources if source.name not in known])
+            known.update(self._executor.run(job, tasks, "Hashing").hashes)
+            return {source.name: known[source.name] for source in sources if source.name in known}
+
+        self._annotator.follow_moves(state, hashes_of)
         planner = Planner(found.sources, state, job, retry_failed=request.retry_failed)
         forgotten = Forgotten.read(self._store)
         erased = forgotten.among(found.sources)
         planner.leave_out(erased)
         planner.match_by_listing(trust_stamps=not request.rehash)
-        unsure = planner.worth_hashing(set(forgotten.contents.values()))
-        hashes = self._executor.run(job, hash_tasks(unsure), "Hashing").hashes
+        hashes = hashes_of(planner.worth_hashing(set(forgotten.contents.values())))
         erased_copies = [name for name, sha256 in hashes.items() if sha256 in forgotten.contents]
         planner.leave_out(erased_copies)
         planner.match_by_content(hashes)

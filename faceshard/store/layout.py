@@ -17,6 +17,7 @@ LATEST_RECORD = f"{RECORDS}/latest.json"
 SCRATCH = f"{STORE}/scratch"
 LOCK = f"{STORE}/lock"
 FORGOTTEN = f"{STORE}/forgotten.json"
+HOLDERS = f"{STORE}/holders"
 DAMAGED = f"{STORE}/damaged"
 
 VIEW_NAME = re.compile(r"[0-9a-f]{24}-\d+\.parquet")

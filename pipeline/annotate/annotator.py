@@ -7,13 +7,17 @@ import pyarrow as pa
 from faceshard.errors import UsageError
 from faceshard.pipeline.annotate.duplicates.references import list_references
 from faceshard.pipeline.annotate.given import read_given
-from faceshard.pipeline.annotate.plan import AnnotationPlan, Duplicates, plan_annotations
+from faceshard.pipeline.annotate.holders import Holders
+from faceshard.pipeline.annotate.plan import AnnotationPlan, Duplicates, Listed, plan_annotations
 from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.plan.state import State, read_ledger
 from faceshard.pipeline.sources.discover import Discovery
 from faceshard.pipeline.versions.record import RunRecord
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Part
+from faceshard.workers.decode.source import Source
+from faceshard.workers.storage.base import Store
 from faceshard.workers.tasks.messages import Job, Task
 
 _EXAMPLES = 20
@@ -22,30 +26,47 @@ _EXAMPLES = 20
 class Annotator:
     """The user's label, tag and people files and reference folders, checked before any video is decoded."""
 
-    def __init__(self, recipe: Recipe, found: Discovery, record: RunRecord) -> None:
-        """Read the files, and note in `record` which labels and sources do not match.
-
-        With `join.own_landmarks`, the photos in `found` are also given the faces that their labels describe.
-        """
-        self._recipe, self._record = recipe, record
+    def __init__(self, recipe: Recipe, found: Discovery, store: Store, record: RunRecord) -> None:
+        self._recipe, self._found, self._record = recipe, found, record
         folders = recipe.dedup.reference if recipe.dedup.enabled else ()
         self._references = [list_references(path, recipe.dedup) for path in folders]
-        self.given = given = read_given(recipe, found.sources)
-        self._labelled = found.sources.keys() - given.unlabelled if given else set()
+        self._listed = found.sources
+        self._holders = Holders(store, found.sources)
+        self._parts: Listed = ()
+        self._read()
+
+    def _read(self) -> None:
+        """Read the files, and note in the run's record which labels and sources do not match.
+
+        With `join.own_landmarks`, the photos that were found are given the faces that their labels describe.
+        """
+        recipe, record = self._recipe, self._record
+        self.given = given = read_given(recipe, Matcher(self._listed, self._holders.settle))
+        self._labelled = self._listed.keys() - given.unlabelled if given else set()
         if given.labels and recipe.join.own_landmarks and recipe.needs_detector:
-            found.sources |= given.labels.with_own_landmarks(found.sources)
+            self._found.sources = self._listed | given.labels.with_own_landmarks(self._listed)
         record.labels_without_source, keys = given.without_source
         record.sources_without_labels = len(given.unlabelled)
         record.examples = {"no source": keys[:_EXAMPLES], "no labels": given.unlabelled[:_EXAMPLES]}
 
     def check_any_match(self) -> None:
-        """Stop if there are labels and sources, but no label belongs to any source."""
-        if self.given.unlabelled and not self._labelled:
+        """Stop if there are labels and sources, but no label belongs to any source or ever did."""
+        if self.given.unlabelled and not self._labelled and not self._holders.knows_any():
             labels, key = self._recipe.labels, next(iter(self.given.without_source[1]), "nothing")
             raise UsageError(
                 f"No label in {labels.path} belongs to a source. The labels name {key}, and the sources are "
                 f"such as {self.given.unlabelled[0]}. Check both paths and labels.format ({labels.format})."
             )
+
+    def follow_moves(self, state: State, hashes_of: Callable[[list[Source]], dict[str, str]]) -> None:
+        """Keep labels with their sources, where those have been moved, renamed, replaced or deleted."""
+        if self._holders.follow((row for _, row in state.committed()), hashes_of):
+            del self.given  # two sets of millions of labels would double the memory
+            self._read()
+
+    def remember(self) -> None:
+        """Record which source each label has. Call it once `plan` is known to be what the dataset gets."""
+        self._holders.save(row for _, rows in self._parts for row in rows)
 
     def plan(
         self, job: Job, state: State, parts: Sequence[Part], run: Callable[[list[Task]], Backlog]
@@ -56,13 +77,16 @@ class Annotator:
         """
         known = {part.id: rows for part, rows in state.parts}
         ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
+        self._parts = list(zip(parts, ledgers, strict=True))
         duplicates = Duplicates()
         if job.recipe.dedup.enabled:
             from faceshard.pipeline.annotate.duplicates.decide import decide_duplicates
 
             duplicates = decide_duplicates(job, state, parts, self._labelled, self._references, run)
             self._record.unreadable_references = list(duplicates.unreadable_references)
-        return plan_annotations(job, list(zip(parts, ledgers, strict=True)), self.given, duplicates)
+        plan = plan_annotations(job, self._parts, self.given, duplicates)
+        plan.notes = [*plan.notes, *self._holders.notes]
+        return plan
 
     def orphans(self) -> pa.Table | None:
         """Return the rows of the `labels` table that belong to no source."""

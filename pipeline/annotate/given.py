@@ -1,15 +1,14 @@
 """Reading the label, tag and people files that the recipe names, before any video is opened."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
 from faceshard.store.location import is_s3
-from faceshard.workers.decode.source import Source
 
 if TYPE_CHECKING:  # these are imported late, because a build without labels needs none of them
     from faceshard.pipeline.annotate.labels import Labels
@@ -33,15 +32,15 @@ class Given:
         return self.labels is not None or self.tags is not None
 
 
-def read_given(recipe: Recipe, sources: Mapping[str, Source]) -> Given:
-    shape = Shape.of(recipe)
+def read_given(recipe: Recipe, matcher: Matcher) -> Given:
+    shape, sources = Shape.of(recipe), matcher.sources
     if recipe.labels.path is None:
         return Given(shape)
     path = _local(recipe.labels.path, "--labels")
     if recipe.labels.format == "tags":
         from faceshard.pipeline.labels.tags.read import read_tags
 
-        tags = read_tags(path, recipe.tags, sources)
+        tags = read_tags(path, recipe.tags, matcher)
         missing = len(tags.without_source), tags.without_source
         unlabelled = [name for name in sources if name not in tags.labelled]
         return Given(replace(shape, tags=True), None, tags, {}, [], missing, unlabelled)
@@ -49,15 +48,14 @@ def read_given(recipe: Recipe, sources: Mapping[str, Source]) -> Given:
     from faceshard.pipeline.annotate.labels import Labels
     from faceshard.pipeline.labels.people import read_people
     from faceshard.pipeline.labels.read import read_labels
-    from faceshard.pipeline.labels.sources import Matcher
 
     if recipe.clips.mode == "faces" and not recipe.faces.enabled:
         raise UsageError("Labelled face clips need faces.enabled, since the person is chosen from `faces`.")
     people: dict[str, dict[str | None, Choice]] = {}
     notes: list[str] = []
     if recipe.join.people:
-        people, notes = read_people(_local(recipe.join.people, "join.people"), Matcher(sources))
-    labels = Labels(read_labels(path, recipe.labels, sources, ready_made=recipe.faces.ready_made))
+        people, notes = read_people(_local(recipe.join.people, "join.people"), matcher)
+    labels = Labels(read_labels(path, recipe.labels, matcher, ready_made=recipe.faces.ready_made))
     # As examples, one key from each video or folder says more than the first frames of a single video.
     keys = (
         key for batch in labels.orphans.select(["key"]).to_batches(2**16) for key in batch["key"].to_pylist()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,9 +69,8 @@ class FileRows(NamedTuple):
 class Collector:
     """Gathers labels from a format's reader, which merges its files' rows and then calls `add`."""
 
-    def __init__(self, recipe: LabelRecipe, sources: Mapping[str, Source], *, ready_made: bool) -> None:
-        self.recipe, self.ready_made = recipe, ready_made
-        self.matcher = Matcher(sources)
+    def __init__(self, recipe: LabelRecipe, matcher: Matcher, *, ready_made: bool) -> None:
+        self.recipe, self.matcher, self.ready_made = recipe, matcher, ready_made
         self.expressions: dict[int, str] = {}
         self.notes: list[str] = []
         self._lines: dict[str, tuple[int, int]] = {}

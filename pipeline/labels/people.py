@@ -20,6 +20,7 @@ def read_people(path: Path, matcher: Matcher) -> tuple[dict[str, dict[str | None
     sides = sheet.choices(sheet.find("person"), {"left": "left", "right": "right"}).to_pylist()
     people: dict[str, dict[str | None, Choice]] = {}
     unknown = []
+    matcher.survey(path, videos)
     for row, (video, text, person) in enumerate(zip(videos, texts, sides, strict=True)):
         if text is None:
             continue

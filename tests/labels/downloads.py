@@ -3,6 +3,7 @@
 import numpy as np
 
 from faceshard.pipeline.labels.read import read_labels
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.sections.labels import LabelRecipe
 
@@ -156,7 +157,7 @@ def write(folder, files, media=None):
 
 def read(path, root, format="table", *, sequences=False, ready_made=False, **settings):
     sources = discover([str(root)], sequences=sequences).sources
-    return read_labels(path, LabelRecipe(format=format, **settings), sources, ready_made=ready_made)
+    return read_labels(path, LabelRecipe(format=format, **settings), Matcher(sources), ready_made=ready_made)
 
 
 def cells(found, columns):

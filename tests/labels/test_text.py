@@ -1,4 +1,4 @@
-"""Tables as people save them, and names as people write them."""
+"""Tables as people save them."""
 
 import csv
 import io
@@ -9,9 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.tabular import NUMBER, matches, read_json_lines, read_sheet, text
-from faceshard.workers.decode.source import Source
 
 KNOWN = ("video", "valence", "arousal")
 NAMES = st.from_regex(r'[a-zé][a-z ,;|"]{0,6}\.mp4', fullmatch=True)
@@ -131,34 +129,3 @@ def test_a_column_of_numbers_and_words_is_read_in_two_passes(file):
     assert sheet.only("valence", ~numeric).choices("valence", {"high": 1}).to_pylist() == [None, 1, None]
     with pytest.raises(UsageError, match="line 5: valence is '7'"):
         sheet.only("valence", numeric).numbers("valence", -1, 1)
-
-
-def matcher(*names):
-    return Matcher({name: Source(name, f"/data/set/{name}", "video", 1, "") for name in names})
-
-
-@pytest.mark.parametrize("crowd", [0, 20])
-@pytest.mark.parametrize(
-    ("name", "meant"),
-    [
-        ("ONE/A.AVI", "one/a.mp4"),
-        (r".\set\two\a", "two/a.mp4"),
-        (r"D:\old\one\a.mp4", "one/a.mp4"),
-        ("three/a.mp4", None),
-        ("take.2", "take.2.mov"),
-        ("take", None),
-        ("b.avi", "b.avi"),
-        ("b.mp4", "b.mp4"),
-        ("cafe\N{COMBINING ACUTE ACCENT}", "Café.mp4"),
-    ],
-)
-def test_names_find_their_source(name, meant, crowd):
-    others = [f"{number}/a.mp4" for number in range(crowd)]
-    names = "one/a.mp4", "two/a.mp4", "take.2.mov", "b.avi", "b.mp4", "sub/b.mp4", "Café.mp4"
-    source = matcher(*names, *others).one(name)
-    assert (source and source.name) == meant
-
-
-def test_an_ambiguous_name_is_refused():
-    with pytest.raises(UsageError, match=r"/data/set/one/a\.mp4 or /data/set/two/a\.mp4"):
-        matcher("one/a.mp4", "two/a.mp4").one("a.mp4")

@@ -8,7 +8,7 @@ import numpy as np
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Collector
 from faceshard.pipeline.labels.files import missing, split_of_file, split_of_folder, walk
-from faceshard.pipeline.labels.sources import only, parts_of, stem_of
+from faceshard.pipeline.labels.paths import parts_of, stem_of
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, SPLIT_ORDER
 from faceshard.pipeline.sources.listing import kind_of
 from faceshard.pipeline.tabular import read_sheet, word
@@ -37,7 +37,7 @@ def read(path: Path, labels: Collector) -> None:
             if source.kind != "photo"
             and (not split or split_of_folder(["", *parts_of(source.location)][-3]) in (split, None))
         ]
-        if not (source := only(keys[-1], found)):
+        if not (source := labels.matcher.only(keys[-1], found)):
             labels.matcher.refuse_loose_pictures(f"{folder}/{name}")
         sources.append(source and source.name)
     ids = np.array([_IDS.get(word(folder), np.nan) for _, folder, _ in clips], float)

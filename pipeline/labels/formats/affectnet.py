@@ -62,7 +62,8 @@ def _read_lists(paths: list[Path], labels: Collector) -> None:
         files.append(FileRows(path, sheet.lines, names, with_split(values, split_of_file(path))))
     keys, rows, values = labels.by_key(files)
     place = {"box": np.vstack(boxes)[rows], "landmarks": np.vstack(landmarks)[rows]}
-    labels.add(keys, values, source=labels.matcher.names(keys.to_pylist()), frame=0, **place)
+    labels.matcher.survey(paths[0], written := keys.to_pylist())
+    labels.add(keys, values, source=labels.matcher.names(written), frame=0, **place)
 
 
 def _read_arrays(folder: Path, ids: list[str], labels: Collector) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.files import find
-from faceshard.pipeline.labels.sources import only, parts_of, stem_of
+from faceshard.pipeline.labels.paths import parts_of, stem_of
 from faceshard.pipeline.labels.values import active, frame_numbers, laid_out
 from faceshard.pipeline.tabular import NUMBER, read_sheet
 from faceshard.workers.decode.source import Source
@@ -28,7 +28,8 @@ def read(path: Path, labels: Collector) -> None:
         keys, numbers, values = labels.by_frame(subject, files)
         for name in list(values):
             values[name.removesuffix("_intensity")] = active(values[name], labels.recipe.active_from)
-        sources = [only(subject, views) for views in cameras.get(subject.lower(), {}).values()]
+        views = cameras.get(subject.lower(), {})
+        sources = [labels.matcher.only(f"{subject} {side}".strip(), each) for side, each in views.items()]
         if not sources:
             labels.matcher.refuse_loose_pictures(subject)
         for source in sources or [None]:

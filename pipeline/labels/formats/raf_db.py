@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.files import find, small_file
-from faceshard.pipeline.labels.sources import only, parts_of
+from faceshard.pipeline.labels.paths import parts_of
 from faceshard.pipeline.labels.values import SPLIT_ORDER, laid_out
 from faceshard.pipeline.tabular import Sheet, matches, read_sheet, word
 
@@ -44,7 +44,8 @@ def read(path: Path, labels: Collector) -> None:
     for row, key in enumerate(keys.to_pylist()):
         stem = key.removesuffix(".jpg")
         found = labels.matcher.all(stem) + labels.matcher.all(f"{stem}_aligned")
-        source = only(stem, [each for each in found if other not in parts_of(each.location)[-4:-1]])
+        found = [each for each in found if other not in parts_of(each.location)[-4:-1]]
+        source = labels.matcher.only(stem, found)
         sources.append(source and source.name)
         # Boxes and points are in the original photo, not in its aligned crop.
         if source and not any("aligned" in part for part in parts_of(source.location)[-2:]):

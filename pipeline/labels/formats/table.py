@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.formats.table_columns import KNOWN, Columns
-from faceshard.pipeline.labels.sources import only
 from faceshard.pipeline.labels.values import Floats, Ints, Values
 from faceshard.pipeline.tabular import Sheet, read_sheet, word
 from faceshard.workers.decode.source import Source
@@ -26,6 +25,7 @@ def read(path: Path, labels: Collector) -> None:
     columns = Columns(sheet)
     names = columns.names().combine_chunks().dictionary_encode()
     at, written = names.indices.to_numpy(), names.dictionary.to_pylist()
+    labels.matcher.survey(path, written)
     found = [_located(labels, name) for name in written]
     kinds = np.array([source.kind if source else "" for source, _ in found])
     video, photo, sequence = ((kinds == kind)[at] for kind in ("video", "photo", "sequence"))
@@ -82,7 +82,7 @@ def _located(labels: Collector, name: str) -> tuple[Source | None, float]:
         folder, before, number, after = picture.groups()
         sequences = [each for each in labels.matcher.all(folder) if each.members]
         own = [each for each in sequences if "#" not in each.name or each.name.endswith(f"/{before}#{after}")]
-        if source := only(folder, own):
+        if source := labels.matcher.only(f"{folder}/{before}#{after}", own):
             return source, int(number)
     labels.matcher.refuse_loose_pictures(name)
     return None, np.nan

@@ -65,33 +65,44 @@ class Tags:
         }
 
 
-def read_tags(path: Path, recipe: TagRecipe, sources: Mapping[str, Source]) -> Tags:
+def read_tags(path: Path, recipe: TagRecipe, matcher: Matcher) -> Tags:
     """Read a tag file and the recipe's map. A video with several rows gets the tags of them all."""
     rules = read_map(Path(recipe.map).expanduser()) if recipe.map else {}
-    matcher, unused = Matcher(sources), set[str]()
-    matches: dict[str, Source | None] = {}
-    raw: dict[str, dict[str, Distinct]] = {task: {} for task in TAG_TASKS}
+    sources, unused = matcher.sources, set[str]()
+    lines: dict[str, int] = {}  # where each name first occurs
+    written: dict[str, dict[str, Distinct]] = {task: {} for task in TAG_TASKS}
     shared: dict[Distinct, Distinct] = {}  # most videos have the same tags as some other
+
+    def add(videos: dict[str, Distinct], name: str, tags: Distinct) -> None:
+        both = tuple(sorted({*videos.get(name, ()), *tags}))
+        videos[name] = shared.setdefault(both, both)
+
     for line, header, cells in _rows(path):
         try:
             for name, task, tags in _tagged(header, cells, unused):
-                if name not in matches:
-                    matches[name] = matcher.one(name)
-                if tags is not None and (source := matches[name]):
-                    both = tuple(sorted({*raw[task].get(source.name, ()), *tags}))
-                    raw[task][source.name] = shared.setdefault(both, both)
-        except (CellError, UsageError) as error:
+                lines.setdefault(name, line)
+                if tags is not None:
+                    add(written[task], name, tags)
+        except CellError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
+
+    matcher.survey(path, lines)
+    matches: dict[str, Source | None] = {}
+    raw: dict[str, dict[str, Distinct]] = {task: {} for task in TAG_TASKS}
+    for name, line in lines.items():
+        try:
+            source = matches[name] = matcher.one(name)
+        except UsageError as error:
+            raise UsageError(f"{path}, line {line}: {error}") from None
+        for task, videos in raw.items():
+            tags = written[task].pop(name, None)
+            if source and tags is not None and videos.setdefault(source.name, tags) is not tags:
+                add(videos, source.name, tags)
 
     if not matches:
         raise UsageError(
             f"{path} has no tags. Beside `source`, it needs any of `scenes`, `objects` and `actions`, "
             "or both `task` and `tag`, and at least one row."
-        )
-    if sources and not any(matches.values()):
-        raise UsageError(
-            f"{path} names none of the sources: it has {next(iter(matches))!r}, "
-            f"and they have names such as {next(iter(sources))!r}."
         )
     notes = [f"{path.name}: these columns were not read: {listed(sorted(unused))}."] * bool(unused)
     seen = set[str]().union(*shared, *(labels for each in rules.values() for labels in each.values()))

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faceshard.errors import UsageError
+from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.tags.read import read_tags
 from faceshard.pipeline.labels.tags.suggest import suggestions
 from faceshard.schemas.sections.tags import TagRecipe
@@ -27,7 +28,7 @@ def read(folder, text, name="tags.csv", rules=None, **recipe):
     if rules:
         (folder / "map.csv").write_text(rules)
         recipe["map"] = str(folder / "map.csv")
-    return read_tags(folder / name, TagRecipe(**recipe), SOURCES)
+    return read_tags(folder / name, TagRecipe(**recipe), Matcher(SOURCES))
 
 
 def objects(tags):
@@ -74,7 +75,6 @@ def test_json_lines(tmp_path):
         ("t.csv", "scenes,objects\nbeach,dog\n", "t.csv, line 1: nothing names the video"),
         ("t.csv", "source,tags\na,dog\n", "t.csv has no tags"),
         ("t.csv", "source,scenes\n", "t.csv has no tags"),
-        ("t.csv", "source,scenes\nx,beach\n", "names none of the sources: it has 'x'"),
         ("t.csv", "source,scenes\na,beach\n,park\n", "line 3: source should name a video"),
         ("t.csv", "source,scenes\na,beach,park\n", "line 2: it has 3 cells"),
         ("t.csv", "source,scenes\na,['beach\n", "line 2: .* is not a list"),
@@ -170,7 +170,7 @@ def test_lists_come_back_as_they_were_written(videos, spelt):
             rows = ([name, *(spelt(row[task]) for task in TAG_TASKS)] for name, row in videos.items())
             csv.writer(file).writerows([["source", *TAG_TASKS], *rows])
         for path in (table, lines):
-            tags = read_tags(path, TagRecipe(), SOURCES)
+            tags = read_tags(path, TagRecipe(), Matcher(SOURCES))
             assert tags.by_source == {name: row for name, row in videos.items() if row != dict.fromkeys(row)}
             assert tags.taxonomy["scenes"] == Counter(
                 t for row in videos.values() for t in row["scenes"] or ()
