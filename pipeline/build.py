@@ -22,7 +22,7 @@ from faceshard.pipeline.plan.merge import plan_merges
 from faceshard.pipeline.plan.planner import Plan, Planner
 from faceshard.pipeline.plan.recipe import stored_recipe
 from faceshard.pipeline.plan.state import State, read_state
-from faceshard.pipeline.sources.discover import discover
+from faceshard.pipeline.sources.discover import discover, leave_out
 from faceshard.pipeline.versions import guard
 from faceshard.pipeline.versions.commit import commit, publish, tidy, with_every_table
 from faceshard.pipeline.versions.forgotten import Forgotten
@@ -82,12 +82,16 @@ class _Run:
         self._models = JobModels(recipe, request.models)
         self._record = RunRecord(store.location)
         self._found = discover(request.sources, sequences=recipe.decode.sequences)
+        self._forgotten = Forgotten.read(store)
+        if self._forgotten.names:
+            leave_out(self._found, self._forgotten.skips)
+            self._forgotten.add_spellings(self._found.left_out)  # 0.2.0 recorded none
         self._executor = Executor(request.run, self._models.fetch, self._found.samples)
         if is_new and not self._found.sources:
             raise FaceshardError(
                 f"No video or photo in {', '.join(request.sources)} ({self._found.skipped:,} other files)."
             )
-        self._annotator = Annotator(recipe, self._found, self._store, self._record)
+        self._annotator = Annotator(recipe, self._found, store, self._forgotten, self._record)
 
     def check(self, *, is_new: bool) -> None:
         self._annotator.check_any_match()
@@ -197,9 +201,7 @@ class _Run:
 
         self._annotator.follow_moves(state, hashes_of)
         planner = Planner(found.sources, state, job, retry_failed=request.retry_failed)
-        forgotten = Forgotten.read(self._store)
-        erased = forgotten.among(found.sources)
-        planner.leave_out(erased)
+        forgotten = self._forgotten
         planner.match_by_listing(trust_stamps=not request.rehash)
         hashes = hashes_of(planner.worth_hashing(set(forgotten.contents.values())))
         erased_copies = [name for name, sha256 in hashes.items() if sha256 in forgotten.contents]
@@ -208,7 +210,7 @@ class _Run:
         plan = planner.plan()
 
         record.changes, record.resumed, record.steps = plan.changes, plan.resumed, dict(plan.steps)
-        record.skipped_files, record.forgotten_files = found.skipped, len(erased) + len(erased_copies)
+        record.skipped_files, record.forgotten_files = found.skipped, len(found.left_out) + len(erased_copies)
         record.unlisted_folders = {folder: cause for folder, cause in found.blind_spots.items() if cause}
         if state.head:
             record.reasons = fingerprint.differences(state.head, self._recipe, self._models.sha256)

@@ -13,6 +13,7 @@ from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.plan.state import State, read_ledger
 from faceshard.pipeline.sources.discover import Discovery
+from faceshard.pipeline.versions.forgotten import Forgotten, redactor
 from faceshard.pipeline.versions.record import RunRecord
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Part
@@ -26,12 +27,14 @@ _EXAMPLES = 20
 class Annotator:
     """The user's label, tag and people files and reference folders, checked before any video is decoded."""
 
-    def __init__(self, recipe: Recipe, found: Discovery, store: Store, record: RunRecord) -> None:
+    def __init__(
+        self, recipe: Recipe, found: Discovery, store: Store, forgotten: Forgotten, record: RunRecord
+    ) -> None:
         self._recipe, self._found, self._record = recipe, found, record
         folders = recipe.dedup.reference if recipe.dedup.enabled else ()
         self._references = [list_references(path, recipe.dedup) for path in folders]
         self._listed = found.sources
-        self._holders = Holders(store, found.sources)
+        self._holders, self._forgotten = Holders(store, found.sources, forgotten), forgotten
         self._parts: Listed = ()
         self._read()
 
@@ -41,7 +44,7 @@ class Annotator:
         With `join.own_landmarks`, the photos that were found are given the faces that their labels describe.
         """
         recipe, record = self._recipe, self._record
-        self.given = given = read_given(recipe, Matcher(self._listed, self._holders.settle))
+        self.given = given = read_given(recipe, Matcher(self._listed, self._holders.settle), self._forgotten)
         self._labelled = self._listed.keys() - given.unlabelled if given else set()
         if given.labels and recipe.join.own_landmarks and recipe.needs_detector:
             self._found.sources = self._listed | given.labels.with_own_landmarks(self._listed)
@@ -85,7 +88,7 @@ class Annotator:
             duplicates = decide_duplicates(job, state, parts, self._labelled, self._references, run)
             self._record.unreadable_references = list(duplicates.unreadable_references)
         plan = plan_annotations(job, self._parts, self.given, duplicates)
-        plan.notes = [*plan.notes, *self._holders.notes]
+        plan.notes = list(map(redactor(self._holders.erased_names()), [*plan.notes, *self._holders.notes]))
         return plan
 
     def orphans(self) -> pa.Table | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.versions.forgotten import Forgotten, redactor
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.shape import Shape
 from faceshard.store.location import is_s3
@@ -32,7 +33,8 @@ class Given:
         return self.labels is not None or self.tags is not None
 
 
-def read_given(recipe: Recipe, matcher: Matcher) -> Given:
+def read_given(recipe: Recipe, matcher: Matcher, forgotten: Forgotten) -> Given:
+    """Read the files, leaving out the labels of erased sources."""
     shape, sources = Shape.of(recipe), matcher.sources
     if recipe.labels.path is None:
         return Given(shape)
@@ -41,7 +43,8 @@ def read_given(recipe: Recipe, matcher: Matcher) -> Given:
         from faceshard.pipeline.labels.tags.read import read_tags
 
         tags = read_tags(path, recipe.tags, matcher)
-        missing = len(tags.without_source), tags.without_source
+        names = [name for name in tags.without_source if not forgotten.fit(name)[0]]
+        missing = len(names), names
         unlabelled = [name for name in sources if name not in tags.labelled]
         return Given(replace(shape, tags=True), None, tags, {}, [], missing, unlabelled)
 
@@ -55,14 +58,24 @@ def read_given(recipe: Recipe, matcher: Matcher) -> Given:
     notes: list[str] = []
     if recipe.join.people:
         people, notes = read_people(_local(recipe.join.people, "join.people"), matcher)
-    labels = Labels(read_labels(path, recipe.labels, matcher, ready_made=recipe.faces.ready_made))
+    found = read_labels(path, recipe.labels, matcher, ready_made=recipe.faces.ready_made)
+    found.rows, erased = forgotten.without_their_labels(found.rows)
+    labels = Labels(found)
     # As examples, one key from each video or folder says more than the first frames of a single video.
     keys = (
         key for batch in labels.orphans.select(["key"]).to_batches(2**16) for key in batch["key"].to_pylist()
     )
     missing = len(labels.orphans), list({key.rpartition("/")[0] or key: key for key in keys}.values())
     unlabelled = [name for name in sources if name not in labels]
-    return Given(labels.shape(shape), labels, None, people, labels.notes + notes, missing, unlabelled)
+    return Given(
+        labels.shape(shape),
+        labels,
+        None,
+        people,
+        list(map(redactor(erased), labels.notes + notes)),
+        missing,
+        unlabelled,
+    )
 
 
 def _local(location: str, what: str) -> Path:

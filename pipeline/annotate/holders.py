@@ -12,10 +12,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from faceshard.errors import DatasetError
-from faceshard.pipeline.labels.paths import stem_of
+from faceshard.pipeline.labels.paths import below_root, parts_of, stem_of
 from faceshard.pipeline.labels.sources import closest
 from faceshard.pipeline.plan.state import Known
 from faceshard.pipeline.sources.listing import KINDS
+from faceshard.pipeline.versions.forgotten import Forgotten
 from faceshard.store import layout
 from faceshard.workers.decode.source import Source
 from faceshard.workers.storage.base import Store
@@ -65,8 +66,8 @@ def digest(name: str) -> bytes:
 class Holders:
     """Decides which source each name means, given the sources that fit it and the dataset's record."""
 
-    def __init__(self, store: Store, sources: Mapping[str, Source]) -> None:
-        self._store, self._sources = store, sources
+    def __init__(self, store: Store, sources: Mapping[str, Source], forgotten: Forgotten) -> None:
+        self._store, self._sources, self._forgotten = store, sources, forgotten
         self._fitting: dict[str, list[Source]] = {}  # for each name that has been asked about
         self._followed: dict[str, list[Source]] = {}  # what `follow` has decided, where it had to
         self.notes: list[str] = []
@@ -76,8 +77,17 @@ class Holders:
         self._fitting[name] = fitting
         if name in self._followed:
             return self._followed[name]
-        held = self._held(name)
-        return self._by_name(held, fitting) if held else closest(name, fitting)
+        if held := self._held(name):
+            return self._by_name(held, fitting)
+        if depth := self._forgotten.fit(name)[0]:  # an erased source's labels must not pass to a namesake
+            parts = parts_of(name)
+            fitting = [each for each in fitting if depth <= len(below_root(each)) <= len(parts)]
+        return closest(name, fitting)
+
+    def erased_names(self) -> list[str]:
+        """Return the names in the label files that mean an erased source."""
+        asked = list(self._fitting.items()) if self._forgotten.ends else []
+        return [name for name, some in asked if self._forgotten.fit(name)[0] and not self.settle(name, some)]
 
     def knows_any(self) -> bool:
         return any(map(self._held, self._fitting))

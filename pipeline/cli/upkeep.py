@@ -1,6 +1,8 @@
 """The commands that look into a dataset, or look after it."""
 
 import json
+import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -11,6 +13,7 @@ from faceshard.errors import FaceshardError, UsageError
 from faceshard.pipeline.cli.info import describe, info_lines
 from faceshard.pipeline.cli.options import DatasetArgument, DryRunOption, VersionOption, print_lines
 from faceshard.pipeline.cli.summary import size
+from faceshard.pipeline.cli.terminal import printable
 from faceshard.pipeline.versions.forget import forget as forget_sources
 from faceshard.pipeline.versions.vacuum import vacuum as vacuum_dataset
 from faceshard.pipeline.versions.verify import verify as verify_dataset
@@ -76,8 +79,33 @@ def vacuum(
 def forget(
     dataset: DatasetArgument,
     names: Annotated[list[str], Argument(metavar="SOURCE...", help="Names, as in the sources table.")],
+    yes: Annotated[bool, Option("--yes", help="Also erase their near-duplicates.")] = False,
+    only: Annotated[bool, Option("--only", help="Keep their near-duplicates.")] = False,
+    version: Annotated[
+        int | None, Option(min=1, metavar="N", help="Mean the files that had these names in this version.")
+    ] = None,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Erase sources from every version. Later builds leave them out."""
-    erased = forget_sources(open_store(dataset), names, dry_run=dry_run)
-    print_lines(f"{'Would erase' if dry_run else 'Erased'} {name} from every version." for name in erased)
+    """Erase sources from every version, with their labels. Later builds leave them out."""
+    if yes and only:
+        raise UsageError("--yes erases near-duplicates and --only keeps them. Give one of the two.")
+
+    def choose(near: Sequence[str]) -> Sequence[str]:
+        print_lines(f"{name} was taken for a near-duplicate." for name in near)
+        if yes or only or dry_run:
+            return near if yes else ()
+        if not sys.stdin.isatty():
+            raise FaceshardError(
+                "Nothing was erased. Look at the near-duplicates, then add --yes to erase them too, or "
+                "--only to keep them. To erase some, name those and add --only."
+            )
+        return [name for name in near if typer.confirm(f"Erase {printable(name)} too?", default=None)]
+
+    erased = forget_sources(open_store(dataset), names, choose, version=version, dry_run=dry_run)
+    print_lines(
+        f"{'Would erase' if dry_run else 'Erased'} {name} from every version." for name in erased.names
+    )
+    print_lines(
+        f"Version {number} has another file named {name}, which stays. --version {number} erases that one."
+        for name, number in erased.namesakes
+    )

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.sources.listing import File, Leftovers, as_text, kind_of, walk, walk_s3
@@ -21,6 +22,7 @@ class Discovery(Leftovers):
 
     sources: dict[str, Source] = field(default_factory=dict)
     roots: dict[str, int] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)  # the names of sources and pictures that were erased
 
     def samples(self) -> tuple[str, ...]:
         """Return files for nodes to try reading: one from each given folder, and one of any given singly."""
@@ -61,6 +63,38 @@ def discover(paths: Sequence[str], *, sequences: bool) -> Discovery:
     return found
 
 
+def leave_out(found: Discovery, is_erased: Callable[[str], bool]) -> None:
+    """Take out what was erased, whether it was then a photo or a frame of a sequence."""
+    for name, source in list(found.sources.items()):
+        folder, file = posixpath.split(name)
+        names = [name]
+        if source.kind == "photo":
+            names += sequence_names(folder or source.location.split("/")[-2], file)
+        if any(map(is_erased, names)):
+            found.left_out += filter(is_erased, names)
+            del found.sources[name]
+        elif source.members:
+            prefix = "" if source.location in found.roots else f"{folder if '#' in file else name}/"
+            erased = {each for _, each in source.members if is_erased(as_text(prefix + each))}
+            found.left_out += [as_text(prefix + each) for each in erased]
+            if erased:
+                members = tuple(member for member in source.members if member[1] not in erased)
+                found.sources[name] = replace(source, members=members, stamp=f"{source.stamp}-{len(erased)}")
+                if not members:
+                    del found.sources[name]
+
+
+def sequence_names(folder: str, file: str) -> list[str]:
+    """Return the names that a picture's sequence has as its folder's only one, and as one of several."""
+    match = _NUMBERED.fullmatch(file)
+    return [folder, f"{folder}/{match[1]}#{match[3]}"] if match else []
+
+
+def sequence_stamp(files: Iterable[File]) -> str:
+    ordered = sorted(files, key=lambda file: (int(_NUMBERED.findall(file.name)[0][1]), file))
+    return hashlib.sha256(ascii(list(map(tuple, ordered))).encode()).hexdigest()
+
+
 def _is_inside(path: str, roots: Collection[str]) -> bool:
     """Return whether the path is below a root. Listing it too would repeat its sources under other names."""
     return any(path[:end] in roots for end, letter in enumerate(path) if letter == "/")
@@ -99,7 +133,7 @@ def _sources(folder: str, prefix: str, files: list[File], sequences: bool) -> It
 
 
 def _sequence(name: str, folder: str, members: list[tuple[int, File]]) -> Source:
-    stamp = hashlib.sha256(ascii([tuple(file) for _, file in members]).encode()).hexdigest()
+    stamp = sequence_stamp(file for _, file in members)
     size = sum(file.size for _, file in members)
     return Source(
         name, folder, "sequence", size, stamp, tuple((number, file.name) for number, file in members)

@@ -1,35 +1,103 @@
-"""The list of sources that were erased and must not come back. It holds digests, not names."""
+"""The record of the sources that were erased and must not come back. It holds digests, not names."""
 
 import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Callable, Iterable
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel, ValidationError
+
+from faceshard.errors import DatasetError
+from faceshard.pipeline.labels.paths import ROOTED, parts_of, stem_of
 from faceshard.store import layout
 from faceshard.workers.storage.base import Store
 
+ERASED = "(erased)"
+"""What stands in the place of an erased source's name, in rows and notes that must stay."""
 
-@dataclass
-class Forgotten:
+# What follows the source's name in a label's key.
+_BOX = r"(#[-\d.,]+)?$"
+_PLACE = rf"(_left|_right)?(/\d+(?i:\.jpe?g|\.png|\.bmp|\.tiff?|\.webp)?|@[-\d.e]+)?{_BOX}"
+
+
+class Forgotten(BaseModel):
     """What `forget` has erased, as stored in `forgotten.json`."""
 
-    names: list[str] = field(default_factory=list)  # a digest of each source's name
-    contents: dict[str, int] = field(default_factory=dict)  # each file's size, by its SHA-256
+    names: set[str]  # builds skip the sources that have these names
+    contents: dict[str, int]  # they also skip these SHA-256s; each has its file's size
+    # These tell an erased source's labels, however a label file spells any name that it has had.
+    paths: set[str] = set()  # each name, in lower case and without its extension
+    ends: set[str] = set()  # the same, and again without each of the folders in front
 
     @classmethod
     def read(cls, store: Store) -> "Forgotten":
         try:
-            return cls(**json.loads(store.read(layout.FORGOTTEN)))
+            return cls.model_validate_json(store.read(layout.FORGOTTEN))
         except FileNotFoundError:
-            return cls()
+            return cls(names=set(), contents={})
+        except ValidationError:
+            raise DatasetError(
+                f"{store.location}/{layout.FORGOTTEN} is damaged, and without it erased sources would come "
+                "back. Restore it from a backup. Or delete it, and take those sources and their labels out "
+                "of your own files before the next build."
+            ) from None
 
     def write(self, store: Store) -> None:
-        store.write(layout.FORGOTTEN, json.dumps(asdict(self), indent=1).encode())
+        store.write(layout.FORGOTTEN, json.dumps(self.model_dump(), indent=1, default=sorted).encode())
 
-    def among(self, names: Iterable[str]) -> list[str]:
-        digests = set(self.names)
-        return [name for name in names if name_digest(name) in digests] if digests else []
+    def skips(self, name: str) -> bool:
+        return bool(self.names) and name_digest(name) in self.names
+
+    def add_spellings(self, names: Iterable[str]) -> None:
+        for tails in map(_tails, names):
+            self.paths.update(tails[-1:])
+            self.ends.update(tails)
+
+    def fit(self, name: str) -> tuple[int, bool]:
+        """Return how many of a path's last parts fit an erased source, and if they are its whole name."""
+        if self.ends:
+            tails = _tails(name)
+            for depth in range(len(tails), 0, -1) if ROOTED.match(name) else [len(tails)]:
+                if depth and tails[depth - 1] in (self.ends if depth == len(tails) else self.paths):
+                    return depth, tails[depth - 1] in self.paths
+        return 0, False
+
+    def without_their_labels(self, rows: pa.Table) -> tuple[pa.Table, set[str]]:
+        """Drop the labels that have no source because it was erased. Also return the names that they used."""
+        erased, theirs = set(), pa.repeat(False, len(rows))
+        for names in names_in(rows["key"]) if self.ends else ():
+            names = pc.if_else(rows["source"].is_null(), names, None)
+            erased |= {name for name in names.unique().drop_null().to_pylist() if self.fit(name)[0]}
+            theirs = pc.or_(theirs, pc.is_in(names, pa.array(erased, pa.string())))
+        return rows.filter(pc.invert(theirs)) if erased else rows, erased
+
+
+def names_in(keys: pa.ChunkedArray) -> list[pa.ChunkedArray]:
+    """Return the names that labels' keys give to their sources: as whole files, and as videos."""
+    return [pc.replace_substring_regex(keys, ending, "", max_replacements=1) for ending in (_BOX, _PLACE)]
 
 
 def name_digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()
+
+
+def _tails(name: str) -> list[str]:
+    """Return the digests of a path's last part, its last two, and so on."""
+    parts = parts_of(re.sub(r"/[^/]*#[^/.]*$", "", name))  # labels name a sequence by its folder
+    parts = (*parts[:-1], *map(stem_of, parts[-1:]))
+    return [name_digest("/".join(parts[-depth:])) for depth in range(1, len(parts) + 1)]
+
+
+def redactor(names: Iterable[str]) -> Callable[[str], str]:
+    """Return a function that takes these sources' names out of a text, with or without their extensions."""
+    spellings = set()
+    for name in names:
+        file = re.split(r"[/\\]", name)[-1]
+        # A bare number or a word of one or two letters is more likely a part of the sentence.
+        forms = (name, stem_of(name), file, stem_of(file))
+        spellings |= {each for each in forms if len(each) > 2 and not each.isdigit()}
+    either = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])" if either else "(?!)", re.IGNORECASE)
+    return lambda text: pattern.sub(ERASED, text)

@@ -1,0 +1,168 @@
+"""Taking some sources' rows, labels and names out of every version of a dataset."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from faceshard.pipeline.versions.commit import publish, with_every_table
+from faceshard.pipeline.versions.forgotten import ERASED, Forgotten, names_in, redactor
+from faceshard.pipeline.versions.history import Entry, History
+from faceshard.pipeline.versions.record import count_sources, read_problems
+from faceshard.pipeline.versions.vacuum import unused_shards
+from faceshard.schemas.recipe import Recipe
+from faceshard.schemas.tables import PUBLIC_TABLES, TABLES
+from faceshard.store import layout
+from faceshard.store.columns import with_columns
+from faceshard.store.manifest import Manifest, Part
+from faceshard.store.shards import read_schema, read_table
+from faceshard.vocabulary import TAG_TASKS
+from faceshard.workers.decode.source import Source
+from faceshard.workers.shards.integrity import check_sound
+from faceshard.workers.shards.repack import copy_table
+from faceshard.workers.storage.base import Store
+from faceshard.workers.tasks.messages import Job, Keep
+
+_TEXTS_IN_A_RECORD = (
+    "error",
+    "problems",
+    "findings",
+    "examples",
+    "label_notes",
+    "unlisted_folders",
+    "unreadable_references",
+)
+
+
+def erase(
+    store: Store, manifests: list[Manifest], history: History, gone: Sequence[Entry], forgotten: Forgotten
+) -> None:
+    """Erase the sources in `gone`. Their names go first, since only their rows tell what those are."""
+    names = {each.name for each in gone}
+    redact = redactor(names | label_names(store, manifests, gone))
+    _clean_records(store, names, redact)
+    for position, manifest in enumerate(manifests):
+        notes = list(map(redact, manifest.label_notes))
+        parts = _without_unplaced_labels(store, manifest, forgotten)
+        manifests[position] = _rewritten(store, manifest, label_notes=notes, parts=parts)
+
+    erased = set(gone)
+    naming: defaultdict[str, set[str]] = defaultdict(set)  # the erased names that each part has, or refers to
+    for copy, kept in (*zip(gone, gone, strict=True), *history.duplicates):
+        if kept in erased:
+            naming[copy.part].add(kept.name)
+    copies: dict[str, list[Part]] = {}
+    for position, manifest in enumerate(manifests):
+        if affected := [part for part in manifest.parts if part.id in naming]:
+            job = _job(store, manifest)
+            for part in (part for part in affected if part.id not in copies):
+                staying = [each for each in history.by_part[part.id] if each not in erased]
+                copies[part.id] = [_copy(job, part, staying, naming[part.id])] if staying else []
+            left = [copy for part in manifest.parts for copy in copies.get(part.id, [part])]
+            manifests[position] = _rewritten(
+                store,
+                manifest,
+                parts=with_every_table(job, manifest.tables, left),
+                counts=count_sources(left, read_problems(store, left)),
+                vocabularies=_with_remaining_tags(store, manifest.vocabularies, left),
+            )
+
+    publish(store, manifests[-1])
+    store.delete([*store.list(layout.RECEIPTS), *unused_shards(store, manifests)])  # unfinished runs' too
+
+
+def label_names(store: Store, manifests: Sequence[Manifest], entries: Collection[Entry]) -> set[str]:
+    """Return the names by which the label files have called these sources."""
+    parts, found = {part.id: part for manifest in manifests for part in manifest.parts}, set()
+    for (part, is_video), some in groupby(sorted(entries, key=_part_and_kind), _part_and_kind):
+        rows = read_table(
+            store, parts[part].of("labels"), TABLES["labels"].schema(["source", "key", "frame"])
+        )
+        rows = rows.filter(pc.field("source").isin([each.name for each in some]))
+        whole, framed = names_in(rows["key"])
+        found.update(
+            pc.if_else(pc.and_(rows["frame"].is_valid(), is_video), framed, whole).unique().to_pylist()
+        )
+    return found
+
+
+def _part_and_kind(entry: Entry) -> tuple[str, bool]:
+    return entry.part, entry.row.kind != "photo"
+
+
+def _rewritten(store: Store, manifest: Manifest, **changes: Any) -> Manifest:
+    if (changed := replace(manifest, **changes)) != manifest:
+        store.write(layout.manifest_key(manifest.version), changed.to_json())
+    return changed
+
+
+def _job(store: Store, manifest: Manifest) -> Job:
+    """Return a job that writes the columns that this version has, whatever today's would be."""
+    shards = {shard.table: shard for part in manifest.parts for shard in part.shards}
+    schemas = {table: read_schema(store, shard) for table, shard in shards.items()}
+    return Job(store, manifest.version, Recipe(), {}, schemas)
+
+
+def _without_unplaced_labels(store: Store, manifest: Manifest, forgotten: Forgotten) -> tuple[Part, ...]:
+    """Return a version's parts, without the labels from before an erased source came or after it went."""
+    for part in (part for part in manifest.parts if part.of("labels") and not part.of("ledger")):
+        job = _job(store, manifest)
+        kept, erased = forgotten.without_their_labels(
+            read_table(store, part.of("labels"), job.schemas["labels"])
+        )
+        if erased:
+            others = [each for each in manifest.parts if each is not part]
+            return with_every_table(job, job.schemas.keys() & PUBLIC_TABLES, others, kept)
+    return manifest.parts
+
+
+def _copy(job: Job, part: Part, staying: Iterable[Entry], erased: set[str]) -> Part:
+    sources = {
+        row.source: Source(row.source, "", row.kind, row.size, row.stamp)
+        for row in (each.row for each in staying)
+    }
+    check_sound(job.store, part.of("sources"), lambda: None)
+    rows = read_table(job.store, part.of("sources"), job.schemas["sources"])
+    rows = rows.filter(pc.field("source").isin(list(sources)))
+    kept = pc.if_else(pc.is_in(rows["duplicate_of"], pa.array(erased)), ERASED, rows["duplicate_of"])
+    with replace(job, made_with=part.made_with).writer() as writer:
+        writer.add_batch("sources", with_columns(rows, {"duplicate_of": kept}))
+        for table in (table for table in job.schemas if table != "sources"):
+            copy_table(Keep(part, sources), table, job, writer, lambda: None)
+        return writer.finish()
+
+
+def _with_remaining_tags(store: Store, vocabularies: dict[str, Any], parts: Iterable[Part]) -> dict[str, Any]:
+    """Count the tags again, since one that only an erased source had would tell about it."""
+    tasks = [task for task in TAG_TASKS if vocabularies.get(task)]
+    shards = [shard for part in parts for shard in part.of("sources") if tasks]
+    rows = read_table(store, shards, TABLES["sources"].schema(["duplicate_of", "status", *tasks]))
+    rows = rows.filter(pc.field("duplicate_of").is_null() & (pc.field("status") != "failed"))
+    left = {task: Counter(pc.list_flatten(rows[task]).to_pylist()) for task in tasks}
+    return vocabularies | {task: dict(Counter(vocabularies[task]) & left[task]) for task in tasks}
+
+
+def _clean_records(store: Store, names: set[str], redact: Callable[[str], str]) -> None:
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, list):
+            return [
+                cleaned(each) for each in value if not (isinstance(each, dict) and each["source"] in names)
+            ]
+        if isinstance(value, dict):
+            return {redact(key) if "/" in key else key: cleaned(each) for key, each in value.items()}
+        return redact(value) if isinstance(value, str) else value
+
+    for key in store.list(layout.RECORDS):
+        try:
+            record = json.loads(store.read(key))
+        except ValueError:  # a traceback, or a damaged record, may hold anything
+            store.delete([key])
+            continue
+        clean = record | {field: cleaned(record[field]) for field in _TEXTS_IN_A_RECORD if field in record}
+        if clean != record:
+            store.write(key, json.dumps(clean, indent=1).encode())
