@@ -86,7 +86,7 @@ _SOURCES = (
     Column("faces", _LONG, "How many rows it has in `faces`"),
     Column("width", _INT, "The upright picture's width, in square pixels"),
     Column("height", _INT, "The upright picture's height"),
-    Column("fps", _DOUBLE, "The average frame rate that the file states. Null for a photo"),
+    Column("fps", _DOUBLE, "The average [frame rate](sources.md#frames). Null for a photo"),
     Column("duplicate_of", _TEXT, "The source that was kept instead, or `reference:` and a file's name"),
     _SPLIT,
     Column("header_frames", _LONG, "The count of frames that the file states, if it states one"),

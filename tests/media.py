@@ -57,6 +57,15 @@ def colour_error(bgr):
     return np.abs(np.array(seen, int) - PATCHES).max()
 
 
+def in_display_p3(bgr):
+    """Return the same colours in Display P3, by the matrices of CSS Color 4."""
+    to_p3 = np.array([[0.8225, 0.1775, 0], [0.0332, 0.9668, 0], [0.0171, 0.0724, 0.9105]])
+    signal = bgr[..., ::-1] / 255
+    light = np.where(signal < 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4) @ to_p3.T
+    signal = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return np.ascontiguousarray(np.rint(255 * signal[..., ::-1]).astype(np.uint8))
+
+
 def scene(size, *faces, grey=90):
     """Return a flat picture with the portrait at each (x, y, face height) or (x, y, face height, roll)."""
     picture = np.full((size[1], size[0], 3), grey, np.uint8)

@@ -101,7 +101,7 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
         advice = "They gave no rows. Replace or remove the files, and build again."
         yield Finding(_level(failed, total), fact, advice, "sources")
     if partial := sources.problems.total - failed:
-        advice = "Their rows are right, but frames are missing. Fetch the files again."
+        advice = "Their rows are right, but frames are missing. Each file's error says why."
         yield Finding("check", f"{counted(partial, 'source')} read only in part", advice, "sources")
     if barren := sources.barren.total:
         advice = "Expected where nobody is in view. Otherwise try `faceshard preview` on one."

@@ -21,11 +21,11 @@ FPS = 25
 
 def film(
     path, sound="aac", picture=media.H264, *, seconds=3, flashes=(1, 2), rate=48000, layout="stereo",
-    heard=None, shift=0, fps=FPS, edit=lambda packet, time: packet, unseen=(0, 0),
+    heard=None, shift=0, fps=FPS, edit=lambda packet, time: packet, unseen=(0, 0), muxing=None,
 ):  # fmt: skip
     """Flashes with a beep at each. Sound covers the span `heard`; `edit` may change or drop its packets."""
     begin, end = heard or (0, seconds)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=muxing) as container:
         video = container.add_stream(picture[0], fps, dict(picture[1]), width=64, height=48)
         track = container.add_stream(sound, rate, layout=layout)
         track.bit_rate = 128_000
@@ -226,3 +226,57 @@ def test_a_silent_video_has_no_sound(tmp_path):
     with soundtrack(media.write_video(tmp_path / "a.mp4")) as track:
         assert track.cut(0, 1) is None
         assert not list(track.pieces(1))
+
+
+VOICE, MUSIC, HISS = np.random.default_rng(0).normal(0, 3000, (3, 6 * RATE)).round()
+LATER = np.arange(6 * RATE) >= 3 * RATE
+
+
+def with_tracks(path, *tracks, dispositions=()):
+    """Write a video with lossless sound. Each track is a list of channels."""
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("ffv1", 1, width=16, height=16)
+        layouts = [{1: "mono", 2: "stereo", 6: "5.1"}[len(track)] for track in tracks]
+        streams = [container.add_stream("flac", RATE, layout=layout) for layout in layouts]
+        for stream, disposition in zip(streams, dispositions, strict=False):
+            stream.disposition = disposition
+        container.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8))))
+        for stream, layout, track in zip(streams, layouts, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(
+                np.column_stack(track).astype(np.int16).reshape(1, -1), "s16", layout
+            )
+            frame.sample_rate, frame.pts = RATE, 0
+            container.mux(stream.encode(frame) + stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("channels", "gain"),
+    [
+        pytest.param([VOICE, VOICE], 1, id="alike"),
+        pytest.param([VOICE, MUSIC], 0.5, id="unrelated"),
+        pytest.param([VOICE, -VOICE], 1, id="inverted"),
+        pytest.param([VOICE + 2000, 2000 - 0.8 * VOICE + HISS / 4], 1, id="nearly inverted, with an offset"),
+        pytest.param([-0.5 * VOICE, VOICE], -1, id="inverted and quieter on the left"),
+        pytest.param([VOICE + MUSIC / 3, MUSIC / 3 - VOICE], 1, id="only the voice inverted"),
+        pytest.param([VOICE, np.where(LATER, -VOICE, VOICE)], 1, id="inverted from half way"),
+        pytest.param([VOICE, 0 * VOICE], 1, id="dead right"),
+        pytest.param([HISS / 1000, VOICE], 1, id="dead left"),
+        pytest.param([0 * VOICE, 0 * VOICE, VOICE, *[0 * VOICE] * 3], 0.293, id="5.1, centre"),
+        pytest.param([VOICE, -VOICE, *[0 * VOICE] * 4], 0.414, id="5.1, inverted"),
+    ],
+)
+def test_the_voice_survives_the_mix_and_clips_agree_with_the_whole(tmp_path, channels, gain):
+    with soundtrack(with_tracks(tmp_path / "a.mkv", channels)) as track:
+        whole = samples_of(track.cut(0, 6))
+        for first in (50_001, 44_444, 7):
+            assert np.array_equal(samples_of(track.cut(first / RATE, 1)), whole[first : first + RATE])
+    for second in (0, 1, 4, 5):
+        span = slice(second * RATE, (second + 1) * RATE)
+        assert whole[span] @ VOICE[span] / (VOICE[span] @ VOICE[span]) == pytest.approx(gain, abs=0.02)
+
+
+@pytest.mark.parametrize("dispositions", [(0, 1), (av.stream.Disposition.comment.value, 0)])
+def test_the_default_track_is_taken_and_a_commentary_is_not(tmp_path, dispositions):
+    with soundtrack(with_tracks(tmp_path / "a.mkv", [MUSIC], [VOICE], dispositions=dispositions)) as track:
+        assert np.array_equal(samples_of(track.cut(0, 6)), VOICE)

@@ -78,12 +78,27 @@ def test_exif_that_pillow_cannot_write_back():
     exif = Image.Exif()
     exif[0x0112], exif[0x010F] = 6, "maker"
     as_resolution = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
-    with pytest.raises(BadSource, match="the image is damaged"):
-        photo.read_photo(saved(Image.fromarray(FACE), "JPEG", exif=as_resolution))
+    assert photo.read_photo(saved(Image.fromarray(FACE), "JPEG", exif=as_resolution)).shape == (64, 48, 3)
+
+
+def test_a_wild_length_in_a_photo_is_its_own_fault(tmp_path):
+    data = saved(Image.fromarray(FACE), "JPEG2000").getvalue()
+    at = data.index(b"jp2h") - 4
+    (tmp_path / "a.jp2").write_bytes(data[:at] + b"\0\0\0\1jp2h" + (2**60).to_bytes(8) + data[at + 8 :])
+    with open(tmp_path / "a.jp2", "rb") as file, pytest.raises(BadSource, match=r"damaged|not a readable"):
+        photo.read_photo(file)
+
+
+def test_a_wild_offset_in_a_video_is_no_fault_of_the_disk(tmp_path):
+    path = media.write_video(tmp_path / "a.nut", [FACE] * 3)
+    data = path.read_bytes()
+    path.write_bytes(data[:-12] + (2**63 + 2**62).to_bytes(8) + data[-4:])  # the distance to its index
+    with path.open("rb") as file:
+        assert len(list(Video(file).frames())) == 3
 
 
 def test_a_bug_in_reading_photos_is_not_blamed_on_the_photo(monkeypatch):
-    monkeypatch.setattr(photo, "_to_bgr", lambda image: int("a bug"))
+    monkeypatch.setattr(photo, "_to_bgr", lambda *_: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         photo.read_photo(saved(Image.fromarray(FACE), "PNG"))
 

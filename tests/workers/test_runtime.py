@@ -155,7 +155,7 @@ def test_a_device_that_returns_no_numbers_is_an_error(network_file, monkeypatch)
 def counted(made, count, size=(8, 8), error=None):
     for index in range(count):
         made.append(threading.get_ident())
-        yield Frame(index, index, Picture.of(np.zeros((8, 8, 3), np.uint8), size))
+        yield Frame(index, index, Picture.of(np.zeros((8, 8, 3), np.uint8)).fitted(size))
     if error:
         raise error
 

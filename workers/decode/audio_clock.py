@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from faceshard.workers.decode.ffmpeg import Packet
-from faceshard.workers.decode.video import LONGEST_STEP_SECONDS
+from faceshard.workers.decode.video import LONGEST_STEP_SECONDS, shown_for
 
 _REORDERING = 17  # one frame more than H.264 and HEVC may reorder
 _ANCHOR_SECONDS = 0.25
@@ -27,10 +27,10 @@ class Recording:
 
 
 class Recordings:
-    """The recordings that were joined into one file, found from its video packets without decoding."""
+    """The recordings that share one header, found from their video packets without decoding."""
 
-    def __init__(self, origin: float, packets: Iterable[Packet], fps: float, *, may_leap: bool) -> None:
-        self._all = [Recording(origin)]
+    def __init__(self, first: Recording, packets: Iterable[Packet], fps: float, *, may_leap: bool) -> None:
+        self._all = [first]
         self._anchors: list[tuple[int, int, float]] = []  # byte position, recording, time
         longest = LONGEST_STEP_SECONDS if may_leap else math.inf
         last = end = math.nan
@@ -45,6 +45,18 @@ class Recordings:
             if position >= 0 and time - anchored >= _ANCHOR_SECONDS:
                 self._anchors.append((position, len(self._all) - 1, anchored := time))
         self._anchors.sort()
+        self.end = math.inf  # it is known only once `close` says that more follows
+        self._last_frame_end = max(first.start, 0) if math.isnan(end) else end
+
+    @property
+    def first(self) -> Recording:
+        return self._all[0]
+
+    def close(self) -> float:
+        """End the last recording with its last frame, because another follows, and return that time."""
+        self.end = self._last_frame_end
+        self._all[-1] = replace(self._all[-1], end=self.end)
+        return self.end
 
     def holding(self, stamp: float, position: int) -> Recording:
         """Return the recording of the sound that has this timestamp and lies at this byte of the file.
@@ -67,7 +79,7 @@ def _as_shown(packets: Iterable[Packet], fps: float, *, has_dts: bool) -> Iterat
     waiting: list[tuple[float, float, int]] = []
     last = -math.inf
     for packet in packets:
-        if packet.pts is None or packet.time_base is None:
+        if packet.pts is None or packet.is_discard or packet.time_base is None:
             continue
         tick = float(packet.time_base)
         # Decoding times only rise. Presentation times go back and forth.
@@ -76,5 +88,7 @@ def _as_shown(packets: Iterable[Packet], fps: float, *, has_dts: bool) -> Iterat
         while len(waiting) > (0 if restarts else _REORDERING):
             yield heapq.heappop(waiting)
         position = -1 if packet.pos is None else packet.pos
-        heapq.heappush(waiting, (packet.pts * tick, (packet.duration or 0) * tick or 1 / fps, position))
+        heapq.heappush(
+            waiting, (packet.pts * tick, shown_for((packet.duration or 0) * tick, 1 / fps), position)
+        )
     yield from sorted(waiting)

@@ -1,18 +1,22 @@
 """Signs of damage in a container's own bytes, which its demuxer would pass over in silence."""
 
-import os
+import math
 import re
 import struct
 from itertools import pairwise
-from typing import BinaryIO
 
 import av
 
 from faceshard.workers.decode.ffmpeg import Packet
+from faceshard.workers.decode.joints import ASF_FILE_PROPERTIES, boxes
+from faceshard.workers.decode.span import Span
 
-_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _MXF_KEY = bytes.fromhex("060e2b34")
 _TS_PACKET_SIZES = (188, 192, 204)
+_TS_CLOCK = 2**33  # ticks, of which there are 90,000 a second
+_TS_FIRST_TABLE = re.compile(rb"G\x40\0[\x10\x30]")  # the table of programmes, with its count at 0
+_TS_TABLES_BYTES = 65_536
+_LONGEST_LOST_SEGMENTS = 60 * 90_000
 
 
 class Damage(Exception):
@@ -24,25 +28,18 @@ class Damage(Exception):
 
 
 class ContainerCheck:
-    """Reads the demuxer's file to look for damage, and always leaves its position as it was."""
+    """Looks for damage in the bytes that the demuxer reads."""
 
-    def __init__(self, file: BinaryIO, stream: av.VideoStream) -> None:
-        self._file, self._format, self._stream = file, stream.container.format.name, stream
-        position = file.tell()
-        self._size = file.seek(0, os.SEEK_END)
-        file.seek(position)
-        self._head = self.peek(0, 4096)
-
-    def peek(self, position: int, length: int) -> bytes:
-        before = self._file.tell()
-        # Both numbers may come from damaged bytes, so they are kept within the file.
-        self._file.seek(min(max(position, 0), self._size))
-        data = self._file.read(min(max(length, 0), self._size))
-        self._file.seek(before)
-        return data
+    def __init__(self, span: Span, stream: av.VideoStream) -> None:
+        self._span, self._format, self._stream = span, stream.container.format.name, stream
+        self._head = span.peek(0, 4096)
+        self._joint_stamp: int | None = None  # where the latest transport stream began
+        self._is_in_segments = False  # it followed on from the one before
 
     def between(self, previous: Packet, packet: Packet) -> None:
         """Raise `Damage` if something was skipped. After a hole, these demuxers just count on."""
+        if self._joint_stamp is None:
+            self._joint_stamp = previous.dts
         if previous.pos is None or packet.pos is None:
             return
         if self._format == "avi":
@@ -51,62 +48,100 @@ class ContainerCheck:
             found = index.search_timestamp(packet.dts or 0, any_frame=True)
             if found >= 0 and index[found].timestamp == packet.dts and index[found].pos + 8 < packet.pos:
                 raise Damage("a frame that the index lists is missing")
-        elif self._format == "mxf" and self.peek(previous.pos, 4) == _MXF_KEY:
+        elif self._format.startswith("mov") and packet.pos > previous.pos + previous.size:
+            self._fragments_follow_on(previous, packet)
+        elif self._format == "mxf" and self._span.peek(previous.pos, 4) == _MXF_KEY:
             position = previous.pos
             while position < packet.pos:
                 position = self._mxf_end(position)
-        elif self._format == "asf" and self.peek(previous.pos, 1) == b"\x82":
+        elif self._format == "asf" and self._span.peek(previous.pos, 1) == b"\x82":
             # Its packets have one size, and each starts with the same error-correction flags.
-            starts = range(previous.pos, packet.pos + 1, self._asf_field(92, 4) or self._size)
-            if any(self.peek(start, 3) != b"\x82\0\0" for start in starts):
+            starts = range(previous.pos, packet.pos + 1, self._asf_field(92, 4) or self._span.size)
+            if any(self._span.peek(start, 3) != b"\x82\0\0" for start in starts):
                 raise Damage("a packet has no header", reaches_back=True)
             # Encoders drop frames and pad packets, but the two together are a hole.
             seconds = ((packet.dts or 0) - (previous.dts or 0)) * (self._stream.time_base or 0)
             skips = seconds * (self._stream.guessed_rate or 0) > 1.75
             length = packet.pos - previous.pos + starts.step
-            if skips and _inner_hole(self.peek(previous.pos, length), starts.step):
+            if skips and _inner_hole(self._span.peek(previous.pos, length), starts.step):
                 raise Damage("a stretch of the file is blank", reaches_back=True)
 
     def at_end(self) -> None:
         """Raise `Damage` if the file is cut short. Bytes decide, because stated durations are often wrong."""
         index = self._stream.index_entries
-        if self._format == "mpegts" and all(self._size % length for length in _TS_PACKET_SIZES):
+        if self._format == "mpegts" and all(self._span.size % length for length in _TS_PACKET_SIZES):
             raise Damage("the file ends within a packet", reaches_back=True)
-        if self._format == "gif" and self.peek(self._size - 1, 1) != b";":
+        if self._format == "gif" and self._span.peek(self._span.size - 1, 1) != b";":
             raise Damage("the file lacks its closing marker", reaches_back=True)
-        if self._format.startswith("mov") and len(index) and index[len(index) - 1].pos >= self._size:
+        if self._format.startswith("mov") and len(index) and index[len(index) - 1].pos >= self._span.size:
             raise Damage("the file is shorter than its index says")
-        if self._size < self._stated_size():
+        if self._span.size < self._stated_size():
             raise Damage("the file is shorter than its header says")
 
     def is_joint(self, packets: list[Packet]) -> bool:
-        """Return whether two transport streams join here. Their restarted counter looks like a loss."""
+        """Return whether two transport streams join here. Their broken count of packets looks like a loss."""
         for before, packet in pairwise(packets):
-            step = None if before.dts is None or packet.dts is None else packet.dts - before.dts
-            if step is None or step > 1.5 * (before.duration or 0):
+            if before.dts is None or packet.dts is None:
                 return False
-            header = self.peek(packet.pos or 0, 4)
-            if packet.is_keyframe and header.startswith(b"G") and int.from_bytes(header) % 16 == 0:
+            step = (packet.dts - before.dts + _TS_CLOCK // 2) % _TS_CLOCK - _TS_CLOCK // 2
+            counts_anew = packet.is_keyframe and self._counts_from_zero(packet)
+            skips = step > 1.5 * (before.duration or 0)
+            if skips and not (counts_anew and self._begins_a_recording(before, packet, step)):
+                return False
+            if counts_anew or (packet.is_keyframe and step < 0):  # no loss turns a clock back
+                self._is_in_segments, self._joint_stamp = step > 0 and not skips, packet.dts
                 return True
         return False
 
+    def _counts_from_zero(self, packet: Packet) -> bool:
+        start = (packet.pos or 0) + 4 * (self._head[4:400:192] == b"GGG")  # in M2TS, a time comes first
+        header = self._span.peek(start, 4)
+        return header.startswith(b"G") and header[-1] % 16 == 0
+
+    def _begins_a_recording(self, before: Packet, packet: Packet, step: int) -> bool:
+        """Return whether a leap of the clock is a new recording, and not a lost segment of the same one.
+
+        Both start their counts anew. A lost segment shows by others that follow on without a leap, or by a
+        leap as long as the segment before it.
+        """
+        start = max(before.pos or 0, (packet.pos or 0) - _TS_TABLES_BYTES)
+        if not _TS_FIRST_TABLE.search(self._span.peek(start, (packet.pos or 0) - start)):
+            return False
+        if step > _LONGEST_LOST_SEGMENTS:
+            return True
+        frame = before.duration or 0
+        length = (before.dts or 0) + frame - (self._joint_stamp or 0)
+        return not self._is_in_segments and not 0.9 * length < step - frame < 1.1 * length
+
+    def _fragments_follow_on(self, previous: Packet, packet: Packet) -> None:
+        """Raise `Damage` if the clock and the numbers of an MP4's fragments both skip between two packets."""
+        if (packet.dts or 0) - (previous.dts or 0) <= 1.75 * (previous.duration or math.inf):
+            return
+        last = None
+        for kind, start, _ in boxes(self._span, 0, packet.pos or 0):
+            if kind == b"moof" and (header := self._span.peek(start, 16))[4:8] == b"mfhd":
+                number = int.from_bytes(header[12:])
+                if last is not None and start > (previous.pos or 0) and number > last + 1:
+                    raise Damage("a fragment is missing")
+                last = number
+
     def _avi_chunk_is_followed(self, position: int) -> None:
-        header = self.peek(position - 8, 8)
+        header = self._span.peek(position - 8, 8)
         if header[2:4] in (b"dc", b"db"):
             end = position + int.from_bytes(header[4:], "little")
-            if not re.search(rb"[\w ]{4}", self.peek(end, 5)):  # a byte of padding may come first
+            if not re.search(rb"[\w ]{4}", self._span.peek(end, 5)):  # a byte of padding may come first
                 raise Damage("a frame is not followed by a chunk", reaches_back=True)
 
     def _mxf_end(self, position: int) -> int:
         """Return the end of the key, length and value that must start at `position`."""
-        header = self.peek(position, 25)
+        header = self._span.peek(position, 25)
         if len(header) < 17 or not header.startswith(_MXF_KEY):
             raise Damage("the chain of packets is broken", reaches_back=True)
         digits = max(header[16] - 0x80, 0)
         return position + 17 + digits + (int.from_bytes(header[17 : 17 + digits]) if digits else header[16])
 
     def _asf_field(self, offset: int, length: int) -> int:
-        start = self._head.find(_ASF_FILE_PROPERTIES)
+        start = self._head.find(ASF_FILE_PROPERTIES)
         return 0 if start < 0 else int.from_bytes(self._head[start + offset :][:length], "little")
 
     def _stated_size(self) -> float:

@@ -14,6 +14,7 @@ from av.logging import Capture
 from av.video.frame import PictureType
 
 from faceshard.workers.decode.containers import Damage
+from faceshard.workers.decode.decoder import Decoder
 from faceshard.workers.decode.ffmpeg import Packet, errors
 from faceshard.workers.decode.packets import Packets
 
@@ -36,6 +37,7 @@ class IntactFrames:
 
     def __init__(self, packets: Packets, needed: Container[int] | None = None) -> None:
         self._packets, self._needed, self._decoder = packets, needed, packets.stream.codec_context
+        self._decode_packet = Decoder(packets.demuxer).decode
         self.damage: str | None = None  # why frames are missing, which is known after iterating
         # Trimming without re-encoding leaves gaps among the last frames of a whole MP4 or MKV.
         self._end_is_certain = packets.format.startswith(("mov", "matroska"))
@@ -73,7 +75,7 @@ class IntactFrames:
         if self.damage and self._decoder.has_b_frames and not self._packets.reordered:
             raise Damage(self.damage)  # without true timestamps, a gap among them would not show
         try:
-            yield from self._decoder.decode(None)
+            yield from self._decode_packet(None)
         except av.FFmpegError as error:
             raise Damage(f"the last frames cannot be decoded ({error.strerror})") from error
 
@@ -86,7 +88,7 @@ class IntactFrames:
             self._decoder.skip_frame = "DEFAULT" if packet.pts in self._needed else "NONREF"
         with Capture() as log:
             try:
-                frames = self._decoder.decode(packet)
+                frames = self._decode_packet(packet)
             except av.FFmpegError as error:
                 if lead_in and (self._packets.open_ended or self._start is not None):
                     return

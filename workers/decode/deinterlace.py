@@ -12,13 +12,17 @@ from faceshard.workers.decode.ffmpeg import failing_as
 
 def deinterlace(frames: Iterable[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     """Yield the same frames, with those flagged as interlaced rebuilt at their first field's instant."""
-    for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
+    for _, alike in groupby(frames, _kind):
         for frame in alike:
             if frame.interlaced_frame:
                 with failing_as("its interlaced frames cannot be deinterlaced"):
                     yield from _filtered(frame, alike)  # noqa: B031 (takes the rest of the group)
             else:
                 yield frame
+
+
+def _kind(frame: av.VideoFrame) -> tuple[object, ...]:
+    return frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
 
 
 def _filtered(first: av.VideoFrame, rest: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:

@@ -33,6 +33,15 @@ def errors(log: Log, *components: str) -> list[str]:
     ]
 
 
+def described(container: InputContainer) -> str:
+    """Return FFmpeg's description of a file, which it gives only as lines of its log."""
+    av.logging.set_level(av.logging.INFO)
+    try:
+        return container.dumps_format()  # type: ignore[attr-defined]  # PyAV's stubs lack it
+    finally:
+        av.logging.set_level(av.logging.WARNING)
+
+
 @contextmanager
 def failing_as(cause: str) -> Iterator[None]:
     """Turn an FFmpeg error inside the block into a `BadSource` with this cause."""

@@ -10,9 +10,9 @@ class BadSource(Exception):
     """A source cannot be used, and trying again would not help. The message is the cause."""
 
 
-def check_pixels(width: int, height: int, limit: int) -> None:
+def check_pixels(width: int, height: int, limit: int, where: str = "a frame") -> None:
     if width * height > limit:
-        raise BadSource(f"{width}x{height} is past the limit of {limit:,} pixels a frame")
+        raise BadSource(f"{width}x{height} is past the limit of {limit:,} pixels {where}")
 
 
 def check_face_count(count: int) -> None:

@@ -95,7 +95,7 @@ class Reading(ExitStack):
         """Return what reading the frames has shown, as columns of `sources`."""
         media = self.media
         return {
-            "error": media.damage and printable(media.damage),
+            "error": printable("; ".join(filter(None, (media.damage, media.unread)))) or None,
             "frames": self._count,
             "width": media.size[0],
             "height": media.size[1],

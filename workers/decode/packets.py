@@ -6,13 +6,12 @@ A demuxer's habit is to skip to the next good packet, which would shift every la
 import re
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
-from typing import BinaryIO, cast
 
 import av
-from av.container import InputContainer
 from av.logging import Capture
 
 from faceshard.workers.decode.containers import ContainerCheck, Damage
+from faceshard.workers.decode.demuxer import Demuxer
 from faceshard.workers.decode.ffmpeg import Log, Packet, errors
 
 # These formats state no length and may begin between keyframes, as a recording of a broadcast does.
@@ -30,18 +29,18 @@ _EDGE = bytes(16)
 class Packets:
     """A stream's packets. Iterating raises `Damage` after the last intact one.
 
-    `opening` is the log of `av.open`, which reads the first packets ahead. Packets before the keyframe with
-    `from_stamp` are left out, because a seek may land early.
+    Packets before the keyframe with `from_stamp` are left out, because a seek may land early.
     """
 
-    def __init__(self, file: BinaryIO, stream: av.VideoStream, opening: Log, from_stamp: int | None) -> None:
-        self.stream, self.format, self._from_stamp = stream, stream.container.format.name, from_stamp
+    def __init__(self, demuxer: Demuxer, from_stamp: int | None = None) -> None:
+        self.demuxer, self._from_stamp = demuxer, from_stamp
+        self.stream, self.format = demuxer.stream, demuxer.format
         self.open_ended = self._lead_in = self.format in _OPEN_ENDED
         self.reordered = False  # timestamps have run backwards, so they are true presentation times
-        self._bytes = ContainerCheck(file, stream)
+        self._bytes = ContainerCheck(demuxer.span, self.stream)
         self._corrupt: set[int] = set()
-        self._note_corrupt(opening)
-        decoder = stream.codec_context
+        self._note_corrupt(demuxer.opening_log)  # opening reads the first packets ahead
+        decoder = self.stream.codec_context
         self._zeros_are_holes = (
             decoder.codec.canonical_name in _DENSE_CODECS
             and not self.open_ended
@@ -76,7 +75,7 @@ class Packets:
             yield held
 
     def _demuxed(self) -> Iterator[Packet]:
-        packets = cast(InputContainer, self.stream.container).demux(self.stream)
+        packets = self.demuxer.container.demux(self.stream)
         while True:
             with Capture() as log:
                 try:
@@ -113,4 +112,6 @@ class Packets:
         if bytes(packet).endswith(_EDGE):
             return True
         # If zeros follow a packet that does not end in them, the hole began after it.
-        return damage.reaches_back and self._bytes.peek((packet.pos or 0) + packet.size + 32, 16) != _EDGE
+        return (
+            damage.reaches_back and self.demuxer.span.peek((packet.pos or 0) + packet.size + 32, 16) != _EDGE
+        )

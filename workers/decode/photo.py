@@ -1,38 +1,82 @@
 """Photos, and folders of numbered photos read as one video."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from itertools import pairwise
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import cv2
 import numpy as np
 import pi_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import ROWSPERSTRIP, TILELENGTH, TiffImageFile
 
+from faceshard.workers.decode.gamut import profile_transform
 from faceshard.workers.decode.limits import MAX_PHOTO_PIXELS, BadSource, check_pixels
-from faceshard.workers.decode.picture import Frame, Picture, Pixels
+from faceshard.workers.decode.photo_tags import colour_conversion, icc_profile, visible_box
+from faceshard.workers.decode.picture import Box, Frame, Orientation, Picture, Pixels, StoredArray, on_white
+from faceshard.workers.decode.span import Span
 
 pi_heif.register_heif_opener(decode_threads=1)
 Image.MAX_IMAGE_PIXELS = None  # `check_pixels` guards the size, with a message that names the limit
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "HEIF", "AVIF", "GIF", "JPEG2000", "PPM", "TGA")
 _STANDARD_HUFFMAN_COUNTS = bytes.fromhex("100002010303020403050504040000017d")  # ITU-T T.81, table K.5
+# Most decoders take 4 bytes a pixel. These take 9 to 19, so they get only a share of the limit.
+_SHARES_OF_LIMIT = {"HEIF": 3 / 4, "AVIF": 1 / 2, "WEBP": 1 / 4, "JPEG2000": 1 / 4}
+_MOST_KEPT_PIXELS = MAX_PHOTO_PIXELS // 2  # a larger photo is kept at half its width and height
+_STRIP_PIXELS = 2**18
+_EXIF_ORIENTATIONS = {
+    2: Orientation(flip_x=True),
+    3: Orientation(flip_x=True, flip_y=True),
+    4: Orientation(flip_y=True),
+    5: Orientation(transpose=True),
+    6: Orientation(transpose=True, flip_x=True),
+    7: Orientation(transpose=True, flip_x=True, flip_y=True),
+    8: Orientation(transpose=True, flip_y=True),
+}
 
 
 def read_photo(file: BinaryIO) -> Pixels:
-    """Return a photo's upright pixels. The file's content decides its format, and not its extension."""
+    """Return all of a photo's pixels, as a viewer shows them."""
+    picture = _open_photo(file)
+    return picture.resized(picture.size)
+
+
+def _open_photo(file: BinaryIO) -> Picture:
+    """Decode a photo. The file's content decides its format, and not its extension."""
     Image.init()
+    span = Span(file)
     with _pillow_errors():
-        image = Image.open(file, formats=_FORMATS)
-    with image:
-        check_pixels(*image.size, MAX_PHOTO_PIXELS)
+        image = Image.open(cast(BinaryIO, span), formats=_FORMATS)
+    with closing(image):  # this frees Pillow's pixels before ours are turned
+        _check_size(image)
         if image.format == "JPEG":
-            _check_jpeg(file)
+            _check_jpeg(span)
+        size = image.size
         with _pillow_errors():
-            ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
-            is_plain = image.mode in ("RGB", "F") or image.mode.startswith("I")
-            plain = image if is_plain else image.convert("RGB")
-        return _to_bgr(plain)
+            if image.width * image.height > _MOST_KEPT_PIXELS:
+                image.draft(None, (image.width // 2, image.height // 2))  # only a JPEG can be decoded smaller
+            image.load()
+            turn = _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), Orientation())
+        box = visible_box(image, span)
+        if not isinstance(image, JpegImageFile):
+            size = box[2] - box[0], box[3] - box[1]
+        pixels, develop = _pixels(image, box), colour_conversion(image, span)
+    return Picture(turn.swap(size), StoredArray(turn.apply(pixels)), develop=develop)
+
+
+def _check_size(image: Image.Image) -> None:
+    share, kind = _SHARES_OF_LIMIT.get(image.format or "", 1), f"in {image.format}"
+    if isinstance(image, JpegImageFile) and image.info.get("progressive"):  # all its samples are held at once
+        samples = [across * down for _, across, down, _ in image.layer]
+        if sum(samples) > 2 * max(samples, default=0):
+            share, kind = 1 / 2, "in a progressive JPEG with full colour resolution"
+    elif isinstance(image, TiffImageFile) and image.info["compression"] != "raw":
+        rows = image.tag_v2.get(TILELENGTH) or image.tag_v2.get(ROWSPERSTRIP)
+        if not isinstance(rows, int) or rows > image.height / 4:
+            share, kind = 1 / 2, "in a TIFF that is compressed in large pieces"
+    check_pixels(*image.size, round(MAX_PHOTO_PIXELS * share), kind)
 
 
 @contextmanager
@@ -51,36 +95,65 @@ def _pillow_errors() -> Iterator[None]:
         raise BadSource(f"the image is damaged ({error})") from error
 
 
-def _check_jpeg(file: BinaryIO) -> None:
+def _check_jpeg(span: Span) -> None:
     """Refuse the zeros that an unfinished download leaves. libjpeg only warns of them, and paints on."""
-    position = file.tell()  # Pillow has read the headers, whose metadata may be padded with zeros
-    file.seek(max(position - 700, 0))
-    headers, scan = file.read(min(position, 700)), file.read().partition(b"\xff\xd9")[0]
+    position = span.tell()  # Pillow has read the headers, whose metadata may be padded with zeros
+    headers = span.peek(max(position - 700, 0), min(position, 700))
+    scan = span.peek(position, span.size).partition(b"\xff\xd9")[0]
     # Under the standard tables no picture is coded as zeros. Under optimised ones a flat one may be.
     if _STANDARD_HUFFMAN_COUNTS in headers and bytes(1024) in scan:
         raise BadSource("the image is damaged (a stretch of the file is blank)")
-    file.seek(position)
 
 
-def _to_bgr(image: Image.Image) -> Pixels:
-    if image.mode == "RGB":
-        return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
+def _pixels(image: Image.Image, box: Box) -> Pixels:
+    """Convert a box of the image to BGR. This goes strip by strip, so that no step copies the whole."""
+    left, top, right, bottom = box
+    width, height = right - left, bottom - top
+    step = 2 if width * height > _MOST_KEPT_PIXELS else 1
+    rows = 2 * max(_STRIP_PIXELS // width // 2, 1)
+
+    def strips() -> Iterator[tuple[int, Image.Image]]:
+        for y in range(top, bottom, rows):
+            yield (y - top) // step, image.crop((left, y, right, min(y + rows, bottom)))
+
+    is_unit = image.mode == "F" and all(np.nan_to_num(np.asarray(each)).max() <= 1 for _, each in strips())
+    has_alpha = image.has_transparency_data
+    if image.mode == "RGBA" and image.format in ("BMP", "TGA"):  # their writers often leave alpha at zero
+        has_alpha = any(strip.getchannel("A").getbbox() for _, strip in strips())
+    pixels = np.empty((-(-height // step), -(-width // step), 3), np.uint8)
+    for y, strip in strips():
+        bgr = _to_bgr(strip, 255 if is_unit else 1)
+        if has_alpha:
+            with _pillow_errors():
+                alpha = (strip if strip.mode == "RGBA" else strip.convert("RGBA")).getchannel("A")
+            bgr = bgr if alpha.getextrema() == (255, 255) else on_white(bgr, np.asarray(alpha))
+        part = pixels[y : y + rows // step]
+        part[:] = bgr if step == 1 else cv2.resize(bgr, part.shape[1::-1])
+    return pixels
+
+
+def _to_bgr(image: Image.Image, float_scale: float) -> Pixels:
     if image.mode == "F":
-        levels = np.nan_to_num(np.asarray(image))
-        grey = cv2.convertScaleAbs(levels, alpha=255 if levels.max() <= 1 else 1)
-    else:  # Pillow would clip 16-bit grey to white
-        grey = (np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)
-    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+        grey = cv2.convertScaleAbs(np.nan_to_num(np.asarray(image)), alpha=float_scale)
+        return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+        return cv2.cvtColor((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    if image.mode == "CMYK" and (inks := profile_transform(icc_profile(image), "CMYK")):
+        image = inks.apply(image)
+    elif image.mode != "RGB":
+        with _pillow_errors():
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    return np.frombuffer(image.tobytes("raw", "BGR"), np.uint8).reshape(image.height, image.width, 3)
 
 
 class Photo:
     """A photo, read as a video whose only frame is frame 0."""
 
-    fps = damage = header_frames = None
+    fps = damage = unread = header_frames = None
     expected_frames = 1
 
     def __init__(self, file: BinaryIO) -> None:
-        self._picture = Picture.of(read_photo(file))
+        self._picture = _open_photo(file)
         self.size = self._picture.size
 
     def frames(self) -> Iterator[Frame]:
@@ -93,7 +166,7 @@ class ImageSequence:
     Since names give the numbers, an unreadable picture shifts nothing and is only left out.
     """
 
-    header_frames = None
+    unread = header_frames = None
 
     def __init__(
         self,
@@ -115,13 +188,13 @@ class ImageSequence:
         for number, name in self._members:
             try:
                 with self._open_member(name) as file:
-                    pixels = read_photo(file)
+                    picture = _open_photo(file)
             except BadSource as error:
                 unreadable.append(f"{name}: {error}")
                 continue
             if self.size == (0, 0):
-                self.size = pixels.shape[1], pixels.shape[0]
-            yield Frame(number, (number - first_number) / self.fps, Picture.of(pixels, self.size))
+                self.size = picture.size
+            yield Frame(number, (number - first_number) / self.fps, picture.fitted(self.size))
         if count := len(unreadable):
             self.damage = f"{count} of {len(self._members)} pictures are unreadable, first {unreadable[0]}"
         if count == len(self._members):

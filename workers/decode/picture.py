@@ -20,10 +20,14 @@ Pixels = NDArray[Any]
 Affine = NDArray[np.float64]
 """An affine map is a [2, 3] matrix between pixel centres, as `cv2.warpAffine` takes it."""
 
+Box = tuple[int, int, int, int]
+"""A box is the left, top, right and bottom edges of some pixels."""
+
 # In output pixels, the low-pass filter is as wide as the triangle filter of Pillow's resize.
 _BLUR_SIGMA = 0.42
 _SMOOTH_BELOW, _HALVE_BELOW = 0.9, 0.42  # output pixels for each stored pixel
 _THUMBNAIL_SIZE = (64, 48)
+_SAME_SHAPE = 0.02  # encoders round their sizes, so a shape that differs by this share gets no bars
 
 
 @dataclass(frozen=True)
@@ -68,8 +72,25 @@ class StoredArray:
         return cv2.resize(cv2.resize(self._pixels, shrunk, interpolation=cv2.INTER_AREA), (width, height))
 
 
+class Window:
+    """The part of some stored pixels that lies in a box."""
+
+    def __init__(self, stored: Stored, box: Box) -> None:
+        self._stored, self._box, self.size = stored, box, (box[2] - box[0], box[3] - box[1])
+
+    def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
+        x, y = self._box[:2]
+        return self._stored.region(x + left, y + top, x + right, y + bottom)
+
+    def scaled(self, width: int, height: int) -> Pixels:
+        return StoredArray(self._stored.region(*self._box)).scaled(width, height)
+
+
 class Picture:
-    """An upright, square-pixel picture of `size` (width, height)."""
+    """An upright, square-pixel picture of `size` (width, height).
+
+    Pixels whose own upright `shape` is another are fitted into the middle of it, between black bars.
+    """
 
     def __init__(
         self,
@@ -78,44 +99,69 @@ class Picture:
         orientation: Orientation = Orientation(),
         luma: Callable[[], Pixels] | None = None,
         develop: Callable[[Pixels], Pixels] | None = None,
+        shape: tuple[int, int] | None = None,
     ) -> None:
         self.size, self._stored, self._orientation = size, stored, orientation
         self._luma = luma  # returns the stored brightness plane, where the decoder has one for free
-        self._develop = develop or np.asarray  # turns HDR pixels into 8-bit BGR, and leaves others alone
+        self._develop = develop or np.asarray  # turns HDR or wide-gamut pixels into 8-bit sRGB
+        self._shape = shape or size
+        self._filled = _fit(self._shape, size)
 
     @classmethod
-    def of(cls, pixels: Pixels, size: tuple[int, int] | None = None) -> "Picture":
-        """Make a picture of upright pixels, scaled to `size` if that is given."""
+    def of(cls, pixels: Pixels) -> "Picture":
+        """Make a picture of upright pixels."""
         stored = StoredArray(pixels)
-        return cls(size or stored.size, stored)
+        return cls(stored.size, stored)
+
+    @property
+    def has_bars(self) -> bool:
+        return self._filled != (0, 0, *self.size)
+
+    def fitted(self, size: tuple[int, int]) -> "Picture":
+        """Return the same pixels, fitted into a picture of another size."""
+        return Picture(size, self._stored, self._orientation, self._luma, self._develop, self._shape)
 
     @cached_property
     def thumbnail(self) -> Pixels:
         """Return the upright brightness as uint8 [48, 64], which is enough to tell what changed."""
         if self._luma is None:
             return cv2.cvtColor(self.resized(_THUMBNAIL_SIZE), cv2.COLOR_BGR2GRAY)
-        width, height = self._orientation.swap(_THUMBNAIL_SIZE)
-        sampled = cv2.resize(self._luma(), (2 * width, 2 * height))
-        return self._orientation.apply(cv2.resize(sampled, (width, height)))
+        luma = self._luma()
+        return self._whole(_THUMBNAIL_SIZE, lambda x, y: cv2.resize(cv2.resize(luma, (2 * x, 2 * y)), (x, y)))
 
     def converted(self) -> "Picture":
         """Return the same picture with all its pixels converted, for several looks at the whole of it."""
         pixels = StoredArray(self._stored.region(0, 0, *self._stored.size))
-        return Picture(self.size, pixels, self._orientation, develop=self._develop)
+        return Picture(self.size, pixels, self._orientation, develop=self._develop, shape=self._shape)
 
     def resized(self, size: tuple[int, int]) -> Pixels:
         """Return the whole picture at `size` (width, height), sampled as detectors are used to."""
-        width, height = self._orientation.swap(size)
+        return self._whole(size, self._sampled)
+
+    def scaled(self, size: tuple[int, int]) -> Pixels:
+        """Return the whole picture at `size`, without aliasing and without converting it at full size."""
+        return self._whole(size, lambda width, height: self._develop(self._stored.scaled(width, height)))
+
+    def _sampled(self, width: int, height: int) -> Pixels:
         pixels = self._stored.region(0, 0, *self._stored.size)
         while pixels.shape[1] >= 4 * width and pixels.shape[0] >= 4 * height:
             pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2))
         if pixels.shape[:2] != (height, width):
             pixels = cv2.resize(pixels, (width, height))
-        return self._orientation.apply(self._develop(pixels))
+        return self._develop(pixels)
 
-    def scaled(self, size: tuple[int, int]) -> Pixels:
-        """Return the whole picture at `size`, without aliasing and without converting it at full size."""
-        return self._orientation.apply(self._develop(self._stored.scaled(*self._orientation.swap(size))))
+    def _whole(self, size: tuple[int, int], draw: Callable[[int, int], Pixels]) -> Pixels:
+        """Return the picture at `size`, with any bars. `draw` scales the stored pixels to a size."""
+        turn = self._orientation
+        if not self.has_bars:
+            return turn.apply(draw(*turn.swap(size)))
+        left, top, right, bottom = np.multiply(self._filled, size * 2) / (self.size * 2)
+        x, y = min(round(left), size[0] - 1), min(round(top), size[1] - 1)
+        width, height = max(round(right) - x, 1), max(round(bottom) - y, 1)
+        pixels = turn.apply(draw(*turn.swap((width, height))))
+        return cv2.copyMakeBorder(
+            pixels, y, size[1] - height - y, x, size[0] - width - x, cv2.BORDER_CONSTANT
+        )
 
     def warp(self, matrix: Affine, side: int, *, smooth: bool, width: int | None = None) -> Pixels:
         """Return the view that `matrix` maps upright coordinates into. It is black beyond the picture.
@@ -123,7 +169,7 @@ class Picture:
         The view is `side` pixels high, and as wide unless `width` is given. With `smooth`, detail that is too
         fine for the view is filtered out instead of aliased.
         """
-        to_upright = _to_upright(self._stored.size, self.size, self._orientation)
+        to_upright = _to_upright(self._stored.size, self._filled, self._orientation)
         (a, b, x), (c, d, y) = matrix.dot(to_upright).tolist()  # plain numbers are quicker than arrays here
         scale_x, scale_y, area = math.hypot(a, b), math.hypot(c, d), a * d - b * c
         margin = 2 + math.ceil(2 / min(scale_x, scale_y))
@@ -145,16 +191,34 @@ class Picture:
 
 
 @lru_cache(maxsize=4)
-def _to_upright(stored: tuple[int, int], upright: tuple[int, int], turn: Orientation) -> NDArray[np.float64]:
+def _fit(shape: tuple[int, int], size: tuple[int, int]) -> Box:
+    """Return the box that pixels of this shape fill in a picture of this size."""
+    scales = size[0] / shape[0], size[1] / shape[1]
+    if max(scales) <= min(scales) * (1 + _SAME_SHAPE):
+        return 0, 0, *size
+    width, height = (max(round(length * min(scales)), 1) for length in shape)
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    return left, top, left + width, top + height
+
+
+@lru_cache(maxsize=4)
+def _to_upright(stored: tuple[int, int], filled: Box, turn: Orientation) -> NDArray[np.float64]:
     """Return the [3, 3] matrix from stored to upright pixel centres."""
     matrix = np.zeros((3, 3))
     matrix[2, 2] = 1
     for axis, flipped in enumerate((turn.flip_x, turn.flip_y)):
-        scale = upright[axis] / turn.swap(stored)[axis]
+        start, end = filled[axis::2]
+        scale = (end - start) / turn.swap(stored)[axis]
         offset = (scale - 1) / 2
         matrix[axis, axis ^ turn.transpose] = -scale if flipped else scale
-        matrix[axis, 2] = upright[axis] - 1 - offset if flipped else offset
+        matrix[axis, 2] = end - 1 - offset if flipped else start + offset
     return matrix
+
+
+def on_white(pixels: Pixels, alpha: Pixels) -> Pixels:
+    """Return pixels as a blank page shows them. `alpha` is [height, width], of the same type."""
+    full = np.iinfo(alpha.dtype).max
+    return cv2.bitwise_not(cv2.multiply(~pixels, cv2.merge([alpha] * 3), scale=1 / full))
 
 
 def _seen(across: float, down: float, origin: float, margin: int, length: int) -> tuple[int, int]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.workers.decode.containers import Damage
+from faceshard.workers.decode.packets import Packets
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
 
@@ -49,9 +50,10 @@ def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
     untimed, sound, codec = 0, True, video.codec
     may_hide = codec in ("vp8", "vp9")
     try:
-        for packet in video.packets():
+        for packet in Packets(video.demuxer):
             tick()
             if packet.is_keyframe:
+                sound &= not shown or (packet.pts or 0) > shown[-1]  # otherwise the clock has restarted
                 keys.append(packet.pts or 0)
             if not keys or packet.is_discard or (may_hide and _is_hidden(codec, bytes(packet))):
                 continue
@@ -66,7 +68,7 @@ def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
     if len(stamps) < count or not np.diff(stamps).all():
         return PacketIndex(Timeline(np.arange(count), np.arange(count) / video.fps, video.fps))
     timeline = Timeline(np.arange(count), (stamps - stamps[0]) * video.tick_seconds, video.fps)
-    if not (sound and video.seeks_exactly and codec in _FRAME_A_PACKET):
+    if not (sound and video.seeks_exactly and video.demuxer.span.is_last and codec in _FRAME_A_PACKET):
         return PacketIndex(timeline)
     return PacketIndex(timeline, stamps, np.flatnonzero(np.isin(stamps, keys)))
 
