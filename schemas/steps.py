@@ -146,7 +146,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
 # tags or duplicates have changed.
 ANNOTATE = Step(
     "Give rows their splits, labels and tags",
-    revision=1,
+    revision=2,
     settings=dict.fromkeys(("splits.train", "splits.val", "splits.test", "splits.seed"), True),
 )
 

@@ -17,11 +17,13 @@ from faceshard.pipeline.versions.forgotten import Forgotten, redactor
 from faceshard.pipeline.versions.record import RunRecord
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Part
+from faceshard.store.shards import read_rows
 from faceshard.workers.decode.source import Source
 from faceshard.workers.storage.base import Store
 from faceshard.workers.tasks.messages import Job, Task
 
 _EXAMPLES = 20
+_ONE_FRAME = 0.97  # in frames, less what rounding to milliseconds may take off
 
 
 class Annotator:
@@ -81,6 +83,7 @@ class Annotator:
         known = {part.id: rows for part, rows in state.parts}
         ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
         self._parts = list(zip(parts, ledgers, strict=True))
+        self._check_overlaps(job.store)
         duplicates = Duplicates()
         if job.recipe.dedup.enabled:
             from faceshard.pipeline.annotate.duplicates.decide import decide_duplicates
@@ -90,6 +93,16 @@ class Annotator:
         plan = plan_annotations(job, self._parts, self.given, duplicates)
         plan.notes = list(map(redactor(self._holders.erased_names()), [*plan.notes, *self._holders.notes]))
         return plan
+
+    def _check_overlaps(self, store: Store) -> None:
+        """Stop if spans that disagree overlap by a frame or more, now that the frame rates are known."""
+        overlaps = self.given.labels.overlaps if self.given.labels else {}
+        for part, rows in self._parts if overlaps else ():
+            if any(row.source in overlaps for row in rows):
+                for row in read_rows(store, part.of("sources"), ["source", "fps"]):
+                    seconds, error = overlaps.get(row["source"], (0, ""))
+                    if seconds * (row["fps"] or 0) > _ONE_FRAME:
+                        raise UsageError(error)
 
     def orphans(self) -> pa.Table | None:
         """Return the rows of the `labels` table that belong to no source."""

@@ -36,7 +36,8 @@ def _findings(
 ) -> Iterator[Problem]:
     if label_status in KINDS:
         counts = f"{labels:,} labels for {frames:,} frames"
-        advice = ", so it is left unlabelled. Check that both downloaded whole" * (label_status == "mismatch")
+        advice = ", so it is left unlabelled. Check that both are whole, and the unit of any times"
+        advice *= label_status == "mismatch"
         yield Problem(source, label_status, counts + advice)
     if doubt:
         yield Problem(source, "doubtful", doubt)

@@ -16,7 +16,7 @@ from faceshard.schemas.sections.join import SplitRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.store.columns import with_columns
 from faceshard.vocabulary import USUAL_ACTION_UNITS
-from faceshard.workers.annotate.pairs import ranges
+from faceshard.workers.annotate.pairs import in_shares, ranges
 from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
 from faceshard.workers.decode.source import Source
 
@@ -33,6 +33,7 @@ class Labels:
 
     def __init__(self, found: LabelSet) -> None:
         self._found, self.lines, self.notes = found, found.lines, found.notes
+        self.overlaps = found.overlaps
         # Taking rows from a column of many chunks would join them all, every time.
         for number, field in enumerate(found.rows.schema):
             found.rows = found.rows.set_column(number, field, found.rows[number].combine_chunks())
@@ -113,13 +114,14 @@ class Labels:
         return with_columns(self.orphans, split_columns(codes) | {"face_found": no, "joined": no})
 
     def with_own_landmarks(self, sources: Mapping[str, Source]) -> dict[str, Source]:
-        """Return the photos whose labels have landmarks, each with those faces in `Source.given`."""
+        """Return the photos whose labels have landmarks in pixels, with those faces in `Source.given`."""
         faces: dict[str, list[tuple[float, ...]]] = {}
         rows = self._rows.select(["source", "box", "landmarks"]).filter(pc.field("landmarks").is_valid())
         for batch in rows.to_batches(10_000):
             for name, box, landmarks in zip(*batch.to_pydict().values(), strict=True):
-                if name and sources[name].kind == "photo":
-                    faces.setdefault(name, []).append((*(box or _box_around(landmarks)), *landmarks))
+                if name and sources[name].kind == "photo" and not in_shares(np.array(landmarks)):
+                    box = box if box and not in_shares(np.array(box)) else _box_around(landmarks)
+                    faces.setdefault(name, []).append((*box, *landmarks))
         return {
             name: replace(sources[name], given=np.array(sorted(set(own)), "<f4").tobytes())
             for name, own in faces.items()

@@ -72,7 +72,8 @@ class Places:
         faces = self._dataset.columns("faces", ["source", "frame", "track", "box", "key", "person"], part)
         labels = self._dataset.columns("labels", ["source", "frame", "person"], part)
         labels = labels.filter(pc.field("source").is_valid())
-        widths, label_rows = self._by_source("sources", "width", part), dict(spans(labels))
+        widths, heights = (self._by_source("sources", side, part) for side in ("width", "height"))
+        label_rows = dict(spans(labels))
         boxes = np.full((len(faces), 4), np.nan)
         boxes[faces["box"].is_valid().to_numpy()] = pc.list_flatten(faces["box"]).to_numpy().reshape(-1, 4)
         seen, said = _Rows.of(faces, "key"), _Rows.of(labels, "frame")
@@ -87,7 +88,8 @@ class Places:
                 theirs = {person: self._labelled_faces((source, person), *known) for person in people}
             else:
                 shown = Placed(seen.frames[rows], boxes[rows])
-                theirs = self._subjects(part, source, rows.start, shown, tracks[rows], widths[source])
+                size = widths[source], heights[source]
+                theirs = self._subjects(part, source, rows.start, shown, tracks[rows], size)
             for person, chosen in theirs.items():
                 folders[rows][chosen] = self.folders[source, person]
                 numbers[rows][chosen] += self.shift((source, person))
@@ -160,13 +162,13 @@ class Places:
         return np.fromiter(chosen.values(), np.int64)
 
     def _subjects(
-        self, part: Part, source: str, first: int, faces: Placed, tracks: Rows, width: int
+        self, part: Part, source: str, first: int, faces: Placed, tracks: Rows, size: tuple[int, int]
     ) -> dict[Person, Rows]:
         """Choose an unlabelled source's subjects, just as a label on the whole source would."""
         people = self._people[source]
         whole = Placed(np.full(len(people), WHOLE), np.full((len(people), 4), np.nan))
         pictures = partial(self._pictures, part, first)
-        pairs, doubts = pair_faces(faces, tracks, pictures, whole, np.array(people, object), {}, width)
+        pairs, doubts = pair_faces(faces, tracks, pictures, whole, np.array(people, object), {}, size)
         if doubts:
             self.doubts[source] = "; ".join(doubts)
         return {person: pairs.targets[pairs.labels == at] for at, person in enumerate(people)}

@@ -30,7 +30,7 @@ PLACE = pa.schema(
         ("split_va", pa.string()),  # "train", "val", "test" or null
         ("split_expression", pa.string()),
         ("split_au", pa.string()),
-        ("box", pa.list_(pa.float32())),  # x1, y1, x2, y2 in a photo
+        ("box", pa.list_(pa.float32())),  # x1, y1, x2, y2, in pixels or as shares of the picture
         ("landmarks", pa.list_(pa.float32())),  # five points, as in `faces`
     ]
 )
@@ -54,6 +54,7 @@ class LabelSet:
     intensities: tuple[int, ...]  # the units that also have an intensity
     expressions: dict[int, str]  # the name of each of the dataset's own ids
     lines: dict[str, tuple[int, int]]  # see `Collector.count_lines`
+    overlaps: dict[str, tuple[float, str]]  # see `Collector.overlaps`
     notes: list[str]  # sentences for the user, such as about repeated keys that disagree
 
 
@@ -73,6 +74,8 @@ class Collector:
         self.recipe, self.matcher, self.ready_made = recipe, matcher, ready_made
         self.expressions: dict[int, str] = {}
         self.notes: list[str] = []
+        # Each source's longest overlap of spans that disagree, and the error if it lasts a whole frame.
+        self.overlaps: dict[str, tuple[float, str]] = {}
         self._lines: dict[str, tuple[int, int]] = {}
         self._repeats: Counter[str] = Counter()
         self._examples: dict[str, list[str]] = {kind: [] for kind in _REPEATS}
@@ -183,7 +186,9 @@ class Collector:
             if self._repeats[kind]
         ]
         expressions = dict(sorted(self.expressions.items()))
-        return LabelSet(pa.concat_tables(tables), units, intensities, expressions, self._lines, notes)
+        return LabelSet(
+            pa.concat_tables(tables), units, intensities, expressions, self._lines, self.overlaps, notes
+        )
 
 
 def _column(name: str, column: Any, count: int) -> pa.Array:

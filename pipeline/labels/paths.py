@@ -18,8 +18,8 @@ ROOTED = re.compile(r"[/\\~]|\.\.[/\\]|[^/\\]*:[/\\]")
 
 
 def parts_of(name: str) -> Parts:
-    """Split a Windows or POSIX path into its folders and file, in lower case and composed Unicode."""
-    return _split(name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold())
+    """Split a Windows or POSIX path into its folders and file, in lower case and Unicode's NFKC form."""
+    return _split(name.lower() if name.isascii() else unicodedata.normalize("NFKC", name).casefold())
 
 
 def stem_of(file: str) -> str:

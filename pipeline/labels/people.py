@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from faceshard.pipeline.labels.sources import SIDED, Matcher
-from faceshard.pipeline.tabular import read_sheet, word
+from faceshard.pipeline.labels.times import refuse_times
+from faceshard.pipeline.tabular import NOTHING, read_sheet, word
 from faceshard.workers.annotate.people import RULES, Choice
 
 _VIDEO = ("video", "source", "video_id", "file", "name")
@@ -20,9 +23,11 @@ def read_people(path: Path, matcher: Matcher) -> tuple[dict[str, dict[str | None
     sides = sheet.choices(sheet.find("person"), {"left": "left", "right": "right"}).to_pylist()
     people: dict[str, dict[str | None, Choice]] = {}
     unknown = []
+    unread = [at for at, name in enumerate(sheet.names) if name not in (*_VIDEO, *_CHOICE, "person")]
+    refuse_times(sheet, unread, np.ones(len(sheet), bool), "A choice is for a whole video, so remove it.")
     matcher.survey(path, videos)
     for row, (video, text, person) in enumerate(zip(videos, texts, sides, strict=True)):
-        if text is None:
+        if text is None or text.lower() in NOTHING:
             continue
         rule = word(re.sub(r"^(\d+)[.,]0$", r"\1", text))  # a spreadsheet may save track 3 as 3.0
         choice: Choice = rule

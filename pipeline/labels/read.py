@@ -11,6 +11,7 @@ from faceshard.pipeline.labels.collect import Collector, LabelSet
 from faceshard.pipeline.labels.files import walk
 from faceshard.pipeline.labels.formats import abaw, afew, affectnet, bp4d, disfa, emotionet, raf_db, table
 from faceshard.pipeline.labels.sources import Matcher
+from faceshard.pipeline.tabular import encoding_of
 from faceshard.schemas.sections.labels import LabelRecipe
 
 READERS = {
@@ -86,8 +87,9 @@ def _recognise(path: Path) -> list[str]:
                 is_text = file.suffix.lower() in (".txt", ".csv") and file.is_file()
                 if not fitting and is_text and opened < _MOST_OPENED:
                     opened += 1
-                    with file.open(encoding="utf-8-sig", errors="replace") as text:
-                        start = text.read(4096)
+                    with file.open("rb") as binary:
+                        data = binary.read(4096)
+                    start = data.decode(encoding_of(data), errors="replace")
                     fitting = [n for n, each in _CONTENTS.items() if re.search(each, start, re.I | re.M)]
                 found.update(fitting[:1])
     return [name for name, _ in found.most_common()]

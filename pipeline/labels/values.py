@@ -12,6 +12,7 @@ from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
 Floats = NDArray[np.floating[Any]]
+Flags = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Values = dict[str, Floats]
 

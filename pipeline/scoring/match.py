@@ -119,7 +119,7 @@ def _spellings(
 def _with(
     sheet: Sheet, wanted: pa.Table, columns: tuple[str, ...], given: Names, own: Names, *, bare: bool = False
 ) -> Iterator[tuple[Names, Names]]:
-    """Yield both sides' names as they are, then in lower case with fewer and fewer leading folders.
+    """Yield both sides' names as they are, then in lower case, with fewer and fewer leading folders.
 
     Each name is joined with those of `columns` that the file has. `bare` names may lack their extension.
     """
@@ -129,7 +129,9 @@ def _with(
         return joined(given, *(each for each, _ in extras)), joined(own, *(each for _, each in extras))
 
     yield whole(given, own)
-    given, own = (pc.replace_substring(pc.utf8_lower(names), "\\", "/") for names in (given, own))
+    given, own = (
+        pc.replace_substring(pc.utf8_lower(_normalised(names)), "\\", "/") for names in (given, own)
+    )
     given, own = (pc.replace_substring_regex(names, _EXTENSION, "." * (not bare)) for names in (given, own))
     deepest = pc.max(pc.count_substring(given, "/")).as_py() or 0
     depths = pc.count_substring(own, "/").unique().drop_null().to_pylist()
@@ -138,10 +140,15 @@ def _with(
         yield whole(*(pc.replace_substring_regex(names, end, r"\1") for names in (given, own)))
 
 
+def _normalised(names: Names) -> Names:
+    """Return names in one form of Unicode. macOS writes the accent of an é as a character of its own."""
+    return pc.utf8_normalize(names.cast(pa.string()), "NFKD")
+
+
 def _cells(sheet: Sheet, wanted: pa.Table, name: str) -> tuple[Names, Names]:
     if name == "source":
-        given = sheet.text(name)
-    elif name == "person":
+        return _normalised(sheet.text(name)).fill_null(""), _normalised(wanted[name]).fill_null("")
+    if name == "person":
         given = sheet.choices(name, {"left": "left", "right": "right", "main": None})
     else:
         numbers = sheet.numbers(name, 0, 10**15, unknown=[-1], whole=True)

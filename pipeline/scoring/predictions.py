@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from faceshard.dataset import Dataset
 from faceshard.metrics import Floats
 from faceshard.pipeline.labels.formats.abaw import PICTURE
+from faceshard.pipeline.labels.times import FRAMES
 from faceshard.pipeline.labels.values import EXPRESSION_NAMES, UNIT_NAMES, unit_of
 from faceshard.pipeline.scoring.template import AFFECT, HEADER_WORDS, MULTI_TASK, MULTI_TASK_HEADER, UNITS
 from faceshard.pipeline.tabular.sheet import NUMBER, Sheet, matches
@@ -17,6 +18,7 @@ from faceshard.pipeline.tabular.text import read_sheet
 from faceshard.vocabulary import ABAW_COMPOUND, ABAW_EXPRESSIONS, ABAW_FORMATS, EXPRESSIONS
 
 _NAMES = {"image": "key", "image_location": "key", "video": "source", "emotion": "expression"}
+_NAMES |= dict.fromkeys(FRAMES, "frame")
 _KNOWN = dict.fromkeys(("key", "source", "frame", *HEADER_WORDS, *_NAMES, *UNIT_NAMES)).keys()
 _LAYOUTS = {len(names): names for names in (("expression",), AFFECT, UNITS, MULTI_TASK)}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TextIO
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.tabular.files import check_limit
-from faceshard.pipeline.tabular.sheet import NOTHING, NUMBER, word
+from faceshard.pipeline.tabular.sheet import NOTHING, NUMBER, names_of
 
 SPACE = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 MAX_LINE = 100_000
@@ -44,7 +44,7 @@ def dialect_of(
             break
         check_limit(path, len(line), MAX_LINE, "characters in a line")
         if "\0" in line:
-            raise UnicodeError  # UTF-16 text and binary files have zero bytes
+            raise UsageError(f"{path}, line {number + 1}: it holds a zero byte, so it is not plain text.")
         if line.strip(SPACE + _SEPARATORS + '"'):
             head.append((number, line))
     if not head:
@@ -70,7 +70,7 @@ def _tried(
     filled = [[cell for cell in row if cell] or [""] for row in rows]
     fits = [bool(pattern and re.fullmatch(pattern, row[0], re.IGNORECASE)) for row in filled]
     above = fits.index(True) if any(fits) else len(rows)
-    hits = [len({name for name in map(word, row) if name in known}) for row in filled[:above]]
+    hits = [len({name for name in names_of(row, known) if name in known}) for row in filled[:above]]
     if separator == " ":  # a title such as "Valence and arousal" has known words too
         hits = [
             hit * (len(row) - (row[0] == "#") == len(rows[-1])) for hit, row in zip(hits, rows, strict=False)

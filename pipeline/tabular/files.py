@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
+import chardet
 import pyarrow as pa
 
 from faceshard.errors import UsageError
@@ -12,6 +14,8 @@ from faceshard.errors import UsageError
 MAX_BYTES = 2 * 2**30
 MAX_JSON_LINE = 2**20
 
+# A table has too few accented letters to tell one code page from another, so only one is allowed.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes a missing value as NaN
 
 
@@ -20,21 +24,33 @@ def check_limit(place: Path | str, count: int, most: int, what: str) -> None:
         raise UsageError(f"{place} has more than {most:,} {what}, which is the limit.")
 
 
+def encoding_of(data: bytes) -> str:
+    # Without the line ends, chardet takes a final é of Windows-1252 for UTF-8 that was cut short.
+    found = chardet.detect(data + b"\n\n", max_bytes=MAX_BYTES + 2, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8-sig"
+
+
+def open_text(path: Path) -> TextIO:
+    check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+    return path.open(encoding=encoding_of(path.read_bytes()))
+
+
 @contextmanager
 def reading(path: Path, kind: str = "CSV") -> Iterator[None]:
     """Turn a failure to read or decode the file into an error that names it."""
     try:
         yield
     except UnicodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as {kind} in the UTF-8 encoding.") from None
+        raise UsageError(
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as {kind} in UTF-8."
+        ) from None
     except (OSError, pa.ArrowException) as error:
         raise UsageError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
 def read_json_lines(path: Path, example: str) -> Iterator[tuple[int, dict[str, object]]]:
     """Yield the number and the object of each line that is not blank. Errors show `example` as a model."""
-    with reading(path, "JSON Lines"), path.open(encoding="utf-8-sig") as file:
-        check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
+    with reading(path, "JSON Lines"), open_text(path) as file:
         for line, text in enumerate(iter(lambda: file.readline(MAX_JSON_LINE + 1), ""), 1):
             if not text.strip():
                 continue

@@ -1,8 +1,10 @@
 """A table that has been read, and the conversion of its cells. Every error names the file and the line."""
 
+import functools
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -18,13 +20,33 @@ T = TypeVar("T")
 Column = int | str | None
 
 NUMBER = "[-+\N{MINUS SIGN}]?" + r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
-NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", r"\n")
-"""What programs write for an empty cell, in lower case."""
+NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", r"\n", "<na>", "n.a.", "-", "--", "?")
+"""What people and programs write for an empty cell, in lower case."""
+
+_GAPS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def word(text: str) -> str:
     """Return a header or a keyword in lower snake case: `Start Time` gives `start_time`."""
-    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
+
+
+def names_of(header: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    """Return each cell's `word`, or the known name that has the same letters: `startTime` is `start_time`."""
+    names = tuple(map(word, header))
+    if all(name in known or not name[:1].isalpha() for name in names):
+        return names
+    by_letters = _by_letters(tuple(known))
+    return tuple(name if name in known else by_letters.get(_letters(name), name) for name in names)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", name)  # AU 1+2 is not AU 12
+
+
+@functools.lru_cache(16)
+def _by_letters(known: tuple[str, ...]) -> dict[str, str]:
+    return {_letters(name): name for name in known}
 
 
 @dataclass(frozen=True)
@@ -36,7 +58,7 @@ class Sheet:
     """
 
     path: Path
-    names: tuple[str, ...]  # the header's cells as `word` gives them; empty if there is no header
+    names: tuple[str, ...]  # the header's cells as `names_of` gives them; empty if there is no header
     header: tuple[str, ...]  # the header's cells as written
     columns: tuple[pa.ChunkedArray, ...]  # trimmed strings, and null where a cell is empty or absent
     lines: NDArray[np.int64]  # each row's line in the file, counted from 1
@@ -66,8 +88,17 @@ class Sheet:
             self.fail_where(wrong, f"{name} is {cell[:80]!r}, {cause}")
 
     def only(self, column: str, rows: NDArray[np.bool_]) -> "Sheet":
-        """Return this column alone, emptied outside `rows`. Use it where cells are of several kinds."""
-        return replace(self, names=(column,), columns=(pc.if_else(rows, self.text(column), None),))
+        """Return the table with this column emptied outside `rows`. Use it for cells of several kinds."""
+        return self.with_text(column, pc.if_else(rows, self.text(column), None))
+
+    def with_text(self, column: str, cells: pa.ChunkedArray) -> "Sheet":
+        at = self.names.index(column)
+        columns = (cells if index == at else self.text(index) for index in range(len(self.names)))
+        return replace(self, columns=tuple(columns))
+
+    def filter(self, rows: NDArray[np.bool_]) -> "Sheet":
+        columns = tuple(column.filter(rows) for column in self.columns)
+        return replace(self, columns=columns, lines=self.lines[rows], widths=self.widths[rows])
 
     def named(self, names: Sequence[str]) -> "Sheet":
         return replace(self, names=tuple(names))
@@ -126,17 +157,39 @@ class Sheet:
 
     def _typed_numbers(self, column: Column, whole: bool, high: float) -> NDArray[np.float64]:
         """Read numbers as people type them: with decimal commas, as N/A, or as yes and no for 1 and 0."""
-        cells = pc.ascii_lower(self.text(column))
+        cells = self.ungrouped(column, whole=whole) if high >= 1000 else self.text(column)
+        cells = pc.ascii_lower(pc.utf8_normalize(cells, "NFKC"))
         cells = pc.if_else(pc.is_in(cells, pa.array(NOTHING)), None, cells)
+        cells = pc.replace_substring_regex(
+            cells, r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", r"-\1\2"
+        )  # as in accounts
         if whole and high == 1:
             for pattern, digit in (("^(true|yes)$", "1"), ("^(false|no)$", "0")):
                 cells = pc.replace_substring_regex(cells, pattern, digit)
         self.refuse(~matches(cells, NUMBER, empty=True), column, "which is not a number.")
-        if high >= 1000 and (whole or self.separator == ","):
-            grouped = matches(cells, rf"-?[1-9]\d?\d?[,{'.' * whole}]\d\d\d")
-            self.refuse(grouped, column, "which can be read in two ways. Leave out thousands separators.")
         cells = pc.replace_substring(pc.replace_substring(cells, ",", "."), "\N{MINUS SIGN}", "-")
         return cells.cast(pa.float64()).to_numpy()
+
+    def ungrouped(self, column: Column, *, whole: bool) -> pa.ChunkedArray:
+        """Return a column's text without thousands separators.
+
+        The table's other cells decide whether 1.200 is a fraction. If none does, it is taken for one, or
+        refused if the column's numbers are usually `whole`.
+        """
+        cells = self.text(column)
+        for mark, other in (".,", ",.", (_GAPS, ".,")):
+            lead = rf"-?[1-9]\d?\d?[{mark}]\d\d\d"
+            grouped = matches(cells, rf"{lead}([{mark}]\d\d\d)*([{other}]\d+)?")
+            if not grouped.any() or (matches(cells, rf"-?\d*[{mark}]\d+") & ~grouped).any():
+                continue
+            is_likely = whole or mark == self.separator
+            signs = rf"{lead}([{mark}]\d\d\d)+([{other}]\d+)?|{lead}[{other}]\d+"
+            signs += rf"|-?0[{other}]\d+|-?\d+[{other}]\d\d?" * is_likely
+            if mark == _GAPS or any(matches(each, signs).any() for each in (cells, *self.columns)):
+                cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{mark}]", ""), cells)
+            elif is_likely:
+                self.refuse(grouped, column, "which can be read in two ways. Leave out thousands separators.")
+        return cells
 
     def points(self, column: str, count: int) -> NDArray[np.float64]:
         """Return [rows, count] coordinates from cells like `61.5;140.2` or `[61.5, 140.2]`; NaN if empty."""

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from faceshard.errors import UsageError
 from faceshard.pipeline.tabular.dialect import MAX_LINE, SPACE, Dialect, dialect_of, split_cells
-from faceshard.pipeline.tabular.files import MAX_BYTES, check_limit, reading
-from faceshard.pipeline.tabular.sheet import Sheet, word
+from faceshard.pipeline.tabular.files import MAX_BYTES, check_limit, open_text, reading
+from faceshard.pipeline.tabular.sheet import Sheet, names_of
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1000
@@ -35,7 +35,7 @@ def read_sheet(
     """Read a table, leaving out blank rows and any titles above it.
 
     Args:
-        known: names that a header may have, as `word` gives them. The row with most of them is the header.
+        known: names that a header may have, as `names_of` gives them. The row with most is the header.
         first_cell: a pattern for the whole first cell of a row, in any letter case. With it the header may
             be missing, and `Sheet.names` is then empty.
         width: how many cells a row should have. It only helps to find the separator.
@@ -48,13 +48,13 @@ def read_sheet(
         with path.open("rb") as binary:
             magic = binary.read(4)
         if magic == b"PAR1":
-            return _parquet(path)
+            return _parquet(path, known)
         if magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
             raise UsageError(f"{path} is a workbook or an archive. Save it as CSV, or unpack it.")
-        with path.open(encoding="utf-8-sig") as file:
+        with open_text(path) as file:
             dialect = dialect_of(path, file, known, first_cell, width)
             file.seek(0)
-            sheet = _sheet(path, dialect, _blocks(path, file, dialect))
+            sheet = _sheet(path, dialect, _blocks(path, file, dialect), known)
     if sheet.names and not wider:
         sheet.check_width(len(sheet.names), least=1)
     return sheet
@@ -89,7 +89,12 @@ def _blocks(path: Path, file: TextIO, dialect: Dialect) -> Iterator[tuple[pa.Lis
             done += len(lines)
 
 
-def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]]) -> Sheet:
+def _sheet(
+    path: Path,
+    dialect: Dialect,
+    blocks: Iterable[tuple[pa.ListArray, NDArray[np.int64]]],
+    known: Collection[str],
+) -> Sheet:
     """Turn blocks of rows into columns, without blank rows, repeated headers or margins."""
     parts: list[list[pa.Array]] = []
     lines, widths = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
@@ -98,8 +103,10 @@ def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, ND
         filled = np.append(pc.binary_length(cells).to_numpy() > 0, False)
         counts = np.diff(offsets)
         kept = np.logical_or.reduceat(filled, offsets[:-1]) & (counts > 0)
-        if any(dialect.header[:1]):  # files that were joined end to end repeat the header
+        if len(cells):  # a table that was copied from Markdown ends in a fence
             firsts = cells.take(np.minimum(offsets[:-1], len(cells) - 1))
+            kept &= pc.not_equal(firsts, "```").to_numpy(zero_copy_only=False)
+        if any(dialect.header[:1]):  # files that were joined end to end repeat the header
             for row in np.flatnonzero(pc.equal(firsts, dialect.header[0]).to_numpy(zero_copy_only=False)):
                 kept[row] &= cells[offsets[row] : offsets[row + 1]].to_pylist() != dialect.header
         starts, counts = offsets[:-1][kept], counts[kept]
@@ -127,7 +134,7 @@ def _sheet(path: Path, dialect: Dialect, blocks: Iterable[tuple[pa.ListArray, ND
         header = header[:-1]
     return Sheet(
         path,
-        names=tuple(map(word, header[margin:])),
+        names=names_of(header[margin:], known),
         header=tuple(header[margin:]),
         columns=tuple(columns[margin:]),
         lines=np.concatenate(lines),
@@ -144,7 +151,7 @@ def _is_margin(column: pa.ChunkedArray, name: list[str]) -> bool:
     return not any(name) and column.null_count == len(column)
 
 
-def _parquet(path: Path) -> Sheet:
+def _parquet(path: Path, known: Collection[str]) -> Sheet:
     """Read a Parquet file as text cells, so that it goes through the same checks as a CSV file."""
     file = pq.ParquetFile(path)
     rows = file.metadata.num_rows
@@ -167,4 +174,4 @@ def _parquet(path: Path) -> Sheet:
         names.append(name)
         columns.append(pc.if_else(pc.equal(column, ""), None, column))
     lines, widths = np.arange(1, rows + 1), np.full(rows, len(names))
-    return Sheet(path, tuple(map(word, names)), tuple(names), tuple(columns), lines, widths, unit="row")
+    return Sheet(path, names_of(names, known), tuple(names), tuple(columns), lines, widths, unit="row")

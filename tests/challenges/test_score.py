@@ -1,5 +1,7 @@
 """`faceshard score`, against scikit-learn on the label files themselves."""
 
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -315,3 +317,16 @@ def test_soa(tagged, tmp_path):
     assert score(tagged.dataset, one_task, "--skip-absent")["metrics"] == {
         "map-scenes": {"score": pytest.approx(scenes)}
     }
+
+
+@pytest.mark.parametrize("header", ["source,FrameNumber", "key,frame"])
+def test_names_may_be_in_another_form_of_unicode(tmp_path, out, header):
+    names = ["été.png", "Ångström.png", "plain.png"]
+    for shift, name in enumerate(names):
+        media.face_photo(tmp_path / "photos" / name, shift)
+    lines = "".join(f"{name},0,0.{number},0.{number}\n" for number, name in enumerate(names))
+    (tmp_path / "labels.csv").write_text(f"source,frame,valence,arousal\n{lines}", "utf-8")
+    build(tmp_path / "photos", out, "--labels", tmp_path / "labels.csv")
+    lines = unicodedata.normalize("NFD", lines)
+    (tmp_path / "guess.csv").write_text(f"{header},valence,arousal\n{lines}", "utf-16")
+    assert score(out, tmp_path / "guess.csv")["score"] == pytest.approx(1)

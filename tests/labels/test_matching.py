@@ -38,6 +38,7 @@ def matcher(*names, root="/data/set"):
         ("three/a.mp4", None),
         ("take.2", "take.2.mov"),
         ("take", None),
+        ("take\N{FULLWIDTH FULL STOP}2", "take.2.mov"),
         ("b.avi", "b.avi"),
         ("b.mp4", "b.mp4"),
         ("cafe\N{COMBINING ACUTE ACCENT}", "Café.mp4"),
@@ -103,6 +104,14 @@ def test_tags_and_people_files_are_matched_in_the_same_way(study):
     write(study, {"file.csv": "video,scenes,choice\n" + "".join(f"{name},park,left\n" for name in names)})
     assert read_tags(study / "file.csv", TagRecipe(), Matcher(found)).labelled == {"other.mp4"}
     assert read_people(study / "file.csv", Matcher(found))[0] == {"other.mp4": {None: "left"}}
+
+
+def test_tags_and_choices_for_part_of_a_video_are_refused(study):
+    write(study, {"file.csv": "fileName,video,startTime,scenes,choice\na,a,1.5,park,left\n"})
+    with pytest.raises(UsageError, match="the column startTime seems to say when"):
+        read_tags(study / "file.csv", TagRecipe(), matcher("a.mp4"))
+    with pytest.raises(UsageError, match="the column startTime seems to say when"):
+        read_people(study / "file.csv", matcher("a.mp4"))
 
 
 def test_another_folder_of_the_same_bucket_is_another_file():

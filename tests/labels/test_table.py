@@ -34,7 +34,8 @@ def test_by_source(load):
         (None, None, None, 1.0, 0, 0, 0, None, "test"),
     ]
     assert list(found.expressions.values()) == ["happiness", "sadly_angry"]
-    assert found.notes[0].endswith("not used: comment.")
+    assert found.notes[0].endswith("valence is -5, which is read as unknown: 1, such as line 3.")
+    assert found.notes[1].endswith("not used: comment.")
 
 
 def test_by_frame_with_repeats_under_two_spellings(load):
@@ -63,6 +64,61 @@ def test_by_span(load):
     assert cells(found, "frame start_time end_time") == [(None, 0, 1.5), (None, 1.5, 61.1), (None, 61.1, 70)]
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("startTime;endTime", "0.5;1200"),
+        ("STARTTIME;STOPTIME", "0,5;1.200,0"),
+        ("from;to", "0.5 s;20:00"),
+        ("t_start;t_end", "500 ms;1 200"),
+        ("onset;duration", "0.5;1199.5"),
+        ("TimeStartMs;TimeEndMs", "500;1.200.000"),
+        ("start_ms;end_ms", "500.0;1200000.000"),
+        ("Begin Time - hh:mm:ss.ms;End Time - msec", "0 days 00:00:00.500;1'200'000"),
+    ],
+)
+def test_spans_under_other_spellings(load, header, row):
+    assert cells(load(f"video;{header};au1\na;{row};1\n"), "start_time end_time") == [(0.5, 1200)]
+
+
+def test_the_tables_decimal_mark_tells_what_a_thousands_separator_is(load):
+    found = load("video;start_ms;end_ms;valence\na;1.200;1.600;0,5\n")
+    assert cells(found, "start_time end_time") == [(1.2, 1.6)]
+    assert cells(load("video;start;end;valence\na;1.200;1.600;0,5\n"), "start_time end_time") == [(1.2, 1.6)]
+    assert cells(load('video,frame,arousal,valence\na,"1,200",0.1,(0.5)\n'), "frame valence") == [
+        (1200, -0.5)
+    ]
+
+
+@pytest.mark.parametrize("name", ["FrameNumber", "frameIdx", "Frame #", "FRAMENO", "frame_nr"])
+def test_frames_under_other_spellings(load, name):
+    assert cells(load(f"fileName,{name},au1\na,7,1\n"), "frame") == [(7,)]
+
+
+def test_other_facts_about_a_whole_video_are_no_times(load):
+    header = "video,age,reaction_time,rt_ms,frame_rate,n_frames,duration,timestamp,time,start_age,from,au1"
+    found = load(f"{header}\na,31,0.42,420,25,100,00:04,2024-05-01 10:22:03,pre,12,Rome,1\nTotal,31\n")
+    assert cells(found, "source frame start_time au1") == [("day1/a.mp4", None, None, 1)]
+
+
+def test_subjects_that_are_unknown_or_told_apart(load):
+    rows = ["0,NA,", "1,N/A,", "2,-,", "3,Unknown,", "4,p1,left", "5,P1,left", "4,p2,right"]
+    found = load("video,au1,frame,subject,person\n" + "".join(f"a,1,{row}\n" for row in rows))
+    assert found.rows["subject"].to_pylist() == [None] * 4 + ["p1", "P1", "p2"]
+
+
+def test_minus_two_among_fractions_is_unknown_and_reported(load):
+    found = load("video,valence\na,-2\nphoto,0.5\n")
+    assert cells(found, "valence") == [(None,), (0.5,)]
+    assert "whose valence is -2" in found.notes[0]
+
+
+@pytest.mark.parametrize("header", ["xmin,ymin,xmax,ymax", "Left,Top,Right,Bottom", "x,y,w,h"])
+def test_boxes_under_other_spellings_and_as_shares(load, header):
+    found = load(f"image,{header},au1\nphoto,0,0,0.25,0.75,1\nphoto,0,0,0.375,0.75,0\n")
+    assert cells(found, "box au1") == [([0, 0, 0.25, 0.75], 1), ([0, 0, 0.375, 0.75], 0)]
+
+
 def test_pictures_of_a_sequence(load):
     found = load("image,au1\ntake/0007.png,1\ntake/0009.png,0\n", {"take/0007.png": MEDIA}, sequences=True)
     assert cells(found, "source frame au1") == [("take", 7, 1), ("take", 9, 0)]
@@ -78,7 +134,11 @@ def test_a_folder_of_several_sequences(load):
 
 def test_boxes_tell_the_faces_of_a_photo_apart(load):
     found = load("image,x1,y1,x2,y2,valence\nphoto,0,0,10,10,0.1\nphoto,20,0,30,10.5,0.2\na,0,0,5,5,0.3\n")
-    assert cells(found, "box valence") == [([0, 0, 10, 10], 0.1), ([20, 0, 30, 10.5], 0.2), (None, 0.3)]
+    assert cells(found, "box valence") == [
+        ([0, 0, 10, 10], 0.1),
+        ([20, 0, 30, 10.5], 0.2),
+        ([0, 0, 5, 5], 0.3),
+    ]
 
 
 def test_own_ids_and_names(load):
@@ -123,7 +183,15 @@ def test_parquet(tmp_path):
         ("video,split,valence\na,holdout,0\n", "line 2: split is 'holdout'"),
         ("video,subject,valence\na,1,0\na,2,0\n", "line 3: .*another subject"),
         ("image,x1,y1,x2,y2,valence\nphoto,9,9,5,5,0\n", "line 2: a box is"),
-        ("video,valence\na,0\nTotal,0\n", "line 3: 'Total' is no source"),
+        ("video,timecode,valence\na,00:00:00:07,0\n", "line 1: the column timecode seems to say when"),
+        ("video,Zeit,valence\na,0:12,0\n", "line 1: the column Zeit seems to say when"),
+        ("video,where,valence\na,0:12 - 0:15,0\n", "line 1: the column where seems to say when"),
+        ("video,OnsetFrame,OffsetFrame,au1\na,3,9,0\n", "line 1: the column OnsetFrame seems to say when"),
+        ("video,Bild,valence\na,3,0.5\nA.mp4,7,0.5\n", "line 3: it repeats line 2 but for Bild"),
+        ("video,frame,face,valence\na,0,1,0.5\na,0,2,0.1\n", "line 3: it repeats line 2 but for face"),
+        ("video;start_ms;end_ms;au1\na;800;1.200;1\n", "line 2: end_ms is '1.200', which can be read in two"),
+        ("video,frame,subject,au1\na,0,p1,1\na,1,,1\na,2,p2,1\n", "line 4: .*another subject than line 2"),
+        ("video,frame,valence\na,0,-2\na,1,-1\na,2,1\n", "line 2: valence is '-2', which may be a rating"),
         ("valence,arousal\n0,0\n", "line 1: no column names the video"),
         ("video,mood\na,fine\n", "line 1: no column holds labels"),
         ("a.mp4,0.5\n", "line 1: expected a header"),

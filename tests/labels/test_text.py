@@ -61,6 +61,23 @@ def test_any_text_is_read_or_refused(file, body, header):
         assert all(len(column) == len(sheet) for column in sheet.columns)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("plain_rows", [0, 30_000])
+def test_one_accented_word_is_read_rightly_wherever_it_is(file, encoding, plain_rows):
+    names = ["café", "É", "Søren", "größe", "œuvre", "€5", "João", "Äiti", "5°C", "à"]
+    for name in names[: 2 if plain_rows else None]:
+        for end in ("", "\r\n"):
+            file.write_text(
+                "valence\tvideo\r\n" + "0.5\tplain\r\n" * plain_rows + f"1\t{name}{end}", encoding
+            )
+            assert read_sheet(file, KNOWN).text("video")[-1].as_py() == name
+
+
+def test_a_table_copied_from_a_page(file):
+    file.write_text("```csv\nvideo,valence\na,\N{FULLWIDTH DIGIT ZERO}.5\nb,0.25-\n```\n")
+    assert read_sheet(file, KNOWN).numbers("valence").tolist() == [0.5, -0.25]
+
+
 def test_blocks_may_end_inside_a_quoted_cell(file, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 1)
     file.write_text('video,valence\na\n"b\nc",1\n\nvideo,valence\nd,2\n')
@@ -91,7 +108,7 @@ def test_files_with_a_row_for_each_frame(file, content, width, values):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("video\na".encode("utf-16"), "not UTF-8"),
+        (b"video\n\x81\x8d\xff", "not UTF-8, UTF-16 or Windows-1252"),
         (b"PK\3\4", "workbook"),
         (b"PAR1 and no more", "cannot be read"),
         (b'video\na\n"b\nc\n', "line 3: a quote"),
@@ -108,7 +125,9 @@ def test_refusals(file, content, message):
 
 def test_json_lines_that_cannot_be_read_are_refused_as_tables_are(file):
     file.write_text('{"source": "café"}', encoding="utf-16")
-    with pytest.raises(UsageError, match=r"not UTF-8 text\. Save it as JSON Lines"):
+    assert list(read_json_lines(file, "{}")) == [(1, {"source": "café"})]
+    file.write_bytes(b"\x81\x8d\xff")
+    with pytest.raises(UsageError, match=r"text\. Save it as JSON Lines"):
         list(read_json_lines(file, "{}"))
     with pytest.raises(UsageError, match="cannot be read: Is a directory"):
         list(read_json_lines(file.parent, "{}"))

@@ -227,6 +227,33 @@ def test_spans_and_whole_videos_reach_faces_and_clips(videos, out, tmp_path):
     assert [face["valence"] for face in rows(out / "0")["faces"][:8]] == expected
 
 
+def test_spans_are_checked_against_the_videos_length_and_frame_rate(videos, out, tmp_path):
+    def valences(*spans, expect=0):
+        text = "source,start,end,valence\n" + "".join(f"duo,{span}\n" for span in spans)
+        options = *table_file(tmp_path, text), "--strict", "--force"
+        result = build(videos / "duo.mp4", out, *options, expect=expect)
+        known = {face["frame"]: face["valence"] for face in rows(out)["faces"] if face["key"]}
+        return result.out + result.err, [known.get(frame) for frame in (2, 3, 5, 6)]
+
+    assert valences("0,0.103,0.1", "0.1,0.2,0.9")[1] == [0.1, 0.9, 0.9, None]
+    assert "line 3: its span overlaps" in valences("0,0.15,0.1", "0.1,0.2,0.9", expect=2)[0]
+    said, found = valences("0.1,1,0.5")
+    assert ("surplus" in said, found) == (True, [None, 0.5, 0.5, 0.5])
+    said, found = valences("0,400,0.5", expect=1)  # milliseconds
+    assert ("mismatch" in said, found) == (True, [None] * 4)
+
+
+def test_boxes_tell_two_subjects_of_a_video_apart(videos, out, tmp_path):
+    spans = "duo,0,0.1,p1,0.1,0.2,0.4,0.8,-0.5\nduo,0.1,0.2,p2,170,35,220,95,0.5\n"
+    build(
+        videos / "duo.mp4", out, *table_file(tmp_path, f"video,from,to,subject,x1,y1,x2,y2,valence\n{spans}")
+    )
+    found = [
+        (face["frame"], face["box"][0] < 128, face["subject"]) for face in rows(out)["faces"] if face["key"]
+    ]
+    assert found == [(frame, frame < 3, "p1" if frame < 3 else "p2") for frame in range(6)]
+
+
 def test_a_photos_box_picks_the_face_and_its_landmarks_can_align_it(tmp_path, out, detections):
     photos = tmp_path / "photos"
     photos.mkdir()

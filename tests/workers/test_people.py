@@ -31,7 +31,7 @@ def labelled(*tracks, persons=(None,), told=None, one_track=False):
         labels,
         np.array(persons, object),
         told or {},
-        640,
+        (640, 480),
     )
     assert len(set(pairs.targets)) == len(pairs.targets), "a face has two people's labels"
     assert len({*zip(pairs.labels, frames[pairs.targets], strict=True)}) == len(pairs.targets), (
@@ -97,7 +97,9 @@ def test_settling_one_side_leaves_the_other_person_to_the_other():
 def test_one_folder_of_crops_is_not_two_people():
     placed = Placed(np.zeros(2, int), np.full((2, 4), np.nan))
     crop = Placed(placed.frames[:1], placed.boxes[:1])
-    pairs, doubts = pair_faces(crop, crop.frames, None, placed, np.array(["left", "right"], object), {}, 112)
+    pairs, doubts = pair_faces(
+        crop, crop.frames, None, placed, np.array(["left", "right"], object), {}, (112, 112)
+    )
     assert (len(pairs.targets), len(doubts)) == (0, 1)
 
 
@@ -160,11 +162,35 @@ def test_a_persons_tracks_never_overlap_or_differ_in_looks(drawn, persons):
         assert all(spans[n][1] <= spans[n + 1][0] for n in range(len(spans) - 1))
 
 
+def test_a_face_that_is_half_outside_the_picture_yields_to_a_whole_one_but_a_close_up_does_not():
+    assert labelled((0, 1, MIDDLE, 100, RED), (0, 1, 640, 300, BLUE)) == ([[0]], [])
+    assert labelled((0, 1, 40, 80, RED), (0, 1, MIDDLE, 460, BLUE)) == ([[1]], [])
+
+
+@pytest.mark.parametrize("look", [BLUE, RED])
+def test_tracks_beyond_the_most_that_are_compared_keep_their_person(monkeypatch, look):
+    monkeypatch.setattr("faceshard.workers.annotate.tracks._MOST_TRACKS", 20)
+    seats = (LEFT, 120, RED), (RIGHT, 60, look)
+    tracks = [(4 * turn, 4 * turn + 2, *seat) for turn in range(40) for seat in seats]
+    left, right = list(range(0, 80, 2)), list(range(1, 80, 2))
+    assert labelled(*tracks, persons=("left", "right"))[0] == [left, right]
+    for choice, expected in (("any", left), ((77,), right), ((3, 77), [3, 77])):
+        assert labelled(*tracks, told={None: choice})[0] == [expected]
+
+
+def test_a_box_may_be_shares_of_the_picture_and_one_that_holds_no_face_is_reported():
+    faces = Placed(np.zeros(2, int), np.array([(0, 0, 200, 200), (320, 0, 384, 48)], float))
+    for box, targets, doubts in (((0.5, 0, 0.6, 0.1), [1], 0), ((50, 0, 60, 10), [], 1)):
+        labels = Placed(np.zeros(1, int), np.array([box], float))
+        pairs, found = pair_faces(faces, np.arange(2), None, labels, np.full(1, None), {}, (640, 480))
+        assert (pairs.targets.tolist(), len(found)) == (targets, doubts)
+
+
 def test_a_box_picks_its_face_and_a_missed_neighbour_takes_none():
     faces = Placed(np.zeros(2, int), np.array([(0, 0, 200, 200), (300, 0, 350, 50)], float))
     boxes = np.array([(295, 0, 360, 60), (320, 0, 380, 50), (500, 500, 550, 550)], float)
     pairs, _ = pair_faces(
-        faces, np.arange(2), None, Placed(np.zeros(3, int), boxes), np.full(3, None), {}, 640
+        faces, np.arange(2), None, Placed(np.zeros(3, int), boxes), np.full(3, None), {}, (640, 480)
     )
     assert (pairs.targets.tolist(), pairs.labels.tolist()) == ([1], [0])
 

@@ -6,12 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.workers.annotate.looks import Pictures, stretches
-from faceshard.workers.annotate.pairs import NO_PAIRS, Pairs, Rows, best_of_each, by_frame, concatenated
+from faceshard.workers.annotate.pairs import (
+    NO_PAIRS,
+    WHOLE,
+    Pairs,
+    Rows,
+    best_of_each,
+    by_frame,
+    concatenated,
+    in_shares,
+)
 from faceshard.workers.annotate.people import Choice, choose
-from faceshard.workers.annotate.tracks import Tracks
+from faceshard.workers.annotate.tracks import Tracks, prominence
 from faceshard.workers.detect.faces import areas
 
 _SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the detector's
+_USUAL_MISSES = 0.2  # in this share of a video's frames, a face may go undetected without any doubt
 
 
 @dataclass(frozen=True)
@@ -32,12 +42,13 @@ def pair_faces(
     labels: Placed,
     persons: NDArray[np.object_],
     told: dict[str | None, Choice],
-    width: int,
+    size: tuple[int, int],
 ) -> tuple[Pairs, list[str]]:
     """Pair one source's labels with its faces. Return the pairs, and any doubts about who is who.
 
     A label with a box goes to the face in that box. Any other goes to its person: `persons` says `left`,
-    `right` or None for each label, and `told` holds the choices in the user's people file.
+    `right` or None for each label, and `told` holds the choices in the user's people file. `size` is
+    the picture's width and height.
     """
     if not len(tracks) or not len(persons):
         return NO_PAIRS, []
@@ -46,16 +57,25 @@ def pair_faces(
             return NO_PAIRS, ["two people are labelled, but there are the crops of only one"]
         return by_frame(faces.frames, labels.frames), []
     boxed = ~np.isnan(labels.boxes[:, 0])
-    found = [_by_box(faces, labels, np.flatnonzero(boxed))] if boxed.any() else []
-    doubts: list[str] = []
+    found, doubts = [], []
+    if boxed.any():
+        labels = Placed(labels.frames, labels.boxes * np.where(in_shares(labels.boxes)[:, None], size * 2, 1))
+        found.append(_by_box(faces, labels, np.flatnonzero(boxed)))
+        among_faces = boxed & (np.isin(labels.frames, faces.frames) | (labels.frames == WHOLE))
+        if (
+            missed := among_faces.sum() - len(np.unique(found[0].labels))
+        ) > _USUAL_MISSES * among_faces.sum():
+            doubts.append(f"no face lies in the box of {missed:,} of its {among_faces.sum():,} labels")
     if wanted := set(persons[~boxed].tolist()):
         members = stretches(faces.frames, tracks, pictures)
         if wanted == {None} and not told and len(members) == 1:
-            return concatenated([*found, _to_person(faces, np.arange(len(tracks)), labels, ~boxed)]), []
-        chosen = choose(Tracks(members, faces.frames, tracks, faces.boxes, pictures), wanted, told, width)
-        doubts = list(dict.fromkeys(chosen.doubts))
+            return concatenated([*found, _to_person(faces, np.arange(len(tracks)), labels, ~boxed)]), doubts
+        named = [number for choice in told.values() if isinstance(choice, tuple) for number in choice]
+        seen = Tracks(members, faces.frames, tracks, faces.boxes, pictures, size, named)
+        chosen = choose(seen, wanted, told, size[0])
+        doubts += dict.fromkeys(chosen.doubts)
         for person, theirs in chosen.faces.items():
-            largest = theirs[best_of_each(faces.frames[theirs], areas(faces.boxes[theirs]))]
+            largest = theirs[best_of_each(faces.frames[theirs], prominence(faces.boxes[theirs], size))]
             found.append(_to_person(faces, largest, labels, ~boxed & (persons == person)))
     return concatenated(found), doubts
 

@@ -14,8 +14,9 @@ from faceshard.store.columns import spans, with_columns
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_rows_at, read_table
 from faceshard.workers.annotate.faces import Placed, pair_faces
-from faceshard.workers.annotate.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, concatenated, ranges
+from faceshard.workers.annotate.pairs import NO_PAIRS, WHOLE, Pairs, Rows, by_frame, concatenated
 from faceshard.workers.annotate.people import Choice
+from faceshard.workers.annotate.spans import Clock, Overrun, place_spans
 from faceshard.workers.annotate.splits import SPLITS, final_codes, official_codes, split_columns
 from faceshard.workers.tasks.messages import Annotations, Job
 
@@ -48,7 +49,8 @@ class LabelJoin:
         faces = read_table(job.store, part.of("faces"), TABLES["faces"].schema(_FACE_PLACE))
         self._face_spans = dict(spans(faces))
         self._faces, self._tracks = _placed(faces), faces["track"].to_numpy().astype(np.int64)
-        labels = self._by_frames(labels)
+        self._overruns: dict[str, Overrun] = {}
+        labels = self._by_frames(labels, sources)
         self._label_spans = dict(spans(labels))
         self._labels, self._breadth = _placed(labels), labels["breadth"].to_numpy()
         self._persons, self._keys = labels["person"].to_numpy(), labels["key"]
@@ -94,29 +96,28 @@ class LabelJoin:
             columns[name] = max(known, key=SPLITS.index if name.startswith("split") else str, default=None)
         return columns
 
-    def _by_frames(self, labels: pa.Table) -> pa.Table:
+    def _by_frames(self, labels: pa.Table, sources: Mapping[str, dict[str, Any]]) -> pa.Table:
         """Replace each time span by a label for each of its frames. A span that holds no frame is kept."""
         timed = labels["start_time"].is_valid().to_numpy()
         frames = labels["frame"].fill_null(WHOLE).to_numpy()
-        breadth = np.select([timed, frames == WHOLE], [_SPAN, _WHOLE_SOURCE], _ONE_FRAME)
-        labels = labels.append_column("breadth", pa.array(breadth))
+        breadth = np.select([timed, frames == WHOLE], [_SPAN, _WHOLE_SOURCE], _ONE_FRAME).astype(float)
         if not timed.any():
-            return labels
-        starts, ends = labels["start_time"].to_numpy(), labels["end_time"].fill_null(np.inf).to_numpy()
+            return labels.append_column("breadth", pa.array(breadth))
         clocks, taken, numbers = self._clocks(), [], []
         for name, rows in spans(labels):
-            known, times = clocks.get(name, (np.empty(0, np.int64), np.empty(0)))
             own = np.arange(rows.start, rows.stop)
-            spanning = own[timed[own]]
-            # A frame at 0.3 s may be stored as 0.29999999999999993.
-            inside = ranges(*(np.searchsorted(times, edge[spanning] - 1e-6) for edge in (starts, ends)))
-            staying = np.setdiff1d(own, spanning[inside.labels])
-            taken += [staying, spanning[inside.labels]]
-            numbers += [frames[staying], known[inside.targets]]
+            spanning, inside = own[timed[own]], NO_PAIRS
+            if name in clocks and len(spanning):
+                clock = Clock(*clocks[name], sources[name]["frames"], sources[name]["fps"])
+                pairs, ranks, self._overruns[name] = place_spans(labels[rows].filter(timed[rows]), clock)
+                inside = Pairs(clock.numbers[pairs.targets], spanning[pairs.labels])
+                breadth[spanning] -= ranks / len(ranks)
+            staying = np.setdiff1d(own, inside.labels)
+            taken += [staying, inside.labels]
+            numbers += [frames[staying], inside.targets]
         frames = np.concatenate(numbers)
-        return with_columns(
-            labels.take(np.concatenate(taken)), {"frame": pa.array(frames, mask=frames == WHOLE)}
-        )
+        labels = labels.append_column("breadth", pa.array(breadth)).take(np.concatenate(taken))
+        return with_columns(labels, {"frame": pa.array(frames, mask=frames == WHOLE)})
 
     def _clocks(self) -> dict[str, tuple[Rows, NDArray[np.float64]]]:
         """Return the numbers and times of each source's frames, as far as the dataset holds them."""
@@ -147,8 +148,12 @@ class LabelJoin:
             pictures = self._faces.frames[self._face_spans.get(source["source"], _NONE)]
             stated = most if annotations.lines else len(np.unique(frames))
             gap = min(most - pictures[-1], 0) if annotations.lines and len(pictures) else 0
+        allowed, overrun = self._job.recipe.join.max_surplus, self._overruns.get(source["source"], Overrun())
+        is_mismatch = abs(gap) > allowed or overrun.frames > max(allowed, overrun.excused)
+        if overrun.frames > abs(gap):
+            stated, gap = count + overrun.frames, overrun.frames
         status = "joined" if not gap else "surplus" if gap > 0 else "short"
-        if abs(gap) > self._job.recipe.join.max_surplus:
+        if is_mismatch:
             status = "mismatch"
         if source["status"] == "failed":
             status = "unlabelled"
@@ -166,7 +171,7 @@ class LabelJoin:
             self._labels.take(joined),
             self._persons[joined],
             self._told(annotations, rows),
-            source["width"],
+            (source["width"], source["height"]),
         )
         self.findings[source["source"]]["doubt"] = "; ".join(doubts) or None
         return Pairs(theirs.start + pairs.targets, joined[pairs.labels])
@@ -202,7 +207,7 @@ def _placed(table: pa.Table) -> Placed:
     return Placed(table["frame"].fill_null(WHOLE).to_numpy(), boxes)
 
 
-def _gathered(labels: pa.Table, pairs: Pairs, targets: int, breadth: Rows) -> pa.Table:
+def _gathered(labels: pa.Table, pairs: Pairs, targets: int, breadth: NDArray[Any]) -> pa.Table:
     """Return a row for each target. In each column, the narrowest of its labels that has a value wins."""
     order = np.lexsort((breadth[pairs.labels], pairs.targets))
     target, label = pairs.targets[order], pairs.labels[order]

@@ -1,7 +1,7 @@
 """Pairing labels with frames and faces, as arrays of row positions."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,3 +44,8 @@ def best_of_each(groups: Rows, merits: NDArray[np.float64]) -> Rows:
     """Return the position of the highest merit in each group."""
     order = np.lexsort((-merits, groups))
     return order[np.diff(groups[order], prepend=-1) != 0]
+
+
+def in_shares(points: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:
+    """Return whether each row of coordinates is in shares of the picture. No face is 2 pixels wide."""
+    return points.max(axis=-1) < 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from faceshard.workers.annotate.looks import SAME_PERSON, SURELY_SAME
 from faceshard.workers.annotate.pairs import Rows
-from faceshard.workers.annotate.tracks import Tracks
+from faceshard.workers.annotate.tracks import CLOSE_CALL, Tracks
 
 Choice = str | tuple[int, ...]
 """One of `RULES`, or track numbers."""
@@ -17,7 +17,6 @@ RULES = ("main", "left", "right", "top", "bottom", "largest", "any")
 _AXES = {"left": (0, 1), "right": (0, -1), "top": (1, 1), "bottom": (1, -1)}
 _RIVAL = 0.5  # of the chosen person's weight
 _NOTABLE = 0.1
-_CLOSE_CALL = 0.01  # in affinity
 _CANDIDATES = 30  # the most prominent people, among whom a pair is sought
 _OFF_CENTRE = 0.1  # of the width
 
@@ -39,6 +38,11 @@ def choose(
     people, chosen = tracks.people(), Chosen()
     for person in sorted(told.keys() - set(persons), key=str):
         chosen.doubts.append(f"the people file names the {person or 'main'} person, who has no labels")
+    if (
+        sum(map(len, tracks.left_out)) >= _NOTABLE * tracks.counts[people[0]].sum()
+        and "any" not in told.values()
+    ):
+        chosen.doubts.append(f"{len(tracks.left_out):,} short tracks could be anyone's, and have no labels")
     taken: set[int] = set()
     for person in sorted(persons, key=lambda person: (person not in told, str(person))):
         choice = told.get(person, person or "main")
@@ -59,6 +63,10 @@ def choose(
             group = _without_close_calls(tracks, people, group, chosen.doubts)
             chosen.doubts += doubts + _unsure_links(tracks, people, group)
         faces = [tracks.members[track] for track in group if track not in taken]
+        if choice == "any":
+            faces += tracks.left_out
+        elif isinstance(choice, tuple) and len(choice) > 1:
+            faces = [rows[np.isin(tracks.of_faces[rows], choice)] for rows in faces]
         chosen.faces[person] = np.concatenate([np.empty(0, np.int64), *faces])
         taken.update(group)
     return chosen
@@ -137,7 +145,7 @@ def _without_close_calls(tracks: Tracks, people: list[Group], group: Group, doub
     for track in group:
         own = tracks.affinity[track, [each for each in group if each != track]].max(initial=0)
         free = [each for each in rivals if not tracks.together[track, each].any()]
-        close = any(tracks.affinity[track, each].max() > max(own - _CLOSE_CALL, SAME_PERSON) for each in free)
+        close = any(tracks.affinity[track, each].max() > max(own - CLOSE_CALL, SAME_PERSON) for each in free)
         (dropped if close else kept).append(track)
     if dropped:
         doubts.append(f"{_named(tracks, dropped)} could be either of two people, and has no labels")

@@ -11,7 +11,7 @@ from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.files import find, small_file
 from faceshard.pipeline.labels.paths import parts_of
 from faceshard.pipeline.labels.values import SPLIT_ORDER, laid_out
-from faceshard.pipeline.tabular import Sheet, matches, read_sheet, word
+from faceshard.pipeline.tabular import Sheet, encoding_of, matches, read_sheet, word
 
 _NAMES = {
     "basic": "surprise fear disgust happiness sadness anger neutral",
@@ -69,7 +69,8 @@ def _numbers(file: Path, count: int) -> list[float]:
     """Read the coordinates at the start of a photo's own file. They are NaN if it has no such file."""
     if not file.exists():
         return [np.nan] * count
-    text = small_file(file).decode("utf-8-sig", errors="replace")
+    data = small_file(file)
+    text = data.decode(encoding_of(data), errors="replace")
     numbers: list[float] = []
     for line, content in enumerate(text.splitlines(), 1):
         cells = re.findall(r"[^\s;,]+" if "." in content else r"[^\s;]+", content)

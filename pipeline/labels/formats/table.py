@@ -10,18 +10,27 @@ import pyarrow.compute as pc
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Collector, FileRows
 from faceshard.pipeline.labels.formats.table_columns import KNOWN, Columns
-from faceshard.pipeline.labels.values import Floats, Ints, Values
-from faceshard.pipeline.tabular import Sheet, read_sheet, word
+from faceshard.pipeline.labels.formats.table_conflicts import (
+    overlaps,
+    refuse_two_subjects,
+    refuse_unexplained,
+)
+from faceshard.pipeline.labels.times import refuse_times
+from faceshard.pipeline.labels.values import Floats, Ints
+from faceshard.pipeline.tabular import Sheet, matches, read_sheet
+from faceshard.workers.annotate.pairs import in_shares
 from faceshard.workers.decode.source import Source
 
 _RUN_FROM_ONE = 5
-_FOOTERS = ("", "total", "grand_total", "sum", "mean", "average")
+_LONGEST_FRAME = 0.25  # seconds; a shorter overlap is judged once the video's frame rate is known
+_ADVICE = "Give frame, or start_time and end_time in seconds, or remove it if the labels hold throughout."
+_FOOTERS = r"((grand )?totals?|sum|mean|average):?|[-=_*.]+"
 
 
 def read(path: Path, labels: Collector) -> None:
     if path.is_dir():
         raise UsageError(f"{path} is a folder, but a table of labels is one CSV or Parquet file.")
-    sheet = read_sheet(path, KNOWN)
+    sheet = _without_footers(read_sheet(path, KNOWN), labels)
     columns = Columns(sheet)
     names = columns.names().combine_chunks().dictionary_encode()
     at, written = names.indices.to_numpy(), names.dictionary.to_pylist()
@@ -29,14 +38,16 @@ def read(path: Path, labels: Collector) -> None:
     found = [_located(labels, name) for name in written]
     kinds = np.array([source.kind if source else "" for source, _ in found])
     video, photo, sequence = ((kinds == kind)[at] for kind in ("video", "photo", "sequence"))
-    footer = [not source and word(name) in _FOOTERS for name, (source, _) in zip(written, found, strict=True)]
-    if (wrong := np.array(footer, bool)[at]).any():
-        sheet.fail(int(wrong.argmax()), f"{written[at[wrong.argmax()]]!r} is no source. Delete that row.")
     own_frames = np.array([frame for _, frame in found], float)[at]
     frames, (starts, ends) = columns.frames(), columns.spans()
     people, subjects, boxes, landmarks = columns.people(), columns.subjects(), *columns.faces()
     values = columns.values(labels)
-    labels.notes += columns.unused()
+    unread = columns.unread()
+    if spare := ", ".join(filter(None, (sheet.names[position] for position in unread))):
+        labels.notes.append(f"Columns of {path} that are not used: {spare}.")
+    of_video = (video | sequence) & np.isnan(own_frames)
+    is_whole = of_video & np.isnan(frames) & np.isnan(starts)
+    refuse_times(sheet, unread, is_whole, _ADVICE)
     both = ~np.isnan(frames) & ~np.isnan(starts)
     sheet.fail_where(both, "it has both a frame and a span of time. Give one of them.")
     numbered = np.where(np.isnan(own_frames), frames, np.nan)
@@ -44,9 +55,7 @@ def read(path: Path, labels: Collector) -> None:
     frames = np.fmin(own_frames, numbered - first * ~sequence + labels.recipe.frame_offset)
     sheet.fail_where(~sequence & (numbered < first), "it has a frame 0, but labels.first_frame is 1.")
     starts[photo] = ends[photo] = np.nan
-    if not np.isnan(boxes[video, 0]).all():
-        labels.notes.append(f"{path} has boxes for videos, but only those of photos choose a face.")
-    boxes[~photo] = landmarks[~photo] = np.nan
+    landmarks[~photo] = np.nan
 
     # `A.MP4` and `a` may be one source. Keys use its first spelling, so that such rows merge as repeats.
     spellings: dict[object, str] = {}
@@ -54,24 +63,44 @@ def read(path: Path, labels: Collector) -> None:
         spellings.setdefault((source.name, str(frame)), name) if source else name
         for name, (source, frame) in zip(written, found, strict=True)
     ]
+    sources = pa.array([source and source.name for source, _ in found], pa.string()).take(at)
     whose = _joined(pa.array(same, pa.string()).take(at), ("_", people))
-    corners = [("," if side else "#", boxes[:, side].round()) for side in range(4)]
+    rounded = np.where(in_shares(boxes)[:, None], boxes.round(3), boxes.round())
+    corners = [("," if side else "#", rounded[:, side]) for side in range(4)]
     keys = _joined(whose, ("/", numbered), ("@", starts), ("-", ends), *corners)
-    _refuse_overlaps(sheet, whose, starts, ends, values)
-    unique, rows, values = labels.by_key([FileRows(path, sheet.lines, pa.chunked_array([keys]), values)])
     if subjects.null_count < len(sheet):
-        others = pc.not_equal(subjects, subjects.take(rows).take(pc.index_in(keys, unique)))
-        cause = "it repeats an earlier row, but with another subject."
-        sheet.fail_where(others.fill_null(False).to_numpy(), cause)
+        unplaced = (video | sequence) & np.isnan(boxes[:, 0])
+        refuse_two_subjects(
+            sheet, pc.if_else(unplaced, _joined(sources.fill_null(""), (" ", people)), keys), subjects
+        )
+    refuse_unexplained(sheet, unread, keys, of_video, is_whole, values)
+    for row, seconds, cause in overlaps(sheet, _joined(whose, *corners), starts, ends, values):
+        if seconds >= _LONGEST_FRAME:
+            sheet.fail(row, cause)
+        if (name := sources[row].as_py()) and seconds > labels.overlaps.get(name, (0, ""))[0]:
+            labels.overlaps[name] = seconds, f"{path}, {sheet.unit} {sheet.lines[row]}: {cause}"
+    unique, rows, values = labels.by_key([FileRows(path, sheet.lines, pa.chunked_array([keys]), values)])
     numbers = {"frame": frames, "start_time": starts, "end_time": ends, "box": boxes, "landmarks": landmarks}
     labels.add(
         unique,
         values,
-        source=pa.array([source and source.name for source, _ in found], pa.string()).take(at[rows]),
+        source=sources.take(rows),
         person=people.take(rows),
         subject=subjects.take(rows),
         **{name: column[rows] for name, column in numbers.items() if not np.isnan(column).all()},
     )
+
+
+def _without_footers(sheet: Sheet, labels: Collector) -> Sheet:
+    """Leave out the rows in which a spreadsheet sums up the others, unless a source has such a name."""
+    names = Columns(sheet).names()
+    is_footer = matches(names, _FOOTERS)
+    is_footer[is_footer] = [not labels.matcher.all(name) for name in names.filter(is_footer).to_pylist()]
+    if not is_footer.any():
+        return sheet
+    count, first = is_footer.sum(), f"{sheet.unit} {sheet.lines[is_footer.argmax()]}"
+    labels.notes.append(f"Rows of {sheet.path.name} that are totals, not labels: {count:,}, such as {first}.")
+    return sheet.filter(~is_footer)
 
 
 def _located(labels: Collector, name: str) -> tuple[Source | None, float]:
@@ -112,24 +141,3 @@ def _joined(start: pa.Array, *pieces: tuple[str, Floats | pa.ChunkedArray]) -> p
                 start, cells.cast(pa.string()), separator, null_handling="skip"
             )
     return start
-
-
-def _refuse_overlaps(sheet: Sheet, whose: pa.Array, starts: Floats, ends: Floats, values: Values) -> None:
-    """Stop if two spans of one person overlap with different values. Equal spans are merged as repeats."""
-    owners = whose.dictionary_encode().indices.to_numpy()
-    spans = np.flatnonzero(~np.isnan(starts))
-    spans = spans[np.lexsort((starts[spans], owners[spans]))]
-    for name, column in values.items():
-        longest = None  # the span that ends last, among those seen so far
-        for row in spans[~np.isnan(column[spans])].tolist():
-            if longest is not None and owners[longest] == owners[row]:
-                is_repeat = (starts[row], ends[row]) == (starts[longest], ends[longest])
-                if starts[row] < ends[longest] and column[row] != column[longest] and not is_repeat:
-                    sheet.fail(
-                        row,
-                        f"its span overlaps that of {sheet.unit} {sheet.lines[longest]}, "
-                        f"but its {name.removesuffix('_id')} differs.",
-                    )
-                if ends[row] <= ends[longest]:
-                    continue
-            longest = row

@@ -1,7 +1,5 @@
 """What each column of the user's own table means."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +7,7 @@ import pyarrow.compute as pc
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.collect import Collector
 from faceshard.pipeline.labels.files import SPLITS
+from faceshard.pipeline.labels.times import DURATIONS, ENDS, FRAMES, FROMS, STARTS, TOS, seconds_in
 from faceshard.pipeline.labels.values import (
     EXPRESSION_NAMES,
     MAX_FRAME,
@@ -22,30 +21,29 @@ from faceshard.pipeline.labels.values import (
     tasks_of,
     unit_of,
 )
-from faceshard.pipeline.tabular import NUMBER, Sheet, matches, word
+from faceshard.pipeline.tabular import NOTHING, NUMBER, Sheet, matches, word
 from faceshard.schemas.tables import TASK_SPLITS
 from faceshard.vocabulary import EXPRESSIONS
 
 _FILES = ("video", "file", "filename", "file_name", "path", "file_path", "filepath", "image", "photo")
 _IDS = ("video_name", "video_id", "video_path", "image_name", "image_path", "clip", "name")
-_FRAMES = ("frame", "frame_number", "frame_index", "frame_id", "frame_idx", "frame_no")
 _SUBJECTS = ("subject", "subject_id", "participant", "participant_id")
-_UNITS_OF_TIME = {"": 1, "_s": 1, "_sec": 1, "_seconds": 1, "_ms": 1000}
-_STARTS, _ENDS = (
-    {
-        f"{name}{time}{unit}": per
-        for name in names
-        for time in ("", "_time")
-        for unit, per in _UNITS_OF_TIME.items()
-    }
-    for names in (("start", "begin", "onset"), ("end", "stop", "offset"))
-)
 _EXPRESSIONS = ("expression", "emotion")
-_CORNERS = ("x1", "y1", "x2", "y2")
+_CORNERS = (
+    ("x1", "y1", "x2", "y2"),
+    ("x_min", "y_min", "x_max", "y_max"),
+    ("left", "top", "right", "bottom"),
+)
+_SIZED = tuple(
+    tuple(prefix + name for name in (*corner, *size))
+    for prefix in ("", "face_", "box_", "bbox_")
+    for corner in (("x", "y"), ("left", "top"))
+    for size in (("w", "h"), ("width", "height"))
+)
 _LABELS = ("valence", "arousal", *_EXPRESSIONS, "split")
-KNOWN = dict.fromkeys(
-    ("source", "frame", *_LABELS, *_FILES, *_IDS, *_FRAMES, *_SUBJECTS, *_STARTS, *_ENDS, *UNIT_NAMES)
-).keys()
+_PLACES = (*FRAMES, *STARTS, *ENDS, *FROMS, *TOS, *DURATIONS, *_CORNERS[1], "expression_id", *TASK_SPLITS)
+KNOWN = dict.fromkeys(("source", "frame", *_LABELS, *_FILES, *_IDS, *_SUBJECTS, *_PLACES, *UNIT_NAMES)).keys()
+_UNKNOWN_AFFECT = (-5, -2)  # as Aff-Wild2 and AffectNet write it
 
 
 class Columns:
@@ -70,43 +68,43 @@ class Columns:
         return self.sheet.text(name, required=True)
 
     def frames(self) -> Floats:
-        return self.sheet.numbers(self._find(*_FRAMES), 0, MAX_FRAME, whole=True)
+        return self.sheet.numbers(self._find(*FRAMES), 0, MAX_FRAME, whole=True)
 
     def spans(self) -> tuple[Floats, Floats]:
-        start, end = self._find(*_STARTS), self._find(*_ENDS)
+        sheet = self.sheet
+        start, end = self._find(*STARTS), self._find(*ENDS)
+        if not sheet.find(*FRAMES) and (start or sheet.find(*FROMS)) and (end or sheet.find(*TOS)):
+            start, end = start or self._find(*FROMS), end or self._find(*TOS)
         if not (start or end):
-            return np.full(len(self.sheet), np.nan), np.full(len(self.sheet), np.nan)
-        if not (start and end):
-            self.sheet.fail(None, "a span of time needs both a start_time and an end_time column.")
-        starts, ends = self._seconds(start) / _STARTS[start], self._seconds(end) / _ENDS[end]
-        self.sheet.refuse(np.isnan(starts) != np.isnan(ends), end, "but a span needs a start and an end.")
-        self.sheet.refuse(ends <= starts, end, "which is not after the start.")
+            return np.full(len(sheet), np.nan), np.full(len(sheet), np.nan)
+        if not start or not (end := end or self._find(*DURATIONS)):
+            sheet.fail(None, "a span of time needs both a start_time and an end_time column.")
+        per_second = STARTS | FROMS | ENDS | TOS | DURATIONS
+        starts, ends = (seconds_in(sheet, name, per_second[name]) for name in (start, end))
+        if end in DURATIONS:
+            ends = (starts + ends).round(9)
+        else:
+            sheet.refuse(np.isnan(starts) & ~np.isnan(ends), start, "but a span needs a start and an end.")
+        sheet.refuse(np.isnan(ends) & ~np.isnan(starts), end, "but a span needs a start and an end.")
+        sheet.refuse(ends <= starts, end, "which is not after the start.")
         return starts, ends
-
-    def _seconds(self, name: str) -> Floats:
-        cells = self.sheet.text(name)
-        clock = r"(?:(?P<hours>\d{1,9}):)?(?P<minutes>\d{1,9}):(?P<seconds>[0-5]\d(?:[.,]\d+)?)"
-        on_clock = matches(cells, clock)
-        seconds = self.sheet.only(name, ~on_clock).numbers(name, 0).copy()
-        times = pc.extract_regex(cells.filter(on_clock), clock).to_pylist()
-        for row, time in zip(np.flatnonzero(on_clock), times, strict=True):
-            whole, _, fraction = time["seconds"].replace(",", ".").partition(".")
-            total = int(time["hours"] or 0) * 3600 + int(time["minutes"]) * 60 + int(whole)
-            seconds[row] = float(f"{total}.{fraction}")  # through text, so that 1:01.1 equals 61.1 exactly
-        return seconds
 
     def people(self) -> pa.ChunkedArray:
         return self.sheet.choices(self._find("person"), {"left": "left", "right": "right", "main": None})
 
     def subjects(self) -> pa.ChunkedArray:
-        return self.sheet.text(self._find(*_SUBJECTS))
+        cells = self.sheet.text(self._find(*_SUBJECTS))
+        return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array((*NOTHING, "unknown"))), None, cells)
 
     def faces(self) -> tuple[Floats, Floats]:
         """Return the boxes, [rows, 4], and the landmarks, [rows, 10]."""
-        boxes = self._points("box", 4)
-        if set(_CORNERS) & set(self.sheet.names):
-            self._used.update(_CORNERS)
-            boxes = np.column_stack([self.sheet.numbers(corner) for corner in _CORNERS])
+        boxes = self._points("box" if "box" in self.sheet.names else "bbox", 4)
+        whole = [each for each in (*_CORNERS, *_SIZED) if set(each) <= set(self.sheet.names)]
+        if names := _CORNERS[0] if set(_CORNERS[0]) & set(self.sheet.names) else next(iter(whole), ()):
+            self._used.update(names)
+            boxes = np.column_stack([self.sheet.numbers(name) for name in names])
+            if names in _SIZED:
+                boxes[:, 2:] += boxes[:, :2]
         unknown = np.isnan(boxes)
         partial = np.logical_and(unknown.any(axis=1), ~unknown.all(axis=1))
         inverted = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
@@ -115,7 +113,7 @@ class Columns:
 
     def values(self, labels: Collector) -> Values:
         sheet = self.sheet
-        values = affect(sheet, [-5, -2], [name for name in ("valence", "arousal") if self._find(name)])
+        values = {name: self._affect(name, labels) for name in ("valence", "arousal") if self._find(name)}
         if name := self._find(*_EXPRESSIONS) or self._find("expression_id") or self._find("label"):
             values["expression_id"] = self._expressions(name, labels)
         for name in sheet.names:
@@ -144,6 +142,21 @@ class Columns:
             )
         return values
 
+    def _affect(self, name: str, labels: Collector) -> Floats:
+        """Read valence or arousal. -5 and -2 mean unknown, unless -2 seems to be a step of a rating scale."""
+        sheet = self.sheet
+        written, values = sheet.numbers(name), affect(sheet, _UNKNOWN_AFFECT, [name])[name]
+        if not (values % 1 > 0).any():
+            cause = "which may be a rating or mean unknown. Scale ratings to -1 to 1, or leave it empty."
+            sheet.refuse(written == -2, name, cause)
+        for code in _UNKNOWN_AFFECT:
+            if len(lines := sheet.lines[written == code]):
+                labels.notes.append(
+                    f"Rows of {sheet.path.name} whose {name} is {code}, which is read as unknown: "
+                    f"{len(lines):,}, such as {sheet.unit} {lines[0]}."
+                )
+        return values
+
     def _expressions(self, name: str, labels: Collector) -> Floats:
         """Read expressions as positions in `labels.expressions`, or else in the built-in list of names."""
         own = [EXPRESSION_NAMES.get(word(each), word(each)) for each in labels.recipe.expressions]
@@ -166,15 +179,6 @@ class Columns:
         labels.expressions.update({index: names[index] for index in used})
         return ids
 
-    def unused(self) -> list[str]:
-        """Return a note that lists the columns not read. Stop if one of them seems to hold a time."""
-        spare = [name for name in self.sheet.names if name and name not in self._used]
-        if not self._used.intersection((*_FRAMES, *_STARTS)):
-            for name in spare:
-                if re.search(r"(^|_)(frame|time|timestamp|start|begin|second|seconds|sec|ms|t)(_|$)", name):
-                    self.sheet.fail(
-                        None,
-                        f"the column {name} seems to say when a label holds. Give frame, or start_time and "
-                        "end_time in seconds, or remove it if each label is for a whole video.",
-                    )
-        return [f"Columns of {self.sheet.path} that are not used: {', '.join(spare)}."] if spare else []
+    def unread(self) -> list[int]:
+        """Return the position of each column that has not been read."""
+        return [position for position, name in enumerate(self.sheet.names) if name not in self._used]

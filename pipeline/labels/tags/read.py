@@ -6,11 +6,14 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from faceshard.errors import UsageError
 from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.tags.cells import TASKS, CellError, tags_in, task_of
 from faceshard.pipeline.labels.tags.clean import Cleaned, Distinct, Rules, clean, listed, read_map
-from faceshard.pipeline.tabular import read_json_lines, read_sheet, word
+from faceshard.pipeline.labels.times import refuse_times
+from faceshard.pipeline.tabular import names_of, read_json_lines, read_sheet
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.decode.source import Source
@@ -20,6 +23,7 @@ _FILE = ("source", "path", "file", "filename", "file_name", "video", "video_path
 _SOURCE = (*_FILE, "video_id", "youtube_id", "name", "id")
 _TASK = ("task", "aspect", "type", "kind", "category")
 _TAG = ("tag", "tags", "label", "labels")
+_KNOWN = dict.fromkeys(("source", *TASKS.values(), *TASKS, *_SOURCE, *_TASK, *_TAG))
 
 
 @dataclass(frozen=True)
@@ -117,11 +121,13 @@ def _rows(path: Path) -> Iterator[tuple[int, tuple[str, ...], tuple[object, ...]
         for line, fields in read_json_lines(path, '{"source": "a.mp4", "scenes": ["beach"]}'):
             yield line, tuple(fields), tuple(fields.values())
         return
-    sheet = read_sheet(path, dict.fromkeys(("source", *TASKS.values(), *TASKS, *_SOURCE, *_TASK, *_TAG)))
+    sheet = read_sheet(path, _KNOWN)
     try:
-        _columns(sheet.header)
+        unused = _columns(sheet.header).unused
     except CellError as error:
         sheet.fail(None, str(error))
+    advice = "Tags are for a whole video. Remove the column if they hold throughout."
+    refuse_times(sheet, map(sheet.header.index, unused), np.ones(len(sheet), bool), advice)
     cells = zip(*(sheet.text(position).to_pylist() for position in range(len(sheet.header))), strict=True)
     for line, row in zip(sheet.lines.tolist(), cells, strict=True):
         yield line, sheet.header, row
@@ -152,7 +158,7 @@ class _Columns(NamedTuple):
 
 @lru_cache(64)
 def _columns(header: tuple[str, ...]) -> _Columns:
-    names = [word(name) for name in header]
+    names = names_of(header, _KNOWN)
 
     def first(wanted: Collection[str]) -> int | None:
         return next((names.index(name) for name in wanted if name in names), None)
