@@ -43,6 +43,7 @@ def numbers_in(data):
         ("a.flv", H264, None),
         ("a.ogg", VP8, None),
         ("a.wmv", WMV, None),
+        ("a.nut", H264, None),
         ("a.ts", H264, None),
         ("a.m2ts", H264, None),
         ("mpeg2.ts", MPEG2, None),
@@ -68,6 +69,16 @@ def test_every_frame_of_every_recording_is_read(tmp_path, name, codec, muxing, s
 def test_recordings_may_differ_in_codec_and_size(tmp_path, name, codecs, muxings):
     path, sizes = tmp_path / name, (None, (512, 288), (384, 216))
     path.write_bytes(b"".join(part(path, n, codecs[n], size=sizes[n], muxing=muxings[n]) for n in range(3)))
+    check(path)
+
+
+@pytest.mark.parametrize("flags", ["empty_moov", "empty_moov+default_base_moof", "dash"])
+def test_fragments_whose_clock_restarts_without_a_header(tmp_path, flags):
+    path = tmp_path / "a.mp4"
+    parts = [part(path, n, muxing={"movflags": f"frag_keyframe+{flags}"}) for n in range(3)]
+    at = parts[0].index(b"moov") - 4
+    header = at + int.from_bytes(parts[0][at : at + 4])
+    path.write_bytes(parts[0] + parts[1][header:] + parts[2][header:])
     check(path)
 
 

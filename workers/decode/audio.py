@@ -157,7 +157,7 @@ class Soundtrack:
             self._recordings[start] = found
             if demuxer.span.is_last:
                 return
-            start, time = start + demuxer.span.size, found.close()
+            start, time = demuxer.span.end, found.close()
             try:
                 first = Recording(self._first_stamp(start) - time, time)
             except BadSource:  # the frames end here too, and report it

@@ -35,6 +35,8 @@ class ContainerCheck:
         self._head = span.peek(0, 4096)
         self._joint_stamp: int | None = None  # where the latest transport stream began
         self._is_in_segments = False  # it followed on from the one before
+        self._walked = 0  # how far an MP4's boxes have been looked at
+        self._fragment: int | None = None  # the number of the last fragment up to there
 
     def between(self, previous: Packet, packet: Packet) -> None:
         """Raise `Damage` if something was skipped. After a hole, these demuxers just count on."""
@@ -117,13 +119,12 @@ class ContainerCheck:
         """Raise `Damage` if the clock and the numbers of an MP4's fragments both skip between two packets."""
         if (packet.dts or 0) - (previous.dts or 0) <= 1.75 * (previous.duration or math.inf):
             return
-        last = None
-        for kind, start, _ in boxes(self._span, 0, packet.pos or 0):
+        for kind, start, end in boxes(self._span, self._walked, packet.pos or 0):
             if kind == b"moof" and (header := self._span.peek(start, 16))[4:8] == b"mfhd":
-                number = int.from_bytes(header[12:])
-                if last is not None and start > (previous.pos or 0) and number > last + 1:
+                last, self._fragment = self._fragment, int.from_bytes(header[12:])
+                if last is not None and start > (previous.pos or 0) and self._fragment > last + 1:
                     raise Damage("a fragment is missing")
-                last = number
+            self._walked = end
 
     def _avi_chunk_is_followed(self, position: int) -> None:
         header = self._span.peek(position - 8, 8)

@@ -67,7 +67,7 @@ class Demuxer:
 
     def following(self) -> Demuxer | None:
         """Open the next recording, if there is one. This one's packets must have been read to their end."""
-        return None if self.span.is_last else Demuxer(self.span.file, self.span.start + self.span.size)
+        return None if self.span.is_last else Demuxer(self.span.file, self.span.end)
 
     def read_only(self, stream: av.stream.Stream) -> None:
         for each in self.container.streams:
@@ -84,7 +84,8 @@ class Demuxer:
         These are an MP4's clean aperture or Matroska's PixelCrop. PyAV shows them only in its description.
         """
         streams = re.split(r"^ +Stream #0:(\d+)", described(self.container), flags=re.MULTILINE)
-        found = _CROPS.search(dict(zip(streams[1::2], streams[2::2], strict=True))[str(self.stream.index)])
+        texts = dict(zip(map(int, streams[1::2]), streams[2::2], strict=True))
+        found = _CROPS.search(texts.get(self.stream.index, ""))  # the tiles of a grid are not described
         left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
         return left, right, top, bottom
 

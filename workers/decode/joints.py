@@ -4,7 +4,6 @@ Each has its own header, which FFmpeg would stop at or ignore, so each is read a
 """
 
 import re
-import struct
 from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
@@ -14,6 +13,14 @@ from faceshard.workers.decode.span import Span
 _MATROSKA = re.compile(rb"\x1a\x45\xdf\xa3.{1,40}\x42\x82.{1,8}(?:webm|matroska)", re.DOTALL)
 _SEGMENT = b"\x18\x53\x80\x67"
 _FLV = re.compile(rb"FLV\x01[\0-\x0f]\0\0\0\x09\0\0\0\0")
+_NUT = re.compile(rb"nut/multimedia container\0")
+_FRAGMENT_BOXES = (b"sidx", b"moof")
+# These find the track and the starting time of a fragment or an index. Version 1 has the longer time.
+_TICKS = rb"(?(version)(?P<long>.{8})|(?P<short>.{4}))"
+_FRAGMENT_CLOCK = re.compile(
+    rb"tfhd.{4}(?P<track>.{4}).{4,28}?tfdt(?:\0|(?P<version>\x01))..." + _TICKS, re.DOTALL
+)
+_INDEX_CLOCK = re.compile(rb"^(?:\0|(?P<version>\x01))...(?P<track>.{4}).{4}" + _TICKS, re.DOTALL)
 _OGG_FIRST_PAGE, _OGG_LATER_PAGE = re.compile(rb"OggS\0\x02\0{8}"), re.compile(rb"OggS\0[\0\x01]")
 _ASF = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -33,6 +40,9 @@ def recording_at(file: BinaryIO, start: int) -> Span:
     """
     span = Span(file, start)
     head = span.peek(0, _HEAD_BYTES)
+    if start and head[4:8] in _FRAGMENT_BOXES:  # they have no header of their own
+        span = Span(file, start, _mp4_header(Span(file)))
+        head = span.peek(0, _HEAD_BYTES)
     if head[4:8] == b"ftyp":
         span.size = _mp4_size(span)
     elif head.startswith(b"RIFF"):
@@ -47,8 +57,8 @@ def recording_at(file: BinaryIO, start: int) -> Span:
             span.size = size
         elif size != span.size:
             span.find_end = partial(_find, _MATROSKA, 1)
-    elif _FLV.match(head):
-        span.find_end = partial(_find, _FLV, 1)
+    elif header := _FLV.match(head) or _NUT.match(head):
+        span.find_end = partial(_find, header.re, 1)
     elif _OGG_FIRST_PAGE.match(head) and (later := _OGG_LATER_PAGE.search(head)):
         span.find_end = partial(_find, _OGG_FIRST_PAGE, later.start())  # each stream has a first page
     elif head[:565:188] == b"GGGG" and (found := _TS_MAP.search(head)):
@@ -70,22 +80,35 @@ def boxes(span: Span, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
 
 
 def _mp4_size(span: Span) -> int:
+    """Return where the next header is, or a fragment whose clock restarts. FFmpeg would drop its frames."""
     start, has_movie = 0, False
+    clocks: dict[bytes, int] = {}
     while box := next(boxes(span, start, span.size), None):
         kind, content, end = box
         if kind == b"ftyp" and has_movie:
             return start
         has_movie |= kind == b"moov"
-        # An index of fragments leads past them all, which saves fetching each from S3.
-        start = end + (_indexed_bytes(span.peek(content, end - content)) if kind == b"sidx" else 0)
+        data = span.peek(content, end - content) if kind in _FRAGMENT_BOXES else b""
+        if found := (_INDEX_CLOCK if kind == b"sidx" else _FRAGMENT_CLOCK).search(data):
+            track, ticks = kind + found["track"], int.from_bytes(found["short"] or found["long"])
+            if track in clocks and ticks < max(clocks[track], 1):
+                return start
+            clocks[track] = ticks
+            if kind == b"sidx":  # an index leads past its fragments, which saves fetching each from S3
+                end += _indexed_bytes(data[found.end() :], len(found["short"] or found["long"]))
+        start = end
     return span.size
 
 
-def _indexed_bytes(index: bytes) -> int:
-    width = 8 if index[:1] == b"\x01" else 4
-    entries = index[16 + 2 * width :]
-    sizes = (size & 0x7FFF_FFFF for (size,) in struct.iter_unpack(">I8x", entries[: len(entries) // 12 * 12]))
-    return int.from_bytes(index[12 + width :][:width]) + sum(sizes)
+def _indexed_bytes(rest: bytes, width: int) -> int:
+    """Return how far an index reaches. `rest` is what follows its clock, whose `width` the offset shares."""
+    entries = range(width + 4, len(rest), 12)
+    return int.from_bytes(rest[:width]) + sum(int.from_bytes(rest[at : at + 4]) % 2**31 for at in entries)
+
+
+def _mp4_header(span: Span) -> bytes:
+    ends = (end for kind, _, end in boxes(span, 0, span.size) if kind == b"moov")
+    return span.peek(0, next(ends, 0))
 
 
 def _avi_size(span: Span) -> int:

@@ -18,16 +18,18 @@ _DEAD_DECIBELS = (40, 50)  # how much quieter one channel is
 
 def mixed(stereo: NDArray[np.int16]) -> NDArray[np.int16]:
     """Mix [samples, 2] that begin and end on the grid of cells. The result lacks `MARGIN` at each end."""
-    cells = stereo.T.reshape(2, -1, CELL).astype(np.float64)
+    cells = stereo.T.astype(np.float64, order="C").reshape(2, -1, CELL)
     waves = cells - cells.mean(axis=2, keepdims=True).round()  # whole numbers add up the same in any order
     products = np.einsum("acs,bcs->abc", waves, waves).reshape(4, -1)
     left, shared, _, right = sliding_window_view(products, 2 * MARGIN // CELL, axis=1).sum(axis=2)
     left, right = left + 1, right + 1
     opposed = np.interp(-shared / np.sqrt(left * right), _OPPOSED, (0, 1))
     alone = np.maximum(opposed, np.interp(np.abs(10 * np.log10(left / right)), _DEAD_DECIBELS, (0, 1)))
+    cells = cells[:, MARGIN // CELL : -MARGIN // CELL]
+    if not alone.any():
+        return ((cells[0] + cells[1] + 1).astype(np.int32) >> 1).astype("<i2").ravel()
     # An opposed right channel is inverted, so that going over from one channel to the other cancels nothing.
     chosen = np.where(right > 2 * left, [0 * alone, np.where(opposed, -1, 1)], [[1], [0]])
     weights = (1 - alone) / 2 + alone * chosen
     ramps = weights[:, :-1, None] + np.diff(weights)[..., None] * (np.arange(CELL) / CELL)
-    mono = (cells[:, MARGIN // CELL : -MARGIN // CELL] * ramps).sum(axis=0)
-    return np.floor(mono + 0.5).clip(-32768, 32767).astype("<i2").ravel()
+    return np.floor((cells * ramps).sum(axis=0) + 0.5).clip(-32768, 32767).astype("<i2").ravel()

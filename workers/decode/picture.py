@@ -41,7 +41,8 @@ class Orientation:
     def apply(self, pixels: Pixels) -> Pixels:
         turned = cv2.transpose(pixels) if self.transpose else pixels
         if self.flip_x or self.flip_y:
-            return cv2.flip(turned, -1 if self.flip_x and self.flip_y else int(self.flip_x))
+            axes = -1 if self.flip_x and self.flip_y else int(self.flip_x)
+            return cv2.flip(turned, axes, turned if self.transpose else None)  # a copy is flipped in place
         return turned
 
     def swap(self, size: tuple[int, int]) -> tuple[int, int]:

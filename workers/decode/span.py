@@ -8,7 +8,7 @@ _LONGEST_SIGNATURE = 512
 
 
 class Span(io.RawIOBase):
-    """The bytes of `file` from `start` to `end`. Spans of one file do not disturb each other's position.
+    """The bytes of `file` from `start` on, behind any `header`. Spans of one file do not disturb each other.
 
     Offsets and lengths may come from damaged bytes. Those beyond the span read as its end, and never reach
     the operating system, whose refusal would look like a fault of the disk or of memory.
@@ -17,10 +17,15 @@ class Span(io.RawIOBase):
     read, with its offset, and returns the place in the piece at which the span ends, if there is one.
     """
 
-    def __init__(self, file: BinaryIO, start: int = 0) -> None:
-        self.file, self.start, self._position = file, start, 0
-        self.size = self._rest = file.seek(0, io.SEEK_END) - start
+    def __init__(self, file: BinaryIO, start: int = 0, header: bytes = b"") -> None:
+        self.file, self.start, self._header, self._position = file, start, header, 0
+        self.size = self._rest = file.seek(0, io.SEEK_END) - start + len(header)
         self.find_end: Callable[[bytes, int], int | None] | None = None
+
+    @property
+    def end(self) -> int:
+        """Return the byte of the file at which the span ends."""
+        return self.start + self.size - len(self._header)
 
     @property
     def is_last(self) -> bool:
@@ -31,8 +36,10 @@ class Span(io.RawIOBase):
         """Return the bytes at a position, without moving."""
         if not 0 <= position < self.size:
             return b""
-        self.file.seek(self.start + position)
-        return self.file.read(min(max(length, 0), self.size - position))
+        length = min(max(length, 0), self.size - position)
+        own = self._header[position : position + length]
+        self.file.seek(self.start + max(position - len(self._header), 0))
+        return own + self.file.read(length - len(own))
 
     def read(self, size: int | None = -1) -> bytes:
         size = self.size if size is None or size < 0 else size
