@@ -11,6 +11,7 @@ from faceshard.workers.decode.ffmpeg import Packet
 from faceshard.workers.decode.limits import MAX_VIDEO_PIXELS
 
 _ALPHA_BLOCK = (1).to_bytes(8)  # the id with which Matroska's additions to a block begin
+_MOST_HELD = 16  # frames; some packets that are marked as keyframes never come out as one
 _UNTAGGED = {"colorspace": 2, "color_range": 0, "color_primaries": 2, "color_trc": 2}
 # This finds MPEG-2's sequence header, with its size and the rest, and the flags of the group that follows.
 _SEQUENCE = re.compile(rb"\0\0\x01\xb3(...)(.*?)\0\0\x01\xb8...(.)", re.DOTALL)
@@ -49,7 +50,7 @@ class Decoder:
     def decode(self, packet: Packet | None) -> list[av.VideoFrame]:
         if packet is not None and packet.is_keyframe:
             frames = self._before_keyframe(packet) + self._context.decode(packet)
-            self._coming.append((packet.pts, self._latest_settings()))
+            self._coming = [*self._coming[-_MOST_HELD:], (packet.pts, self._latest_settings())]
         else:
             frames = self._context.decode(packet)
         alpha = None if packet is None else self._alpha(packet)
