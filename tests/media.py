@@ -126,6 +126,17 @@ def remux(source, path, *, shift_seconds=0, muxing=None):
     return path
 
 
+def copied_from_a_bare_stream(source, path):
+    """As `ffmpeg -i a.h264 -c copy a.mp4` writes it: stamped in the order of decoding, from before 0."""
+    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in old.demux(video=0):
+            if packet.size:
+                packet.pts, packet.stream = packet.dts, stream
+                new.mux(packet)
+    return path
+
+
 def set_display_matrix(path, a, b, c, d):
     data = bytearray(path.read_bytes())
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a << 16, b << 16, 0, c << 16, d << 16)

@@ -84,6 +84,12 @@ def test_an_edit_list_or_a_late_start(tmp_path, shift):
     check(media.remux(write_video(tmp_path / "a.mp4"), tmp_path / "b.mp4", shift_seconds=shift))
 
 
+@pytest.mark.parametrize("name", ["b.mp4", "b.mkv"])
+def test_a_video_stamped_in_the_order_of_decoding_is_not_sought_in(tmp_path, name):
+    index = index_of(media.copied_from_a_bare_stream(write_video(tmp_path / "a.mp4"), tmp_path / name))
+    assert (len(index.timeline.times), index.stamps) == (48, None)
+
+
 def test_a_vp8_packet_that_shows_nothing_is_no_frame(tmp_path):
     plain = write_video(tmp_path / "a.webm", codec=VP8)
     with av.open(str(plain)) as old, av.open(str(tmp_path / "b.webm"), "w") as new:

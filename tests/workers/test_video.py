@@ -113,6 +113,18 @@ def test_late_start(tmp_path, name):
     check(media.remux(write_video(tmp_path / "plain.mp4"), tmp_path / name, shift_seconds=5))
 
 
+def test_an_mp4_copied_from_a_bare_stream_loses_no_frame(tmp_path):
+    copy = media.copied_from_a_bare_stream(write_video(tmp_path / "plain.mp4"), tmp_path / "copy.mp4")
+    with av.open(str(copy)) as container:
+        assert len(list(container.decode(video=0))) < 48
+    check(copy)
+
+
+def test_an_avi_that_states_twice_its_rate(tmp_path):
+    path = write_video(tmp_path / "a.avi", ticks=range(0, 96, 2), fps=2 * FPS)
+    assert Video(io.BytesIO(path.read_bytes())).fps == pytest.approx(FPS)
+
+
 def test_edit_list_hides_its_lead_in(tmp_path):
     check(
         media.remux(write_video(tmp_path / "plain.mp4"), tmp_path / "trim.mp4", shift_seconds=-0.2),

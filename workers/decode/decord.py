@@ -133,6 +133,8 @@ def _checked_packets(demuxer: Demuxer) -> Iterator[None]:
     """
     if demuxer.unread:
         raise _refusal("it has several video streams")
+    if demuxer.hides_by_accident():
+        raise _refusal("its edit list hides frames by accident")
     if any(demuxer.margins()):
         raise _refusal("its container crops the picture")
     decoder, maker, kinds, last = Decoder(demuxer), PictureMaker(demuxer), set(), None

@@ -78,6 +78,21 @@ class Demuxer:
         with suppress(av.FFmpegError, IndexError):  # `Packets` explains the IndexError
             yield from (packet for packet in self.container.demux(stream) if packet.size)
 
+    def hides_by_accident(self) -> bool:
+        """Return whether an MP4's edit list hides its first packets only because they lack true timestamps.
+
+        FFmpeg writes such a file when it copies a bare H.264 or HEVC stream with B-frames. The packets are
+        stamped in the order of decoding, so the hidden ones include a frame from between those shown.
+        """
+        depth = self.stream.codec_context.reorder_depth
+        if not (depth and self.format.startswith("mov")):
+            return False
+        if [entry.is_discard for entry in self.stream.index_entries[: depth + 1]] != [True] * depth + [False]:
+            return False
+        with closing(Demuxer(self.span.file, self.span.start)) as again:
+            packets = islice(again.unchecked_packets(again.stream), _FRAMES_TO_CHECK)
+            return all(packet.pts == packet.dts for packet in packets)
+
     def margins(self) -> tuple[int, int, int, int]:
         """Return how many pixels players hide at the left, right, top and bottom.
 
@@ -98,7 +113,7 @@ class Demuxer:
         rates = stream.average_rate, stream.guessed_rate
         stated = float(next((rate for rate in rates if rate and rate > 0), _USUAL_FPS))
         is_guess = not stream.average_rate or (self.format.startswith(_GUESSED_RATES) and not stream.frames)
-        if not is_guess and stated <= _FASTEST_BELIEVED_FPS:
+        if not is_guess and self.format != "avi" and stated <= _FASTEST_BELIEVED_FPS:
             return stated
         with closing(Demuxer(self.span.file, self.span.start)) as again:
             packets = again.unchecked_packets(again.stream)
@@ -108,6 +123,8 @@ class Demuxer:
                 first is not None and (first.duration or 0) * self.tick_seconds > 1 / _FASTEST_BELIEVED_FPS
             )
             step = _usual_step(islice(packets, _FRAMES_TO_CHECK if is_own else _FRAMES_TO_MEASURE))
+        if self.format == "avi" and step and abs(stated * step - 2) < 0.1:
+            return stated / 2  # FFmpeg copies H.264 into AVI with an empty frame after each
         slack = 2 if is_own else 1.02
         return stated if step is None or 1 / slack < stated * step < slack else 1 / step
 

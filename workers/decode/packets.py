@@ -6,6 +6,7 @@ A demuxer's habit is to skip to the next good packet, which would shift every la
 import re
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
+from typing import cast
 
 import av
 from av.logging import Capture
@@ -38,6 +39,7 @@ class Packets:
         self.open_ended = self._lead_in = self.format in _OPEN_ENDED
         self.reordered = False  # timestamps have run backwards, so they are true presentation times
         self._bytes = ContainerCheck(demuxer.span, self.stream)
+        self._shows_all = demuxer.hides_by_accident()
         self._corrupt: set[int] = set()
         self._note_corrupt(demuxer.opening_log)  # opening reads the first packets ahead
         decoder = self.stream.codec_context
@@ -90,7 +92,9 @@ class Packets:
                 raise Damage(f"the container is damaged ({message})", reaches_back=not at_the_end)
             if packet is None:
                 return
-            if packet.size:  # an empty one would flush the decoder
+            if packet.is_discard and self._shows_all and (packet.pts or 0) < 0:
+                yield _shown(packet)
+            elif packet.size:  # an empty one would flush the decoder
                 yield packet
 
     def _note_corrupt(self, log: Log) -> None:
@@ -115,3 +119,11 @@ class Packets:
         return (
             damage.reaches_back and self.demuxer.span.peek((packet.pos or 0) + packet.size + 32, 16) != _EDGE
         )
+
+
+def _shown(hidden: Packet) -> Packet:
+    """Copy a packet without its flag for discarding, which PyAV cannot clear."""
+    packet = cast(Packet, av.Packet(bytes(hidden)))
+    for name in ("stream", "time_base", "pts", "dts", "duration", "is_keyframe"):
+        setattr(packet, name, getattr(hidden, name))
+    return packet

@@ -50,7 +50,7 @@ def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
     untimed, sound, codec = 0, True, video.codec
     may_hide = codec in ("vp8", "vp9")
     try:
-        for packet in Packets(video.demuxer):
+        for packet in (packets := Packets(video.demuxer)):
             tick()
             if packet.is_keyframe:
                 sound &= not shown or (packet.pts or 0) > shown[-1]  # otherwise the clock has restarted
@@ -61,6 +61,8 @@ def scan(video: Video, tick: Callable[[], None]) -> PacketIndex:
                 untimed += 1
             elif packet.pts >= keys[0] or not video.seeks_exactly:  # otherwise it refers to what was cut away
                 shown.append(packet.pts)
+        # If frames are reordered and their stamps are not, a packet's stamp is not that of its frame.
+        sound &= packets.reordered or not video.demuxer.stream.codec_context.reorder_depth
     except Damage:
         sound = False
     stamps = np.sort(shown)
