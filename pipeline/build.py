@@ -240,7 +240,7 @@ class _Run:
         return [*plan.kept, *done.parts]
 
     def _annotations(self, job: Job, state: State, parts: list[Part]) -> AnnotationPlan:
-        return self._annotator.plan(job, state, parts, partial(self._executor.run, job, label="References"))
+        return self._annotator.plan(job, state, parts, partial(self._executor.run, job, label="Comparing"))
 
     def _count_annotations(self, plan: Plan, annotations: AnnotationPlan) -> None:
         plan.fates = dict.fromkeys(annotations.changed, "relabelled") | plan.fates

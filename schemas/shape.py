@@ -18,6 +18,7 @@ class Shape:
     audio: bool = False
     folds: bool = False
     ready_made: bool = False
+    dedup: bool = False
     tags: bool = False
     action_units: tuple[int, ...] | None = None  # those with a column; None without affect labels
     intensities: tuple[int, ...] = ()
@@ -26,7 +27,9 @@ class Shape:
     def of(cls, recipe: Recipe) -> "Shape":
         """Return the shape that a recipe gives, before any labels are added."""
         faces, clips, audio = recipe.faces.enabled, recipe.clips.mode != "none", recipe.audio.mode == "source"
-        return cls(faces, clips, audio, recipe.splits.folds > 0, recipe.faces.ready_made)
+        return cls(
+            faces, clips, audio, recipe.splits.folds > 0, recipe.faces.ready_made, recipe.dedup.enabled
+        )
 
     @property
     def labels(self) -> bool:

@@ -132,12 +132,12 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
             writes={"audio": tables.SOUND},
         ),
         "embed": Step(
-            "Compute the features that duplicates are found by",
-            revision=1,
+            "Compute the features and the signature that duplicates are found by",
+            revision=2,
             runs=moves and recipe.dedup.enabled,
             inputs=("decode",),
             settings={"dedup.frames": True},
-            writes={"embeddings": tables.EMBEDDINGS},
+            writes={"embeddings": tables.EMBEDDINGS, "signatures": tables.SIGNATURES},
         ),
     }
 

@@ -14,8 +14,9 @@ from faceshard.vocabulary import TAG_TASKS
 
 FILE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 FEATURES = 2048
+SIGNATURE_SIDE = 24
 
-Need = Literal["faces", "clips", "audio", "labels", "tags", "folds"]
+Need = Literal["faces", "clips", "audio", "labels", "tags", "folds", "dedup"]
 """Something that only some datasets have. `Shape` has an attribute of each name."""
 
 
@@ -91,6 +92,12 @@ _SOURCES = (
     _SPLIT,
     Column("header_frames", _LONG, "The count of frames that the file states, if it states one"),
     Column("clips", _LONG, "How many rows it has in `clips`"),
+    Column(
+        "similar_to",
+        pa.list_(_TEXT),
+        "Kept videos that it [may share footage with](duplicates.md#similar-videos)",
+        "dedup",
+    ),
     _FOLD,
     *_TAGS,
     Column("labels", _LONG, "How many frames its label files cover", "labels"),
@@ -182,6 +189,11 @@ EMBEDDINGS = (
     Column("sha256", _TEXT, "The file's SHA-256"),
     Column("features", pa.list_(_FLOAT, FEATURES), "A unit vector, or zeros for a blank video"),
 )
+SIGNATURES = (
+    _SOURCE,
+    Column("step_seconds", _DOUBLE, "The time that each picture covers"),
+    Column("pictures", pa.binary(), "The mean brightness during each step, as uint8 [steps, 24, 24]"),
+)
 DETECTIONS = (
     _SOURCE,
     _FRAME,
@@ -248,6 +260,12 @@ TABLES = {
         public=False,
         group_rows=256,
         compressed=False,
+    ),
+    "signatures": Table(
+        "How each video changes over time. One that was skipped through has no row until it matches another.",
+        SIGNATURES,
+        public=False,
+        group_rows=16,
     ),
     "segment": Table(
         "The detections and crops of one stretch of a long video, until its stretches are joined.",

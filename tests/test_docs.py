@@ -28,7 +28,7 @@ def test_the_readmes_commands_run(archive, tmp_path, monkeypatch):
     for words in (line.split() for line in blocks("sh", "README.md")[1].splitlines()[1:]):
         assert cli(*words[1:], *["--workers", 0] * (words[1] == "build")).status == 0
     assert (tmp_path / "dataset-report.html").exists()
-    assert (faceshard.open("soa").clips.count_rows(), faceshard.open("abaw").labels.count_rows()) == (1, 8)
+    assert (faceshard.open("soa").clips.count_rows(), faceshard.open("abaw").labels.count_rows()) == (2, 8)
 
 
 def test_the_people_file_of_the_manual_reads(tmp_path):

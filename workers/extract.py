@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Collection, Iterator
 
-import numpy as np
-from numpy.typing import NDArray
-
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.steps import running
 from faceshard.workers.clips.cut import cut_face_windows, cut_windows
 from faceshard.workers.clips.picks import Features, RandomClip
 from faceshard.workers.clips.rows import ClipWriter, write_sound
+from faceshard.workers.clips.signature import Signer
 from faceshard.workers.decode.media import Reading
 from faceshard.workers.decode.source import Source
 from faceshard.workers.faces.align import crop_faces
@@ -18,6 +16,7 @@ from faceshard.workers.faces.known import in_frames, ready_made_faces
 from faceshard.workers.inference.embedder import Embedder
 from faceshard.workers.inference.models import Models
 from faceshard.workers.shards.rows import SourceRows
+from faceshard.workers.tasks.messages import Embedded
 from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.find import Sighting, find_faces
 from faceshard.workers.track.link import link_tracks, number_faces
@@ -50,6 +49,9 @@ def run_steps(
         only_picks=mode == "random" and "detect" not in every_step,
         ahead=moves and models.on_device,
     )
+    signer = Signer()
+    if "embed" in steps:
+        frames = meter.timed("embed", signer.watch(frames))
     if mode == "windows" and "cut" in steps:
         frames = cut_windows(frames, recipe, steps, clips.write, meter)
 
@@ -83,13 +85,18 @@ def run_steps(
         clips.write(random.clip(), None)
     if features and "embed" in steps:
         rows.add("embeddings", {"sha256": status.sha256, "features": features.features()})
+    if signature := signer.signature():
+        rows.add("signatures", signature._asdict())
     if "sound" in steps:
         write_sound(rows, reading)
 
 
-def source_features(source: Source, recipe: Recipe, embedder: Embedder, meter: Meter) -> NDArray[np.float32]:
-    """Return what the embed step gives, for a video that the sources are only compared with."""
-    features = Features(recipe.dedup.frames, embedder, meter)
+def embed_whole(source: Source, recipe: Recipe, embedder: Embedder, meter: Meter) -> Embedded:
+    """Return what the embed step gives for a video when every frame is decoded."""
+    features, signer = Features(recipe.dedup.frames, embedder, meter), Signer()
     with Reading(source, recipe, meter) as reading:
-        deque(reading.frames([features], only_picks=True), maxlen=0)
-    return features.features()
+        deque(signer.watch(reading.frames([features])), maxlen=0)
+    source.check_unchanged()
+    signature = signer.signature()
+    assert signature
+    return Embedded(features.features(), signature)

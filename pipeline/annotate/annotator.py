@@ -78,18 +78,21 @@ class Annotator:
     ) -> AnnotationPlan:
         """Decide every source's labels, split and duplicates, and which of `parts` must be rewritten.
 
-        `parts` must hold every source. `run` runs the tasks that embed new reference videos.
+        `parts` must hold every source. `run` runs the tasks that decode videos to compare them.
         """
         known = {part.id: rows for part, rows in state.parts}
-        ledgers = job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts)
+        ledgers = list(job.store.each(lambda part: known.get(part.id) or read_ledger(job.store, part), parts))
         self._parts = list(zip(parts, ledgers, strict=True))
         self._check_overlaps(job.store)
         duplicates = Duplicates()
         if job.recipe.dedup.enabled:
             from faceshard.pipeline.annotate.duplicates.decide import decide_duplicates
 
-            duplicates = decide_duplicates(job, state, parts, self._labelled, self._references, run)
+            duplicates, parts = decide_duplicates(
+                job, state, parts, self._found.sources, self._labelled, self._references, run
+            )
             self._record.unreadable_references = list(duplicates.unreadable_references)
+            self._parts = list(zip(parts, ledgers, strict=True))  # some may have gained signatures
         plan = plan_annotations(job, self._parts, self.given, duplicates)
         plan.notes = list(map(redactor(self._holders.erased_names()), [*plan.notes, *self._holders.notes]))
         return plan

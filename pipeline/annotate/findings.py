@@ -8,9 +8,9 @@ from faceshard.store.manifest import Manifest, Part
 from faceshard.store.shards import read_rows
 from faceshard.workers.storage.base import Store
 
-KINDS = ("mismatch", "doubtful", "surplus", "short", "duplicate")  # the gravest first
+KINDS = ("mismatch", "doubtful", "surplus", "short", "similar", "duplicate")  # the gravest first
 
-_COLUMNS = ("source", "frames", "labels", "label_status", "doubt", "duplicate_of")
+_COLUMNS = ("source", "frames", "labels", "label_status", "doubt", "duplicate_of", "similar_to")
 
 
 def read_findings(store: Store, manifest: Manifest) -> list[Problem]:
@@ -33,6 +33,7 @@ def _findings(
     labels: int = 0,
     label_status: str = "",
     doubt: str | None = None,
+    similar_to: list[str] | None = None,
 ) -> Iterator[Problem]:
     if label_status in KINDS:
         counts = f"{labels:,} labels for {frames:,} frames"
@@ -41,5 +42,7 @@ def _findings(
         yield Problem(source, label_status, counts + advice)
     if doubt:
         yield Problem(source, "doubtful", doubt)
+    if similar_to:
+        yield Problem(source, "similar", f"kept, but may share footage with {', '.join(similar_to)}")
     if duplicate_of:
         yield Problem(source, "duplicate", f"of {duplicate_of}")

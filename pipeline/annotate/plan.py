@@ -1,11 +1,11 @@
 """Deciding each source's annotations, and which parts do not have them yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from faceshard.pipeline.annotate.given import Given
-from faceshard.pipeline.annotate.identities import identities
+from faceshard.pipeline.annotate.identities import identities, share_draws
 from faceshard.pipeline.plan.state import Known
 from faceshard.schemas.steps import digest_of
 from faceshard.store.manifest import Part
@@ -19,8 +19,10 @@ class Duplicates:
     """What de-duplication has decided for this run."""
 
     of: dict[str, str] = field(default_factory=dict)  # each duplicate's `duplicate_of`
-    # What earlier duplicates drew their split from, by SHA-256. They keep it if the kept video goes away.
+    similar: dict[str, tuple[str, ...]] = field(default_factory=dict)  # `similar_to`, where there is one
+    # What videos drew their split from, by SHA-256, if it was another video. They keep it if that one goes.
     inherited: dict[str, str] = field(default_factory=dict)
+    placed: Container[str] = ()  # the SHA-256 of each video whose split no similar video may move
     unreadable_references: Sequence[str] = ()
     digest: str = ""  # of the settings and references that the verdicts depend on
 
@@ -41,14 +43,10 @@ def plan_annotations(job: Job, parts: Listed, given: Given, found: Duplicates) -
     """Decide every source's labels, tags and split, and plan to rewrite the parts that lack them."""
     duplicates = found.of
     plan, labels, recipe = AnnotationPlan(notes=list(given.notes)), given.labels, job.recipe
-    plain = not (given or duplicates or found.inherited or recipe.splits.folds)
-    hashes = (
-        {}
-        if plain
-        else {
-            row.source: found.inherited.get(row.sha256 or "", row.sha256) for _, rows in parts for row in rows
-        }
-    )
+    plain = not (given or duplicates or found.similar or found.inherited or recipe.splits.folds)
+    own = {} if plain else {row.source: row.sha256 for _, rows in parts for row in rows}
+    hashes = {name: found.inherited.get(sha256 or "", sha256) for name, sha256 in own.items()}
+    hashes |= share_draws(hashes, found.similar, lambda name: own[name] in found.placed)
     drawn_from = identities(hashes, labels.subjects if labels else {}, duplicates)
     sides = labels.sides(drawn_from, recipe.splits) if labels else {}
     tags: Mapping[str, Mapping[str, list[str] | None]] = {}
@@ -81,6 +79,7 @@ def plan_annotations(job: Job, parts: Listed, given: Given, found: Duplicates) -
             labels.lines.get(name) if labels else None,
             tuple(given.people.get(name, {}).items()),
             sides.get(drawn_from.get(name)),
+            found.similar.get(name),
         )
         if not (given or recipe.splits.folds) and annotations == Annotations(row.sha256):
             return annotations  # as an actor first writes it

@@ -5,9 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
-from numpy.typing import NDArray
-
 from faceshard.errors import FaceshardError
 from faceshard.pipeline.execute.packing import task_cost
 from faceshard.store import layout
@@ -18,6 +15,7 @@ from faceshard.workers.shards.writer import write_receipt
 from faceshard.workers.tasks.messages import (
     Annotate,
     Embed,
+    Embedded,
     Extract,
     Hash,
     Job,
@@ -43,7 +41,7 @@ class Backlog:
         self.parts: list[Part] = []
         self.hashes: dict[str, str] = {}
         self.lengths: dict[str, int] = {}
-        self.features: dict[str, NDArray[np.float32]] = {}
+        self.embedded: dict[str, Embedded] = {}
         self.frames = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.total_cost = self.waiting_cost = sum(map(task_cost, self._waiting))
@@ -64,7 +62,7 @@ class Backlog:
         self.frames += outcome.frames
         self.hashes |= outcome.hashes
         self.lengths |= outcome.lengths
-        self.features |= outcome.features
+        self.embedded |= outcome.embedded
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
         if outcome.part:

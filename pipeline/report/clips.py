@@ -1,4 +1,4 @@
-"""The report's sample of clips with their flow, and its groups of near-duplicate videos."""
+"""The report's sample of clips with their flow, and its groups of near-duplicate and similar videos."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from faceshard.dataset import Dataset
 from faceshard.flow import decode_flow
 from faceshard.pipeline.report.pictures import fitted, flow_picture, inline, thumbnail
 from faceshard.pipeline.report.read import Listing, commonest, read_cells, spread
+from faceshard.pipeline.report.sources import Sources
 from faceshard.vocabulary import TAG_TASKS
 
 _CLIPS, _MOMENTS, _SIDE = 12, 3, 176
@@ -51,14 +52,24 @@ def read_duplicates(dataset: Dataset, sources: pa.Table) -> Listing:
     for kept in keepers[:_GROUPS].to_pylist():
         others = dropped.filter(pc.field("duplicate_of") == kept)["source"]
         groups.append(([kept, *others[:_IN_A_GROUP].to_pylist()], len(others) + 1))
+    return Listing(_pictured(dataset, sources, groups), len(keepers))
+
+
+def read_similar(dataset: Dataset, sources: Sources) -> Listing:
+    """List pairs of similar videos in the same way. Those that lie in two splits come first."""
+    pairs = sources.similar[:_GROUPS].to_pylist()
+    groups = [([pair["source"], pair["other"]], 2) for pair in pairs]
+    return Listing(_pictured(dataset, sources.table, groups), len(sources.similar))
+
+
+def _pictured(dataset: Dataset, sources: pa.Table, groups: list[tuple[list[str], int]]) -> list[Listing]:
     wanted = [name for names, _ in groups for name in names]
     pictures = _stills(dataset, "clips", wanted) | _stills(dataset, "spare", wanted)
     splits = {name: sources["split"][row].as_py() for name, row in _first_rows(sources, wanted).items()}
-    rows = [
+    return [
         Listing([(name, splits.get(name), pictures.get(name)) for name in names], size)
         for names, size in groups
     ]
-    return Listing(rows, len(keepers))
 
 
 def _stills(dataset: Dataset, table: str, names: list[str]) -> dict[str, str]:

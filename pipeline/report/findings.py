@@ -96,6 +96,13 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
             f"{counted(sources.near_leaks, 'near-duplicate')} with faces in another split than the one kept"
         )
         yield Finding("check", fact, "If they are the same video, scores would be too good.", "duplicates")
+    if apart := len(sources.similar.filter(pc.field("apart"))):
+        fact = f"{counted(apart, 'pair')} of similar videos in different splits or folds"
+        advice = "Each already had its split. If they share footage, remove one, or scores would be too good."
+        yield Finding("check", fact, advice, "duplicates")
+    if together := len(sources.similar) - apart:
+        advice = "They may share footage. Both videos are kept, and no split parts them."
+        yield Finding("note", f"{counted(together, 'pair')} of similar videos", advice, "duplicates")
     if failed := sources.count(pc.field("status") == "failed"):
         fact = f"{failed:,} of {counted(total, 'source')} failed"
         advice = "They gave no rows. Replace or remove the files, and build again."
@@ -115,7 +122,7 @@ def _of_sources(sources: Sources) -> Iterator[Finding]:
         fact = f"{counted(copies, 'file')} with identical copies"
         yield Finding("note", fact, "Training sees them more than once.", "duplicates")
     if dropped := sources.count(pc.field("duplicate_of").is_valid()):
-        advice = "If they are different videos, raise `dedup.threshold`."
+        advice = "Each is a copy of a kept video, or may show footage of a reference."
         yield Finding("note", f"{counted(dropped, 'near-duplicate')} got no clips", advice, "duplicates")
 
 

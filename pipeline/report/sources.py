@@ -34,6 +34,7 @@ class Sources:
         self.doubtful_photos = self.listing(pc.field("doubt").is_valid() & pc.field("fps").is_null())
         self.copies, self.leaks = _copies(table)
         self.near_leaks = _near_leaks(table)
+        self.similar = _similar(table)
 
     def listing(self, which: pc.Expression) -> Listing:
         return Listing.of(self.table.filter(which), MOST_ROWS)
@@ -89,6 +90,16 @@ def _near_leaks(table: pa.Table) -> int:
     kept = table.take(pc.index_in(twins["duplicate_of"], table["source"].combine_chunks()))
     differs = pc.and_(*(pc.not_equal(twins[name], kept[name]) for name in ("split", "sha256")))
     return int(flags(differs).sum())
+
+
+def _similar(table: pa.Table) -> pa.Table:
+    """Return each pair of similar videos as `source` and `other`. Pairs that are `apart` come first."""
+    named = table["similar_to"].combine_chunks()
+    ones = table.take(pc.list_parent_indices(named))
+    others = table.take(pc.index_in(named.flatten(), table["source"].combine_chunks()))
+    apart = pc.or_(*(pc.not_equal(ones[name], others[name]).fill_null(False) for name in ("split", "fold")))
+    pairs = pa.table({"source": ones["source"], "other": others["source"], "apart": apart})
+    return pairs.drop_null().sort_by([("apart", "descending")])
 
 
 def read_change(dataset: Dataset, sources: pa.Table) -> Change | None:

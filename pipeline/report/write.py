@@ -19,7 +19,7 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.cli.summary import size
 from faceshard.pipeline.cli.terminal import printable
 from faceshard.pipeline.report import labels as label_tables
-from faceshard.pipeline.report.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates
+from faceshard.pipeline.report.clips import CLIP_FACTS, flow_key, read_clips, read_duplicates, read_similar
 from faceshard.pipeline.report.crops import Crops, Faces
 from faceshard.pipeline.report.findings import Finding, counted, find
 from faceshard.pipeline.report.read import Listing
@@ -82,6 +82,7 @@ def _sections(dataset: Dataset) -> dict[str, Any]:
         "tags": label_tables.read_tags(sources.table),
         "clips": read_clips(dataset, clips),
         "duplicates": read_duplicates(dataset, sources.table),
+        "similar": read_similar(dataset, sources),
     }
 
 

@@ -9,6 +9,9 @@ class DedupRecipe(Section):
         8, "How many evenly spaced frames of a video have their features averaged", ge=1, le=64
     )
     threshold: Float = setting(
-        0.94, "[The cosine](duplicates.md#the-threshold) from which two videos are duplicates", gt=0, le=1
+        0.94,
+        "[The cosine](duplicates.md#how-videos-are-compared) from which two videos are compared over time",
+        gt=0,
+        le=1,
     )
     reference: Paths = setting((), "Folders of videos whose duplicates are left out too", path=True)

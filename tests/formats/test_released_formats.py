@@ -49,7 +49,10 @@ def test_the_next_build_loses_nothing_and_moves_no_split(old, name):
     labels = {"affect": ["--labels", old / "labels.csv"], "tagged": ["--labels", old / "tags.csv"]}
     build(old / "sources", old / name, *labels.get(name, ()), recipe=None)
     assert list(last_run(old / name)["changes"]) == ["rebuilt"]
-    assert kept(rows(old / name)) == kept(globbed(old / name)) == kept(before)
+    expected = kept(before)
+    if name == "tagged":  # a quarter of a second cannot prove a copy, so the duplicate gets its clip back
+        expected["clips"].append(["reencoded.mkv", *expected["clips"][0][1:-1], None])
+    assert kept(rows(old / name)) == kept(globbed(old / name)) == expected
     assert rows(old / name, version=2) == before
     assert update(old, name)["outcome"] == "unchanged"
 

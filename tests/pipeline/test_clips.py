@@ -17,8 +17,8 @@ import faceshard
 from faceshard.schemas.load import load_recipe
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.colour import PictureMaker
-from faceshard.workers.decode.source import Source
-from faceshard.workers.extract import source_features
+from faceshard.workers.decode.source import Source, listed
+from faceshard.workers.extract import embed_whole
 from faceshard.workers.tasks.meter import Meter
 from tests import assets, media
 from tests.helpers import ROOT, build, cli, code_blocks, rows
@@ -217,9 +217,11 @@ class Reader:
 
 
 @pytest.mark.parametrize(("name", "step"), [("a.mp4", 1), ("slower.mp4", 3), ("a.avi", 1)])
-def test_features_show_the_same_moments_at_any_rate(tmp_path, always_seek, name, step):
+def test_features_show_the_same_moments_at_any_rate(tmp_path, name, step):
     path = media.write_video(tmp_path / name, map(media.numbered, range(0, 48, step)), fps=30 // step)
-    features = source_features(Source(name, str(path), "video", 0, ""), Recipe(), Reader(), Meter())
+    features, _ = embed_whole(
+        Source(name, str(path), "video", *listed(str(path))), Recipe(), Reader(), Meter()
+    )
     assert features[:8].tolist() == list(range(3, 48, 6))
 
 

@@ -140,8 +140,8 @@ def test_copies_in_two_splits_spoil_a_dataset(look, archive, out, tmp_path):
 
 def test_a_near_duplicate_in_another_split_and_losses_that_add_up(look, tmp_path, out):
     videos = tmp_path / "videos"
-    scenes = [media.scene((160, 128), *[(80, 64, 70)] * (n < 7)) for n in range(8)]
-    video = media.write_video(videos / "a.mp4", scenes)
+    scenes = [media.scene((160, 128), *[(80 + 9 * (n % 3), 64, 70)] * (n < 7)) for n in range(8)]
+    video = media.write_video(videos / "a.mp4", scenes, fps=4)
     (videos / "b.mp4").write_bytes(video.read_bytes() + b"\0\0\0\x08free")
     shown = (("a", "train", 8), ("b", "val", 8), ("gone", "val", 4))
     lines = [f"{name}.mp4,{n},fear,{split}" for name, split, count in shown for n in range(count)]
@@ -154,6 +154,19 @@ def test_a_near_duplicate_in_another_split_and_losses_that_add_up(look, tmp_path
         "1 near-duplicate with faces in another split than the one kept",
     ]
     assert texts(page, ".group figcaption") == ["kept a.mp4 train", "b.mp4 val"]
+
+
+def test_similar_videos_are_shown_in_pairs_and_checked_if_their_splits_differ(look, tmp_path, out):
+    for frames, name in enumerate("cba", 2):
+        media.write_video(tmp_path / f"videos/{name}.mp4", [media.numbered(0)] * frames)
+    (tmp_path / "l.csv").write_text("source,valence,split\na.mp4,0,train\nb.mp4,0,train\nc.mp4,0,val")
+    settings = ("dedup.enabled=true", "dedup.frames=1", "clips.mode=random", "flow.enabled=false")
+    build(tmp_path / "videos", out, "--labels", tmp_path / "l.csv", *(f"--set={each}" for each in settings))
+    page = look(out)
+    assert {"1 pair of similar videos in different splits or folds", "1 pair of similar videos"} <= {
+        *texts(page, ".verdict a")
+    }
+    assert texts(page, ".group figcaption") == ["c.mp4 val", "a.mp4 train", "b.mp4 train", "a.mp4 train"]
 
 
 def test_clips_tags_and_duplicates_with_markup_in_every_name(look, tmp_path):

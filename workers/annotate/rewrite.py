@@ -41,6 +41,7 @@ def annotate(task: Annotate, job: Job, tick: Callable[[], None]) -> Part:
         }
         row |= {
             "duplicate_of": annotations.duplicate_of,
+            "similar_to": annotations.similar_to,
             "clips": 0 if annotations.duplicate_of else clips[name],
         }
     join = None if task.labels is None else LabelJoin(job, part, task.labels, sources, task.annotations, tick)

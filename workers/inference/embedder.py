@@ -23,7 +23,8 @@ class Embedder:
 
     def view(self, picture: Picture) -> Pixels:
         """Return what the network sees of a frame, which is small enough to hold while decoding goes on."""
-        pixels = _without_bars(picture.scaled((2 * _SIDE, 2 * _SIDE)))
+        pixels = picture.scaled((2 * _SIDE, 2 * _SIDE))
+        pixels = pixels[inside_bars(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))]
         return cv2.GaussianBlur(cv2.resize(pixels, (_SIDE, _SIDE)), (0, 0), _BLUR_SIGMA)
 
     def features(self, views: Sequence[Pixels]) -> NDArray[np.float32]:
@@ -39,11 +40,13 @@ def _is_blank(view: Pixels) -> bool:
     return bool(cv2.meanStdDev(view)[1].max() < _BLANK_DEVIATION)
 
 
-def _without_bars(pixels: Pixels) -> Pixels:
-    """Crop black bars, which would hide a copy and make upright phone videos in wide frames look alike."""
-    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+def inside_bars(grey: Pixels) -> tuple[slice, slice]:
+    """Return the rows and columns inside any black bars.
+
+    Bars would hide a copy, and make upright phone videos in wide frames look alike.
+    """
     top, left = _bar(grey), _bar(grey.T)
-    return pixels[top : len(grey) - top, left : len(grey) - left]
+    return slice(top, grey.shape[0] - top), slice(left, grey.shape[1] - left)
 
 
 def _bar(grey: Pixels) -> int:

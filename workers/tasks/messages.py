@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from faceshard.schemas.recipe import Recipe
 from faceshard.store.manifest import Part
+from faceshard.workers.clips.signature import Signature
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.writer import PartWriter
 from faceshard.workers.storage.base import Store
@@ -65,9 +66,14 @@ class Measure:
 
 @dataclass(frozen=True)
 class Embed:
-    """Compute the features of videos that the sources are only compared with."""
+    """Decode videos whole, to compare them: references, and candidates that were skipped through."""
 
     sources: tuple[Source, ...]
+
+
+class Embedded(NamedTuple):
+    features: NDArray[np.float32]
+    signature: Signature
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,7 @@ class Annotations(NamedTuple):
     lines: tuple[int, int] | None = None  # the fewest and the most, in label files with a line for each frame
     people: tuple[tuple[str | None, str | tuple[int, ...]], ...] = ()  # the user's choice for each person
     side: str | None = None  # the dataset's own split for its subject or a copy, which replaces the draw
+    similar_to: tuple[str, ...] | None = None
     digest: str | None = None  # of all this and its labels; None if extracting writes all that it needs
 
 
@@ -150,7 +157,7 @@ class Outcome:
     segment: SegmentResult | None = None
     hashes: dict[str, str] = field(default_factory=dict)
     lengths: dict[str, int] = field(default_factory=dict)
-    features: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    embedded: dict[str, Embedded] = field(default_factory=dict)
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     memory_bytes: int = 0  # the actor's peak so far

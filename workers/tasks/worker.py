@@ -13,7 +13,7 @@ from faceshard.workers.annotate.rewrite import annotate
 from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.detector import Detector
-from faceshard.workers.extract import source_features
+from faceshard.workers.extract import embed_whole
 from faceshard.workers.inference.models import Models
 from faceshard.workers.shards.repack import repack
 from faceshard.workers.shards.writer import write_receipt
@@ -65,8 +65,9 @@ class Worker:
                 assert models.embedder
                 for source in task.sources:
                     with suppress(BadSource, OSError):  # the driver lists those that are missing
-                        features = source_features(source, job.recipe, models.embedder, meter)
-                        outcome.features[source.location] = features
+                        outcome.embedded[source.location] = embed_whole(
+                            source, job.recipe, models.embedder, meter
+                        )
             case Extract():
                 outcome = Extraction(task, job, models, meter).run()
             case Segment():

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
+from faceshard.pipeline.annotate.duplicates.groups import Earlier, Verdicts, find_duplicates
 from faceshard.pipeline.annotate.duplicates.references import Listing, reference_features
+from faceshard.pipeline.annotate.duplicates.signing import Signing
 from faceshard.pipeline.annotate.identities import is_subject
 from faceshard.pipeline.annotate.plan import Duplicates
 from faceshard.pipeline.execute.backlog import Backlog
@@ -18,9 +16,9 @@ from faceshard.store.shards import read_rows
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.integrity import has_checksum
 from faceshard.workers.storage.base import Store
-from faceshard.workers.tasks.messages import Embed, Job, Task
+from faceshard.workers.tasks.messages import Embed, Embedded, Job, Task
 
-_REFERENCES_A_TASK = 8
+_VIDEOS_A_TASK = 4
 _UNKNOWN = "/"  # no source has this name
 
 
@@ -28,12 +26,15 @@ def decide_duplicates(
     job: Job,
     state: State,
     parts: Sequence[Part],
+    sources: Mapping[str, Source],
     labelled: Container[str],
     listings: Sequence[Listing],
     run: Callable[[list[Task]], Backlog],
-) -> Duplicates:
-    def embed(videos: Sequence[Source]) -> Mapping[str, NDArray[np.float32]]:
-        return run([Embed(group) for group in pack(videos, lambda _: 1, _REFERENCES_A_TASK)]).features
+) -> tuple[Duplicates, list[Part]]:
+    """Return the verdicts, and `parts` in the same order with any signatures that they have gained."""
+
+    def embed(videos: Sequence[Source]) -> Mapping[str, Embedded]:
+        return run([Embed(group) for group in pack(videos, lambda _: 1, _VIDEOS_A_TASK)]).embedded
 
     recipe, store = job.recipe.dedup, job.store
     references = reference_features(listings, store, embed)
@@ -41,14 +42,39 @@ def decide_duplicates(
         references.digest, recipe.threshold, job.made_with["video.embed"], job.made_with["sequence.embed"]
     )
     stale = not state.head or state.head.built_by.get("duplicates") != digest or bool(state.damaged)
-    before = list(_earlier(store, state))
-    found = find_duplicates(store, parts, before, references, recipe, search_all=stale, labelled=labelled)
-    inherited = {
-        row.sha256: row.identity
-        for _, row in state.committed()
-        if row.kind != "photo" and row.sha256 and row.identity and not is_subject(row.identity)
+    before, signing = list(_earlier(store, state)), Signing(job, parts, sources, embed)
+    found = find_duplicates(
+        store, parts, before, references, recipe, signing.signatures, search_all=stale, labelled=labelled
+    )
+    if signing.unreadable:
+        digest = "unfinished"  # so that the next build tries them again
+    inherited, placed = _earlier_draws(job, state, before, found, sources)
+    duplicates = Duplicates(
+        found.duplicate_of, found.similar_to, inherited, placed, references.unreadable, digest
+    )
+    return duplicates, signing.parts
+
+
+def _earlier_draws(
+    job: Job, state: State, before: Sequence[Earlier], found: Verdicts, sources: Container[str]
+) -> tuple[dict[str, str], set[str]]:
+    """Return `Duplicates.inherited` and `Duplicates.placed`."""
+    # A video that was wrongly taken for a duplicate is drawn afresh, unless rows of it are in a split.
+    cleared = {
+        row.source
+        for row in before
+        if row.duplicate_of in sources
+        and found.duplicate_of.keys().isdisjoint((row.source, row.duplicate_of))
     }
-    return Duplicates(found, inherited, references.unreadable, digest)
+    drawn = {
+        row.sha256: row.identity or row.sha256
+        for _, row in state.committed()
+        if row.kind != "photo" and row.sha256 and not is_subject(row.identity or "")
+        if row.source not in cleared or row.faces or job.recipe.audio.mode == "source"
+    }
+    was_enabled = state.head and state.head.recipe.get("dedup", {}).get("enabled")
+    inherited = {sha256: identity for sha256, identity in drawn.items() if identity != sha256}
+    return inherited, set(drawn if was_enabled else ())
 
 
 def _earlier(store: Store, state: State) -> Iterator[Earlier]:

@@ -3,9 +3,11 @@
 import hashlib
 import io
 import secrets
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,19 +17,23 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.models.catalogue import MODELS, RESNET50
 from faceshard.pipeline.sources.discover import discover
 from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.schemas.steps import signatures
 from faceshard.store import layout
 from faceshard.store.location import normalised
+from faceshard.workers.clips.signature import Signature
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.writer import writing
 from faceshard.workers.storage.base import Store, StoreError
+from faceshard.workers.tasks.messages import Embedded
 
-Embed = Callable[[Sequence[Source]], Mapping[str, NDArray[np.float32]]]
-"""A function that returns videos' features by `Source.location`, leaving out those that it cannot read."""
+Embed = Callable[[Sequence[Source]], Mapping[str, Embedded]]
+"""A function that decodes videos whole. Its result is by `Source.location`, without the unreadable ones."""
 
-# Each file has the arrays `marks` (format 2's name for the video ids), `locations` and `features`.
+# Each file has the arrays `marks` (format 2's name for the video ids), `locations`, `features` and
+# `step_seconds`. Each signature's pictures are an array of their own, named by the video id.
 _FOLDER = f"{layout.STORE}/references"
-_VIDEOS_A_FILE = 2048  # a crash loses at most this many videos' work
-_DAMAGE = (BadZipFile, EOFError, KeyError, ValueError)
+_VIDEOS_A_FILE = 512  # a crash loses at most this many videos' work
+_DAMAGE = (BadZipFile, EOFError, KeyError, ValueError, zlib.error)
 
 
 class Listing(NamedTuple):
@@ -43,7 +49,7 @@ class References:
     """The reference videos, and where the store keeps their features."""
 
     names: Mapping[str, str] = field(default_factory=dict)  # the videos that have features, by video id
-    files: Sequence[str] = ()  # the keys of the files that hold those features
+    files: Mapping[str, set[str]] = field(default_factory=dict)  # the ids that each stored file holds, by key
     unreadable: Sequence[str] = ()  # the locations of the other videos, whose duplicates cannot be found
 
     @property
@@ -52,15 +58,21 @@ class References:
         return _hash(sorted(self.names.items()))
 
     def blocks(self, store: Store) -> Iterator[tuple[list[str], NDArray[np.float32]]]:
-        """Yield the videos' names and features, one stored file at a time."""
+        """Yield the videos' ids and features, one stored file at a time."""
         for key in self.files:
-            try:
-                with np.load(io.BytesIO(store.read(key))) as stored:
-                    video_ids, features = stored["marks"].tolist(), stored["features"]
-            except _DAMAGE as error:
-                raise StoreError(f"{store.location}/{key} is damaged. Delete it and build again.") from error
+            with _opened(store, key) as stored:
+                video_ids, features = stored["marks"].tolist(), stored["features"]
             wanted = [row for row, video_id in enumerate(video_ids) if video_id in self.names]
-            yield [self.names[video_ids[row]] for row in wanted], features[wanted]
+            yield [video_ids[row] for row in wanted], features[wanted]
+
+    def signatures(self, store: Store, video_ids: set[str]) -> Iterator[tuple[str, Signature]]:
+        """Yield the signatures of these videos, and read no others."""
+        for key, held in self.files.items():
+            if wanted := held & video_ids:
+                with _opened(store, key) as stored:
+                    steps = dict(zip(stored["marks"].tolist(), stored["step_seconds"].tolist(), strict=True))
+                    found = [(each, Signature(steps[each], stored[each].tobytes())) for each in wanted]
+                yield from found
 
 
 def list_references(path: str, recipe: DedupRecipe) -> Listing:
@@ -75,10 +87,8 @@ def list_references(path: str, recipe: DedupRecipe) -> Listing:
     videos = [source for source in found.sources.values() if source.kind != "photo"]
     if not videos:
         raise UsageError(f"dedup.reference {path} holds no videos. Is it mounted and unpacked?")
-    by_id = {
-        _hash([each.location, each.size, each.stamp, recipe.frames, MODELS[RESNET50].sha256]): each
-        for each in videos
-    }
+    made_with = recipe.frames, MODELS[RESNET50].sha256, signatures()["embed"]
+    by_id = {_hash([each.location, each.size, each.stamp, *made_with]): each for each in videos}
     return Listing(path, by_id, tuple(f"{normalised(path)}/{folder}" for folder in found.blind_spots))
 
 
@@ -114,7 +124,16 @@ def reference_features(listings: Sequence[Listing], store: Store, embed: Embed) 
             raise UsageError(f"dedup.reference {listing.path}: none of its videos can be read.")
     store.delete([key for key, video_ids in files.items() if not video_ids])
     unreadable = sorted(video.location for video_id, video in videos.items() if video_id not in names)
-    return References(names, [key for key, video_ids in files.items() if video_ids], unreadable)
+    return References(names, {key: video_ids for key, video_ids in files.items() if video_ids}, unreadable)
+
+
+@contextmanager
+def _opened(store: Store, key: str) -> Iterator[Any]:
+    try:
+        with store.open(key) as file, np.load(file) as stored:
+            yield stored
+    except _DAMAGE as error:
+        raise StoreError(f"{store.location}/{key} is damaged. Delete it and build again.") from error
 
 
 def _locations_in(store: Store, key: str) -> dict[str, str]:
@@ -125,10 +144,13 @@ def _locations_in(store: Store, key: str) -> dict[str, str]:
         return {}  # the file's videos will be embedded again
 
 
-def _write(store: Store, locations: dict[str, str], found: Mapping[str, NDArray[np.float32]]) -> str:
+def _write(store: Store, locations: dict[str, str], found: Mapping[str, Embedded]) -> str:
     key, data = f"{_FOLDER}/{secrets.token_hex(12)}.npz", io.BytesIO()
-    features = np.array([found[location] for location in locations.values()], np.float32)
-    np.savez(data, marks=[*locations], locations=[*locations.values()], features=features)
+    videos = {video_id: found[location] for video_id, location in locations.items()}
+    arrays: dict[str, Any] = {video_id: video.signature.array() for video_id, video in videos.items()}
+    arrays["features"] = np.array([video.features for video in videos.values()], np.float32)
+    arrays["step_seconds"] = [video.signature.step_seconds for video in videos.values()]
+    np.savez_compressed(data, marks=[*locations], locations=[*locations.values()], **arrays)
     with writing(store):
         store.write(key, data.getvalue())
     return key

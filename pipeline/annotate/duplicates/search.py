@@ -5,8 +5,9 @@ length of what those leave out. The product of two sketches is never below the v
 components are, so no pair is missed. Only the pairs that pass are compared in full.
 """
 
-from collections.abc import Container, Iterator
-from typing import Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 Vectors = NDArray[np.float32]  # [count, features]; each has length one or zero
 Rows = NDArray[np.int64]
 
+_BLOCK = 2048  # vectors that are searched for at once
 _TILE = 64  # rows compared at once; their products with a block of queries fit in the processor's cache
 _CROWDED = 0.06  # if a larger share of pairs pass, a product of the full vectors sifts them faster
 _SKETCH = 64  # numbers in a sketch
@@ -21,7 +23,29 @@ _SAMPLE = 4096  # vectors from which the main components are estimated
 _ROUNDING = 1e-5
 
 
-def main_components(vectors: Vectors) -> Vectors:
+def find_candidates(
+    vectors: Vectors, first: int, settled: Iterable[tuple[Rows, Vectors]], threshold: float
+) -> dict[int, Rows]:
+    """Map the number of each of `vectors` that matches an earlier one to those numbers, the nearest first.
+
+    `vectors` are numbered from `first`. `settled` holds blocks of other vectors, with lower numbers.
+    """
+    index = _Index(vectors, threshold)
+    found: defaultdict[int, list[tuple[Rows, Vectors]]] = defaultdict(list)
+    starts = range(0, len(vectors), _BLOCK)
+    own = ((first + np.arange(len(vectors))[at : at + _BLOCK], vectors[at : at + _BLOCK]) for at in starts)
+    for numbers, block in chain(settled, own):
+        for row, positions, cosines in index.matches(block, numbers - first):
+            found[first + row].append((numbers[positions], cosines))
+    candidates = {}
+    while found:
+        video, pieces = found.popitem()
+        numbers, cosines = map(np.concatenate, zip(*pieces, strict=True))
+        candidates[video] = numbers[np.lexsort((numbers, -cosines))]
+    return candidates
+
+
+def _main_components(vectors: Vectors) -> Vectors:
     """Return an orthonormal basis [features, components]. A rough basis costs speed, but no accuracy."""
     sample = np.array(vectors[:: -(-len(vectors) // _SAMPLE)])
     basis = sample[:: -(-len(sample) // (2 * _SKETCH))].T
@@ -31,37 +55,30 @@ def main_components(vectors: Vectors) -> Vectors:
     return np.ascontiguousarray(basis[:, : _SKETCH - 1])
 
 
-class Index:
-    """The rows of `vectors` that have been added for searching. `vectors` may be mapped from a file."""
+class _Index:
+    """Some vectors with their sketches. The vectors may be mapped from a file."""
 
-    def __init__(self, vectors: Vectors, basis: Vectors, threshold: float) -> None:
-        self._vectors, self._basis, self._threshold = vectors, basis, threshold - _ROUNDING
-        self._tiles: list[tuple[Rows, Vectors]] = []
+    def __init__(self, vectors: Vectors, threshold: float) -> None:
+        self._vectors, self._basis = vectors, _main_components(vectors)
+        self._threshold = threshold - _ROUNDING
+        self._tiles = [self._sketches(vectors[at : at + _TILE]) for at in range(0, len(vectors), _TILE)]
 
-    def add(self, rows: Rows) -> Self:
-        for start in range(0, len(rows), _TILE):
-            tile = rows[start : start + _TILE]
-            self._tiles.append((tile, self._sketches(self._vectors[tile])))
-        return self
+    def matches(self, queries: Vectors, after: Rows) -> Iterator[tuple[int, Rows, Vectors]]:
+        """Yield each row that matches, with the positions in `queries` that it matches and their cosines.
 
-    def matches(self, queries: Vectors, skipped: Container[int] = ()) -> Iterator[tuple[int, int, float]]:
-        """Yield each match as its position in `queries`, its row and its cosine, in the rows' order.
-
-        Rows in `skipped` are not compared. The caller may add to it while it iterates.
+        Each query is compared only with the rows that come after its number in `after`.
         """
         asking, floor = np.ascontiguousarray(self._sketches(queries).T), self._threshold - 10 * _ROUNDING
-        for tile, sketches in self._tiles:
-            passed = sketches @ asking >= floor
+        for tile in range(max(after.min(initial=len(self._vectors)), 0) // _TILE, len(self._tiles)):
+            start, passed = tile * _TILE, self._tiles[tile] @ asking >= floor
             if np.count_nonzero(passed) > _CROWDED * passed.size:
-                passed = self._vectors[tile] @ queries.T >= floor
+                passed = self._vectors[start : start + _TILE] @ queries.T >= floor
             for number in np.flatnonzero(passed.any(axis=1)).tolist():
-                if (row := int(tile[number])) not in skipped:
-                    (asked,) = passed[number].nonzero()
-                    # A matrix product would round differently in each batch, and so could change a verdict.
-                    cosines = np.vecdot(queries.take(asked, axis=0), self._vectors[row])
-                    for position, cosine in zip(asked.tolist(), cosines.tolist(), strict=True):
-                        if cosine >= self._threshold:
-                            yield position, row, cosine
+                (asked,) = (passed[number] & (after < start + number)).nonzero()
+                # A matrix product would round differently in each batch, and so could change a verdict.
+                cosines = np.vecdot(queries.take(asked, axis=0), self._vectors[start + number])
+                if (close := cosines >= self._threshold).any():
+                    yield start + number, asked[close], cosines[close]
 
     def _sketches(self, vectors: Vectors) -> Vectors:
         main = vectors @ self._basis

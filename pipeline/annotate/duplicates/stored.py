@@ -1,15 +1,18 @@
-"""Reading videos' stored features a block at a time, because those of 562,000 videos take 4.6 GB."""
+"""Reading stored features and signatures a little at a time, because a large dataset's take gigabytes."""
 
+import os
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from faceshard.schemas.tables import FEATURES
 from faceshard.store.manifest import Part
-from faceshard.store.shards import read_batches
+from faceshard.store.shards import read_batches, read_rows, read_rows_at
+from faceshard.workers.clips.signature import Signature
 from faceshard.workers.shards.writer import writing
 from faceshard.workers.storage.base import Store
 
@@ -18,6 +21,52 @@ Named = tuple[list[str], NDArray[np.float32]]
 
 _PARTS_AT_ONCE = 16
 _BLOCK = 1024  # a part holds few videos, and searching for a few at a time is slow
+
+
+class Shelf:
+    """Arrays by key, which lie in a scratch file so that they need not fit in RAM."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: dict[Hashable, tuple[int, tuple[int, ...], np.dtype[Any]]] = {}
+
+    def __getitem__(self, key: Hashable) -> NDArray[Any]:
+        offset, shape, dtype = self._places[key]
+        self._file.seek(offset)
+        self._file.readinto(array := np.empty(shape, dtype))  # type: ignore[attr-defined]
+        return array
+
+    def get(self, key: Hashable, make: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        """Return the array with this key, which is made and stored on first use."""
+        if key not in self._places:
+            array = make()
+            self._places[key] = self._file.seek(0, os.SEEK_END), array.shape, array.dtype
+            self._file.write(array.tobytes())
+        return self[key]
+
+
+@contextmanager
+def scratch_file(store: Store) -> Iterator[IO[bytes]]:
+    with writing(store), tempfile.TemporaryFile(dir=store.scratch()) as file:
+        yield file
+
+
+def read_signatures(
+    store: Store, parts: Sequence[Part], wanted: Collection[str]
+) -> Iterator[tuple[str, Signature]]:
+    """Yield the signatures that `parts` hold of these sources. Only their row groups are read."""
+
+    def read(part: Part) -> list[tuple[str, Signature]]:
+        shards = part.of("signatures")
+        places = [
+            place for place, row in enumerate(read_rows(store, shards, ["source"])) if row["source"] in wanted
+        ]
+        rows = read_rows_at(store, shards, places, ["source", *Signature._fields])
+        return [(row.pop("source"), Signature(**row)) for row in rows]
+
+    for start in range(0, len(parts), _PARTS_AT_ONCE):
+        for some in store.each(read, parts[start : start + _PARTS_AT_ONCE]):
+            yield from some
 
 
 def read_features(store: Store, parts: Sequence[Part], wanted: Collection[str]) -> Iterator[Named]:
@@ -39,7 +88,7 @@ def mapped_features(
 ) -> Iterator[NDArray[np.float32]]:
     """Yield the features of `names`, in order, mapped from a scratch file so they need not fit in RAM."""
     positions = {name: position for position, name in enumerate(names)}
-    with writing(store), tempfile.TemporaryFile(dir=store.scratch()) as file:
+    with scratch_file(store) as file:
         # The rows are written as a file. Assigning through the map would kill the process on a full disk.
         for name, features in _rows(store, parts, positions):
             file.seek(positions[name] * features.nbytes)

@@ -1,63 +1,51 @@
-"""Videos take turns, and each is kept unless it matches a reference or a video that is already kept.
+"""Videos take turns, and each is kept unless it is a copy of a reference or of a video that is already kept.
 
-As a result no two kept videos match, and each duplicate directly matches the video that it points to.
+As a result each duplicate directly matches the video that it points to.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from faceshard.pipeline.annotate.duplicates.search import Index, Vectors, main_components
-from faceshard.pipeline.annotate.duplicates.stored import Named
+from faceshard.pipeline.annotate.duplicates.confirm import Signatures
+from faceshard.pipeline.annotate.duplicates.judge import Match
+from faceshard.pipeline.annotate.duplicates.search import Rows
 
-BLOCK = 2048  # videos that are searched for at once
+
+class Turn(NamedTuple):
+    video: int
+    duplicate_of: int | None = None
+    similar_to: tuple[int, ...] = ()  # the closest first
 
 
-def take_turns(
-    names: Sequence[str], vectors: Vectors, settled: Iterable[Iterable[Named]], threshold: float
-) -> dict[str, str]:
-    """Map each name to the name of the video that is kept in its place, which may be the same.
+def take_turns(candidates: Mapping[int, Rows], signatures: Signatures, references: int) -> Iterator[Turn]:
+    """Decide each video that has candidates, in the order of their numbers.
 
-    `settled` holds sets of videos that go before all of `names`. A match in an earlier set wins.
+    The numbers below `references` are reference videos. A video's candidates come before it, nearest first.
     """
-    basis = main_components(vectors)
-    verdicts: dict[int, str] = {}
-    waiting = np.arange(len(names))
-    everyone = Index(vectors, basis, threshold).add(waiting)
-    for blocks in settled:
-        verdicts = _nearest_among(blocks, everyone) | verdicts
-    del everyone
-    waiting = np.delete(waiting, list(verdicts))
-
-    kept = Index(vectors, basis, threshold)
-    for start in range(0, len(waiting), BLOCK):
-        rows = waiting[start : start + BLOCK]
-        numbers, block = rows.tolist(), vectors[rows]
-        nearest: dict[int, tuple[float, int]] = {}
-        _claim(kept.matches(block), numbers, nearest)
-        unclaimed = Index(vectors, basis, threshold).add(rows[~np.isin(rows, list(nearest))])
-        # Matches come in the rows' order, so a video is known to be a duplicate before it can claim another.
-        _claim(unclaimed.matches(block, nearest), numbers, nearest)
-        verdicts |= {row: names[other] for row, (_, other) in nearest.items()}
-        kept.add(rows[~np.isin(rows, list(nearest))])
-    return {name: verdicts.get(row, name) for row, name in enumerate(names)}
+    kept = np.ones(max(candidates, default=0) + 1, bool)
+    for video, earlier in sorted(candidates.items()):
+        turn = _against_references(video, earlier[earlier < references].tolist(), signatures)
+        turn = turn or _against_kept(
+            video, earlier[(earlier >= references) & kept[earlier]].tolist(), signatures
+        )
+        kept[video] = turn.duplicate_of is None
+        yield turn
 
 
-def _nearest_among(blocks: Iterable[Named], index: Index) -> dict[int, str]:
-    """Name each row's nearest match in `blocks`. Ties go by name, so the blocks' order does not matter."""
-    best: dict[int, tuple[float, str]] = {}
-    for names, block in blocks:
-        for position, row, cosine in index.matches(block):
-            match = -cosine, names[position]
-            best[row] = min(best.get(row, match), match)
-    return {row: name for row, (_, name) in best.items()}
+def _against_references(video: int, references: list[int], signatures: Signatures) -> Turn | None:
+    """Leave a video out on any doubt, because no split keeps it apart from a reference."""
+    judged = signatures.compare(video, references)
+    closest = max(judged, key=judged.__getitem__, default=None)
+    return Turn(video, closest) if closest is not None and judged[closest].match else None
 
 
-def _claim(
-    matches: Iterable[tuple[int, int, float]], rows: list[int], nearest: dict[int, tuple[float, int]]
-) -> None:
-    """Record in `nearest` the negated cosine and the row of the closest match before each of `rows`."""
-    for position, other, cosine in matches:
-        if other < (row := rows[position]):
-            match = -cosine, other
-            nearest[row] = min(nearest.get(row, match), match)
+def _against_kept(video: int, kept: list[int], signatures: Signatures) -> Turn:
+    judged = signatures.compare(video, kept)
+    ranked = sorted(judged, key=judged.__getitem__, reverse=True)
+    if ranked and judged[ranked[0]].match == Match.COPY:
+        return Turn(video, ranked[0])
+    # Only the closest of the unsure counts. With all of them, a few doubts would tie a whole studio together.
+    unsure = [each for each in ranked if judged[each].match == Match.UNSURE][:1]
+    return Turn(video, None, (*(each for each in ranked if judged[each].match == Match.OVERLAPPING), *unsure))

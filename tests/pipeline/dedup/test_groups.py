@@ -7,16 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faceshard.pipeline.annotate.duplicates import search, turns
+from faceshard.pipeline.annotate.duplicates import groups, search
 from faceshard.pipeline.annotate.duplicates.groups import Earlier, find_duplicates
 from faceshard.pipeline.annotate.duplicates.references import References, list_references, reference_features
+from faceshard.pipeline.annotate.identities import share_draws
 from faceshard.schemas.sections.dedup import DedupRecipe
 from faceshard.schemas.shape import Shape
 from faceshard.schemas.tables import FEATURES
 from faceshard.workers.shards.writer import PartWriter
 from faceshard.workers.storage.locate import open_store
+from faceshard.workers.tasks.messages import Embedded
+from tests.pipeline.dedup.footage import signed, take
 
 WITHIN_10_DEGREES = DedupRecipe(threshold=np.cos(np.radians(10.5)))
+USUAL, OTHER, STILL = signed(take(1, 1.5)), signed(take(2, 1.5)), signed(take(1, 1.5, reach=0))
 
 
 def at(degrees):
@@ -28,10 +32,18 @@ def at(degrees):
 
 
 class Nights:
-    """A dataset whose videos are directions in a plane, or words for blank ones."""
+    """A dataset whose videos are directions in a plane, or words for blank ones.
+
+    All show the same footage, except those that `footage` gives another signature.
+    """
 
     def __init__(self, folder):
         self.folder, self.store, self.before = folder, open_store(str(folder / "out")), []
+        self.footage, self.signed, self.similar = {}, [], {}
+
+    def sign(self, names):
+        self.signed = sorted(names)
+        return [(name, self.footage.get(name, USUAL)) for name in names]
 
     def run(self, videos, *, per_part=2, references=(), recipe=WITHIN_10_DEGREES, facts=None, **options):
         with self.store.lock():
@@ -45,15 +57,22 @@ class Nights:
                     writer.add("sources", row | (facts or {}).get(name, {}))
                 parts.append(writer.finish())
             known = self._references(references)
-            found = find_duplicates(self.store, parts, self.before, known, recipe, **options)
-        self.before = [Earlier(name, str(content), found.get(name)) for name, content in videos.items()]
+            found, self.similar = find_duplicates(
+                self.store, parts, self.before, known, recipe, self.sign, **options
+            )
+        self.before = [
+            Earlier(name, str(content), found.get(name), self.similar.get(name))
+            for name, content in videos.items()
+        ]
         return found
 
     def _references(self, directions):
         paths = [self.folder / f"{degrees}.mp4" for degrees in directions]
         for path in paths:
             path.touch()
-        features = {str(path): at(degrees) for path, degrees in zip(paths, directions, strict=True)}
+        features = {
+            str(path): Embedded(at(degrees), USUAL) for path, degrees in zip(paths, directions, strict=True)
+        }
         listings = [list_references(path, DedupRecipe()) for path in features]
         return reference_features(listings, self.store, lambda _: features)
 
@@ -101,13 +120,15 @@ def test_an_earlier_duplicate_takes_over_before_a_better_newcomer(nights):
 def test_a_night_searches_only_for_what_is_new(nights, monkeypatch):
     videos = {"a": 0, "b": 3, "c": 40, "d": 81}
     nights.run(videos, references=[80])
-    searched, real = [], search.main_components
+    searched, real = [], groups.find_candidates
     monkeypatch.setattr(
-        turns, "main_components", lambda vectors: searched.append(len(vectors)) or real(vectors)
+        groups,
+        "find_candidates",
+        lambda vectors, *rest: searched.append(len(vectors)) or real(vectors, *rest),
     )
     assert nights.run(videos, references=[80]) == {"b": "a", "d": "reference:80.mp4"}
     assert nights.run(videos | {"e": 42}, references=[80])["e"] == "c"
-    assert searched == [1]
+    assert (searched, nights.signed) == ([1], ["c", "e"])
 
 
 def test_a_reference_beats_even_a_kept_video_and_lets_go_again(nights):
@@ -127,7 +148,45 @@ def test_a_threshold_of_one_finds_equal_features(nights):
 
 
 def test_no_features_no_duplicates(nights):
-    assert find_duplicates(nights.store, [], [], References(), DedupRecipe()) == {}
+    assert find_duplicates(nights.store, [], [], References(), DedupRecipe(), nights.sign) == ({}, {})
+
+
+def test_a_copy_points_to_its_own_take_and_not_to_the_nearest(nights):
+    nights.footage = {"b": OTHER, "c": OTHER}
+    assert (nights.run({"a": 0, "b": 9, "c": 1, "d": 50}), nights.similar) == ({"c": "b"}, {})
+    assert nights.signed == ["a", "b", "c"]
+
+
+def test_a_video_in_doubt_names_the_nearest_for_as_long_as_that_is_there(nights):
+    nights.footage = {"b": OTHER, "z": OTHER, "c": STILL}
+    for videos, similar in [
+        ({"a": 0, "b": 9, "c": 6}, {"c": ("b",)}),
+        ({"a": 0, "z": 9, "c": 6}, {"c": ("z",)}),
+        ({"a": 0, "c": 6}, {}),
+    ]:
+        assert (nights.run(videos), nights.similar) == ({}, similar)
+
+
+def test_a_long_newcomer_names_all_of_its_excerpts(nights):
+    nights.footage = {"b": signed(take(1, 3, start=5)), "c": signed(take(1, 9))}
+    nights.run({"a": 0, "b": 1})
+    assert nights.run({"a": 0, "b": 1, "c": 2}) == {}
+    assert sorted(nights.similar["c"]) == ["a", "b"]
+
+
+def test_only_a_clearly_different_take_stays_beside_a_reference(nights):
+    nights.footage = {"take": OTHER, "still": STILL, "longer": signed(take(1, 9))}
+    found = nights.run({"take": 1, "still": 2, "longer": 3}, references=[0])
+    assert found == dict.fromkeys(["still", "longer"], "reference:0.mp4")
+
+
+@pytest.mark.parametrize(
+    ("placed", "expected"), [("", "bbbb"), ("d", "dddd"), ("ab", "abaa"), ("abcd", "abcd")]
+)
+def test_similar_videos_share_a_draw_unless_that_moves_a_placed_one(placed, expected):
+    hashes = {name: name for name in "abcd"}
+    hashes |= share_draws(hashes, {"c": ("a", "b"), "d": ("c",)}, placed.__contains__)
+    assert "".join(hashes.values()) == expected
 
 
 ARCHIVES = st.dictionaries(st.sampled_from("abcdefgh"), st.integers(0, 15).map(lambda n: 3 * n), min_size=1)
@@ -150,15 +209,14 @@ def test_every_night_keeps_the_rules_in_any_order_of_parts(archives):
 
 
 def test_a_whole_block_of_videos_can_be_duplicates(nights, monkeypatch):
-    monkeypatch.setattr(turns, "BLOCK", 2)
+    monkeypatch.setattr(search, "_BLOCK", 2)
     assert nights.run({"a": 0, "b": 40, "c": 1, "d": 41}) == {"c": "a", "d": "b"}
 
 
 @pytest.mark.parametrize("crowded", [0, 1], ids=["sifted in full", "sifted by sketch"])
 @pytest.mark.parametrize("threshold", [0.6, 0.95])
 def test_the_search_agrees_with_comparing_every_pair(monkeypatch, threshold, crowded):
-    monkeypatch.setattr(turns, "BLOCK", 32)
-    for name, value in {"_TILE": 12, "_SKETCH": 8, "_CROWDED": crowded}.items():
+    for name, value in {"_BLOCK": 32, "_TILE": 12, "_SKETCH": 8, "_CROWDED": crowded}.items():
         monkeypatch.setattr(search, name, value)
     random = np.random.default_rng(0)
     spread = np.sqrt(1 / threshold - 1)  # puts many pairs right at the threshold
@@ -166,12 +224,11 @@ def test_the_search_agrees_with_comparing_every_pair(monkeypatch, threshold, cro
     vectors += spread * random.normal(size=vectors.shape)
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
 
-    kept, expected = [], {}
-    for row, vector in enumerate(vectors):
-        cosines = vectors[kept] @ vector
-        if kept and cosines.max() >= threshold - 1e-5:
-            expected[row] = kept[cosines.argmax()]
-        else:
-            kept.append(expected.setdefault(row, row))
-    assert 160 < len(kept) < 500
-    assert turns.take_turns(range(600), vectors, [], threshold) == expected
+    expected = {}
+    for row in range(100, 600):
+        cosines = np.vecdot(vectors[:row], vectors[row])
+        if count := np.count_nonzero(cosines >= threshold - 1e-5):
+            expected[row] = np.argsort(-cosines)[:count].tolist()
+    assert 100 < len(expected) < 440
+    found = search.find_candidates(vectors[100:], 100, [(np.arange(100), vectors[:100])], threshold)
+    assert {row: earlier.tolist() for row, earlier in found.items()} == expected

@@ -7,7 +7,13 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.annotate.duplicates import references
 from faceshard.pipeline.annotate.duplicates.references import list_references, reference_features
 from faceshard.schemas.sections.dedup import DedupRecipe
+from faceshard.workers.clips.signature import Signature
 from faceshard.workers.storage.locate import open_store
+from faceshard.workers.tasks.messages import Embedded
+
+
+def signature(number):
+    return Signature(number / 8, bytes([number]) * 24 * 24)
 
 
 class Sets:
@@ -28,7 +34,11 @@ class Sets:
         if "crash" in texts.values():
             raise KeyboardInterrupt
         self.embedded += texts.values()
-        return {place: np.full(4, int(text)) for place, text in texts.items() if text.isdigit()}
+        return {
+            place: Embedded(np.full(4, int(text)), signature(int(text)))
+            for place, text in texts.items()
+            if text.isdigit()
+        }
 
     def run(self, **recipe):
         self.embedded = []
@@ -37,8 +47,15 @@ class Sets:
             return reference_features(listings, self.store, self.embed)
 
     def held(self, found):
-        blocks = found.blocks(self.store)
-        return sorted((name, row[0]) for names, rows in blocks for name, row in zip(names, rows, strict=True))
+        numbers = {
+            key: int(row[0])
+            for keys, rows in found.blocks(self.store)
+            for key, row in zip(keys, rows, strict=True)
+        }
+        assert dict(found.signatures(self.store, {*numbers})) == {
+            key: signature(numbers[key]) for key in numbers
+        }
+        return sorted((found.names[key], number) for key, number in numbers.items())
 
 
 @pytest.fixture
@@ -65,6 +82,12 @@ def test_only_new_and_changed_videos_are_embedded(sets):
 
     assert len(sets.run(frames=2).files) == len(sets.store.list("__store/references")) == 1
     assert len(sets.embedded) == 3
+
+
+def test_a_new_revision_of_the_step_embeds_them_again(sets, monkeypatch):
+    sets.run()
+    monkeypatch.setattr(references, "signatures", lambda: {"embed": "another"})
+    assert len(sets.held(sets.run())) == len(sets.embedded) == 3
 
 
 def test_an_unreadable_video_is_reported_and_tried_again(sets):

@@ -10,11 +10,15 @@ import numpy as np
 import pytest
 
 import faceshard
+from faceshard.pipeline.annotate.duplicates import confirm
+from faceshard.pipeline.annotate.duplicates.judge import Judgement, Match
 from faceshard.schemas.load import load_recipe
+from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.inference.embedder import Embedder
 from tests import media
 from tests.assets import MEDIA, MODELS
-from tests.helpers import ROOT, cli, code_blocks, rows
+from tests.helpers import ROOT, cli, code_blocks, last_run, rows
+from tests.pipeline.dedup.footage import take
 
 QUICK = ["--models", MODELS, "--workers", 0, "--set", "dedup.frames=1", "--set", "flow.enabled=false"]
 FACES, MOUNTAIN = (cv2.imread(str(MEDIA / name)) for name in ("six_faces.jpg", "mountain.jpg"))
@@ -32,7 +36,8 @@ def run(command, *options):
 
 def video(path, photo, size=(320, 240), brighter=0, codec=media.H264):
     picture = cv2.convertScaleAbs(cv2.resize(photo, size, interpolation=cv2.INTER_AREA), beta=brighter)
-    return media.write_video(path, [picture] * 3, codec)
+    shaken = [np.roll(picture, size[0] // 32 * step, axis=1) for step in (0, 2, 1, -1, 0, 0, -2, 1, 2, 0)]
+    return media.write_video(path, shaken, codec, fps=8)
 
 
 def duplicates():
@@ -50,6 +55,91 @@ def videos(tmp_path, monkeypatch):
     for name, photo in {"park": FACES, "beach": MOUNTAIN, "home": media.read_portrait()}.items():
         video(tmp_path / f"videos/{name}.mp4", photo)
     return tmp_path / "videos"
+
+
+@pytest.fixture
+def one_camera(tmp_path, monkeypatch):
+    """Give every video the same features, and return a function that films and one that builds."""
+    all_alike = np.eye(1, 2048, dtype=np.float32)[0]
+    monkeypatch.setattr("faceshard.pipeline.models.resnet.resnet50", lambda _: b"unused")
+    monkeypatch.setattr(
+        "faceshard.workers.inference.embedder.Network",
+        lambda *_: SimpleNamespace(run=lambda _: [[all_alike]]),
+    )
+    monkeypatch.chdir(tmp_path)
+
+    def film(name, seed, seconds=3, **options):
+        media.write_video(tmp_path / f"videos/{name}.mp4", take(seed, seconds, **options), fps=8)
+
+    def build(*options):
+        run(blocks("duplicates.md", "sh")[0], "--set=splits.folds=100", "--set=clips.frames=2", *options)
+        return {row["source"][:-4]: (row["split"], row["fold"]) for row in rows("dataset")["sources"]}
+
+    return film, build
+
+
+def similar():
+    return {row["source"]: row["similar_to"] for row in rows("dataset")["sources"] if row["similar_to"]}
+
+
+def test_takes_are_split_freely_and_similar_newcomers_follow_what_is_there(one_camera, tmp_path):
+    film, build = one_camera
+    for seed in range(4):
+        film(f"take{seed}", seed)
+    film("upload", 2, 2.5, start=0.3)
+    before = build()
+    assert (duplicates(), similar(), len({*before.values()})) == ({"upload.mp4": "take2.mp4"}, {}, 4)
+
+    film("a_whole", 3, 9)
+    film("a_sequel", 3, 8, start=6)
+    after = build()
+    assert after == before | dict.fromkeys(["a_whole", "a_sequel"], before["take3"])
+    assert similar() == {"a_whole.mp4": ["take3.mp4"], "a_sequel.mp4": ["a_whole.mp4"]}
+    assert [each["status"] for each in last_run(tmp_path / "dataset")["findings"]].count("similar") == 2
+    assert (build(), faceshard.open("dataset").version) == (after, 2)
+
+    (tmp_path / "videos/take3.mp4").unlink()
+    assert build().items() < after.items()
+    assert similar() == {"a_sequel.mp4": ["a_whole.mp4"]}
+
+
+def test_takes_that_were_taken_for_copies_come_back_with_splits_of_their_own(one_camera, monkeypatch):
+    film, build = one_camera
+    for seed in range(4):
+        film(f"take{seed}", seed)
+    film("upload", 2, 2.5)
+    with monkeypatch.context() as patch:
+        patch.setattr(confirm, "judge", lambda *_: Judgement(Match.COPY, 1))
+        before = build("--set=dedup.threshold=0.9")
+    assert len(duplicates()) == 4
+    after = build("--set=dedup.threshold=0.94")
+    assert duplicates() == {"upload.mp4": "take2.mp4"}
+    assert (after["take0"], len({*after.values()})) == (before["take0"], 4)
+
+
+def test_a_video_that_was_skipped_through_is_decoded_whole_once_it_is_a_candidate(one_camera, monkeypatch):
+    film, build = one_camera
+    monkeypatch.setattr("faceshard.workers.decode.media._WORTH_SKIPPING_PIXELS", 0)
+
+    def signed():
+        return faceshard.open("dataset").manifest.rows("signatures")
+
+    def unreadable(*_):
+        raise BadSource("the disk is away")
+
+    film("whole", 1, 9)
+    build()
+    assert signed() == 0
+    film("excerpt", 1, start=4)
+    with monkeypatch.context() as patch:
+        patch.setattr("faceshard.workers.tasks.worker.embed_whole", unreadable)
+        build()
+        assert (duplicates(), similar()) == ({}, {"excerpt.mp4": ["whole.mp4"]})
+    build()
+    assert (duplicates(), similar(), signed()) == ({"excerpt.mp4": "whole.mp4"}, {}, 2)
+    monkeypatch.setattr("faceshard.workers.tasks.worker.embed_whole", unreadable)
+    build("--set=dedup.threshold=0.9", "--set=clips.quality=50")
+    assert (duplicates(), signed(), cli("verify", "dataset").status) == ({"excerpt.mp4": "whole.mp4"}, 2, 0)
 
 
 def test_nights(videos, tmp_path, monkeypatch):
@@ -95,14 +185,7 @@ def test_reference_folders_are_listed_once_and_before_any_work(videos, tmp_path,
 @pytest.mark.parametrize(
     "lost", [["ledger"], ["sources"], ["clips"], ["ledger", "sources", "clips", "embeddings"]], ids="+".join
 )
-def test_damage_does_not_swap_the_kept_video(tmp_path, monkeypatch, lost):
-    all_alike = np.eye(1, 2048, dtype=np.float32)[0]
-    monkeypatch.setattr("faceshard.pipeline.models.resnet.resnet50", lambda _: b"unused")
-    monkeypatch.setattr(
-        "faceshard.workers.inference.embedder.Network",
-        lambda *_: SimpleNamespace(run=lambda _: [[all_alike]]),
-    )
-    monkeypatch.chdir(tmp_path)
+def test_damage_does_not_swap_the_kept_video(tmp_path, one_camera, lost):
     command, videos = blocks("duplicates.md", "sh")[0], tmp_path / "videos"
     video(videos / "z.mp4", FACES, (64, 48))
     run(command)
