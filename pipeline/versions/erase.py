@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from faceshard.pipeline.versions.commit import publish, with_every_table
@@ -18,9 +17,8 @@ from faceshard.pipeline.versions.vacuum import unused_shards
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.tables import PUBLIC_TABLES, TABLES
 from faceshard.store import layout
-from faceshard.store.columns import with_columns
 from faceshard.store.manifest import Manifest, Part
-from faceshard.store.shards import read_schema, read_table
+from faceshard.store.shards import read_rows, read_schema, read_table
 from faceshard.vocabulary import TAG_TASKS
 from faceshard.workers.decode.source import Source
 from faceshard.workers.shards.integrity import check_sound
@@ -127,11 +125,11 @@ def _copy(job: Job, part: Part, staying: Iterable[Entry], erased: set[str]) -> P
         for row in (each.row for each in staying)
     }
     check_sound(job.store, part.of("sources"), lambda: None)
-    rows = read_table(job.store, part.of("sources"), job.schemas["sources"])
-    rows = rows.filter(pc.field("source").isin(list(sources)))
-    kept = pc.if_else(pc.is_in(rows["duplicate_of"], pa.array(erased)), ERASED, rows["duplicate_of"])
     with replace(job, made_with=part.made_with).writer() as writer:
-        writer.add_batch("sources", with_columns(rows, {"duplicate_of": kept}))
+        for row in (row for row in read_rows(job.store, part.of("sources")) if row["source"] in sources):
+            row["duplicate_of"] = ERASED if row["duplicate_of"] in erased else row["duplicate_of"]
+            row["similar_to"] = [name for name in row.get("similar_to") or () if name not in erased] or None
+            writer.add("sources", row)
         for table in (table for table in job.schemas if table != "sources"):
             copy_table(Keep(part, sources), table, job, writer, lambda: None)
         return writer.finish()

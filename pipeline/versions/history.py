@@ -11,11 +11,14 @@ from functools import cached_property
 from itertools import product
 from posixpath import basename, dirname
 
+import pyarrow.compute as pc
+
 from faceshard.pipeline.plan.state import Known, read_ledger
 from faceshard.pipeline.sources.discover import sequence_names, sequence_stamp
 from faceshard.pipeline.sources.listing import File
+from faceshard.schemas.tables import TABLES
 from faceshard.store.manifest import Manifest
-from faceshard.store.shards import read_rows
+from faceshard.store.shards import read_table
 from faceshard.workers.storage.base import Store
 
 
@@ -115,13 +118,15 @@ class History:
 
     @cached_property
     def duplicates(self) -> list[tuple[Entry, Entry]]:
-        """Each source that names another as its duplicate, with that other."""
+        """Each source that names another as its duplicate or as similar, with that other."""
+        schema = TABLES["sources"].schema(["source", "duplicate_of", "similar_to"])
+        names_one = pc.field("duplicate_of").is_valid() | pc.field("similar_to").is_valid()
         return [
             (copy, kept)
             for part in self._parts.values()
-            for row in read_rows(self._store, part.of("sources"), ["source", "duplicate_of"])
-            if row["duplicate_of"]
-            for copy, kept in product(self._by_name[row["source"]], self._by_name[row["duplicate_of"]])
+            for row in read_table(self._store, part.of("sources"), schema).filter(names_one).to_pylist()
+            for other in (row["duplicate_of"], *(row["similar_to"] or ()))
+            for copy, kept in product(self._by_name[row["source"]], self._by_name.get(other, ()))
             if copy.part == part.id and copy.held.start < kept.held.stop and kept.held.start < copy.held.stop
         ]
 

@@ -265,6 +265,21 @@ def test_near_duplicates_are_asked_about(tmp_path, out, monkeypatch):
     assert len(rows(tmp_path / "trial")["clips"]) == 1
 
 
+def test_a_similar_video_is_asked_about_and_keeps_its_split(tmp_path, out):
+    (tmp_path / "in").mkdir()
+    for name, crf in (("first", 15), ("second", 24)):  # too short to be confirmed as copies
+        write_film(str(tmp_path / f"in/{name}.mkv"), [media.scene((160, 128), (60, 64, 70))] * 4, crf)
+    options = ("--recipe", "soa", "--set", "dedup.frames=1", "--set", "flow.enabled=false")
+    build(tmp_path / "in", out, *options)
+    (row,) = (row for row in rows(out)["sources"] if row["similar_to"])
+    assert row["source"] in cli("forget", out, *row["similar_to"]).out
+    assert cli("forget", out, *row["similar_to"], "--only").status == 0
+    for _ in range(2):
+        assert holding(out, *row["similar_to"]) == []
+        assert rows(out)["sources"] == [row | {"similar_to": None}]
+        build(tmp_path / "in", out, *options)
+
+
 @pytest.mark.parametrize("text", ["", '{"na', "[]", "{}", '{"names": 3, "contents": {}}'])
 def test_a_damaged_record_stops_builds(archive, out, text):
     build(archive, out)
