@@ -25,6 +25,8 @@ def check_limit(place: Path | str, count: int, most: int, what: str) -> None:
 
 
 def encoding_of(data: bytes) -> str:
+    if data.isascii() and b"\0" not in data:  # chardet would add a third to the time that a table takes
+        return "ascii"
     # Without the line ends, chardet takes a final é of Windows-1252 for UTF-8 that was cut short.
     found = chardet.detect(data + b"\n\n", max_bytes=MAX_BYTES + 2, include_encodings=_ENCODINGS)
     return found["encoding"] or "utf-8-sig"
