@@ -70,6 +70,7 @@ class Holders:
         self._store, self._sources, self._forgotten = store, sources, forgotten
         self._fitting: dict[str, list[Source]] = {}  # for each name that has been asked about
         self._followed: dict[str, list[Source]] = {}  # what `follow` has decided, where it had to
+        self._is_saved = False
         self.notes: list[str] = []
 
     def settle(self, name: str, fitting: list[Source]) -> list[Source]:
@@ -102,14 +103,18 @@ class Holders:
             if (source := self._sources.get(row.source))
             and (source.size, source.stamp) == (row.size, row.stamp)
         }
-        cases = []
+        cases, recorded, has_new = [], 0, False
         for name, fitting in self._fitting.items():
             if held := self._held(name):
                 named, best = self._by_name(held, fitting), closest(name, fitting)
                 is_intact = bool(named) and unchanged.get(named[0].name) == held.content.hex()
                 if not is_intact or named != best:
                     cases.append(_Case(name, held, fitting, best, named, named * is_intact))
+                recorded += 1
+            elif fitting:
+                has_new = True
         if not cases:
+            self._is_saved = recorded == len(self._records) and not has_new
             return False
         arrivals = self._sources.keys() - unchanged.keys()
         sizes = {case.held.size for case in cases if not case.same}
@@ -161,7 +166,9 @@ class Holders:
 
     def save(self, ledger: Iterable[Known]) -> None:
         """Write the holder of each name in the label files. One that is gone stays on record."""
-        rows = {row.source: row for row in ledger} if self._fitting else {}
+        if self._is_saved or not self._fitting:
+            return
+        rows = {row.source: row for row in ledger}
         records = {}
         for name, fitting in self._fitting.items():
             key, found = digest(name), self.settle(name, fitting)

@@ -1,5 +1,6 @@
 """Reading when a label holds, and noticing a column that says so under a name that is not known."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -77,15 +78,25 @@ def seconds_in(sheet: Sheet, name: str, per_second: int) -> Floats:
     return seconds
 
 
+def _words(name: str) -> set[str]:
+    return set(word(re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", name)).split("_"))
+
+
+@functools.lru_cache(256)
+def says_when(name: str) -> bool:
+    """Return whether a column's name is only about a moment: `clip_start` is, and `reaction_time` is not."""
+    words = _words(name)
+    return bool(words & _WHEN) and words <= _WHEN | _FILLERS
+
+
 def refuse_times(sheet: Sheet, unread: Iterable[int], rows: Flags, advice: str) -> None:
     """Stop if an unread column seems to give a moment in a video. `rows` would label a whole video."""
     for column in unread if rows.any() else ():
         header, cells = sheet.header[column], sheet.text(column).filter(rows).drop_null()
         cells = cells.filter(~matches(cells, "|".join(map(re.escape, NOTHING))))
-        words = set(word(re.sub(r"(?<=[a-z])(?=[A-Z\d])", " ", header)).split("_"))
-        if words & _WHEN and words <= _WHEN | _FILLERS:
+        if says_when(header):
             timed = matches(cells, r"\W?\d.*") & ~matches(cells, _DATE)
         else:
-            timed = matches(cells, _ANY_CLOCK) & (not words & _LENGTHS)
+            timed = matches(cells, _ANY_CLOCK) & (not _words(header) & _LENGTHS)
         if 2 * timed.sum() > len(cells):
             sheet.fail(None, f"the column {header or column + 1} seems to say when a label holds. {advice}")

@@ -120,7 +120,8 @@ def test_boxes_under_other_spellings_and_as_shares(load, header):
 
 
 def test_pictures_of_a_sequence(load):
-    found = load("image,au1\ntake/0007.png,1\ntake/0009.png,0\n", {"take/0007.png": MEDIA}, sequences=True)
+    pictures = dict.fromkeys(("take/0007.png", "day1/take/0007.png"), MEDIA)
+    found = load("image,au1\ntake/0007.png,1\ntake/0009.png,0\n", pictures, sequences=True)
     assert cells(found, "source frame au1") == [("take", 7, 1), ("take", 9, 0)]
 
 

@@ -15,6 +15,7 @@ from faceshard.pipeline.labels.formats.table_conflicts import (
     refuse_two_subjects,
     refuse_unexplained,
 )
+from faceshard.pipeline.labels.sources import closest
 from faceshard.pipeline.labels.times import refuse_times
 from faceshard.pipeline.labels.values import Floats, Ints
 from faceshard.pipeline.tabular import Sheet, matches, read_sheet
@@ -111,7 +112,7 @@ def _located(labels: Collector, name: str) -> tuple[Source | None, float]:
         folder, before, number, after = picture.groups()
         sequences = [each for each in labels.matcher.all(folder) if each.members]
         own = [each for each in sequences if "#" not in each.name or each.name.endswith(f"/{before}#{after}")]
-        if source := labels.matcher.only(f"{folder}/{before}#{after}", own):
+        if source := labels.matcher.only(f"{folder}/{before}#{after}", closest(folder, own)):
             return source, int(number)
     labels.matcher.refuse_loose_pictures(name)
     return None, np.nan

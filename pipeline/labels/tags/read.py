@@ -12,7 +12,7 @@ from faceshard.errors import UsageError
 from faceshard.pipeline.labels.sources import Matcher
 from faceshard.pipeline.labels.tags.cells import TASKS, CellError, tags_in, task_of
 from faceshard.pipeline.labels.tags.clean import Cleaned, Distinct, Rules, clean, listed, read_map
-from faceshard.pipeline.labels.times import refuse_times
+from faceshard.pipeline.labels.times import refuse_times, says_when
 from faceshard.pipeline.tabular import names_of, read_json_lines, read_sheet
 from faceshard.schemas.sections.tags import TagRecipe
 from faceshard.vocabulary import TAG_TASKS
@@ -23,6 +23,7 @@ _FILE = ("source", "path", "file", "filename", "file_name", "video", "video_path
 _SOURCE = (*_FILE, "video_id", "youtube_id", "name", "id")
 _TASK = ("task", "aspect", "type", "kind", "category")
 _TAG = ("tag", "tags", "label", "labels")
+_ADVICE = "Tags are for a whole video, so remove it if they hold throughout."
 _KNOWN = dict.fromkeys(("source", *TASKS.values(), *TASKS, *_SOURCE, *_TASK, *_TAG))
 
 
@@ -119,6 +120,9 @@ def _rows(path: Path) -> Iterator[tuple[int, tuple[str, ...], tuple[object, ...]
     """Yield each row's line, header and cells. In JSON Lines, each row's own keys are its header."""
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         for line, fields in read_json_lines(path, '{"source": "a.mp4", "scenes": ["beach"]}'):
+            for key in filter(says_when, fields):
+                if type(fields[key]) in (int, float):
+                    raise UsageError(f"{path}, line {line}: {key} seems to say when a tag holds. {_ADVICE}")
             yield line, tuple(fields), tuple(fields.values())
         return
     sheet = read_sheet(path, _KNOWN)
@@ -126,8 +130,7 @@ def _rows(path: Path) -> Iterator[tuple[int, tuple[str, ...], tuple[object, ...]
         unused = _columns(sheet.header).unused
     except CellError as error:
         sheet.fail(None, str(error))
-    advice = "Tags are for a whole video. Remove the column if they hold throughout."
-    refuse_times(sheet, map(sheet.header.index, unused), np.ones(len(sheet), bool), advice)
+    refuse_times(sheet, map(sheet.header.index, unused), np.ones(len(sheet), bool), _ADVICE)
     cells = zip(*(sheet.text(position).to_pylist() for position in range(len(sheet.header))), strict=True)
     for line, row in zip(sheet.lines.tolist(), cells, strict=True):
         yield line, sheet.header, row

@@ -75,6 +75,7 @@ def test_json_lines(tmp_path):
         ("t.csv", "scenes,objects\nbeach,dog\n", "t.csv, line 1: nothing names the video"),
         ("t.csv", "source,tags\na,dog\n", "t.csv has no tags"),
         ("t.csv", "source,scenes\n", "t.csv has no tags"),
+        ("t.jsonl", '{"source": "a", "start": 2, "scenes": []}', "line 1: start seems to say when"),
         ("t.csv", "source,scenes\na,beach\n,park\n", "line 3: source should name a video"),
         ("t.csv", "source,scenes\na,beach,park\n", "line 2: it has 3 cells"),
         ("t.csv", "source,scenes\na,['beach\n", "line 2: .* is not a list"),
