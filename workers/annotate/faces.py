@@ -17,7 +17,7 @@ from faceshard.workers.annotate.pairs import (
     in_shares,
 )
 from faceshard.workers.annotate.people import Choice, choose
-from faceshard.workers.annotate.tracks import Tracks, prominence
+from faceshard.workers.annotate.tracks import Tracks
 from faceshard.workers.detect.faces import areas
 
 _SAME_FACE = 0.2  # IoU; a dataset's box may be much looser or tighter than the detector's
@@ -75,7 +75,7 @@ def pair_faces(
         chosen = choose(seen, wanted, told, size[0])
         doubts += dict.fromkeys(chosen.doubts)
         for person, theirs in chosen.faces.items():
-            largest = theirs[best_of_each(faces.frames[theirs], prominence(faces.boxes[theirs], size))]
+            largest = theirs[best_of_each(faces.frames[theirs], seen.face_weights[theirs])]
             found.append(_to_person(faces, largest, labels, ~boxed & (persons == person)))
     return concatenated(found), doubts
 

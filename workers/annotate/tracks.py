@@ -17,18 +17,19 @@ _MOST_TRACKS = 1000  # only this many are compared with each other, and the rest
 CLOSE_CALL = 0.01  # in affinity
 
 
-def prominence(boxes: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.float64]:
+def _prominence(boxes: NDArray[np.float64], size: tuple[int, int]) -> NDArray[np.float64]:
     """Return each face's longer side, reduced by how much of it lies outside a picture of this size.
 
     The middle of the box counts most, since a close-up may lack its brow and chin and still be the subject.
     """
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 2:] - boxes[:, :2], 1e-6)
+    corners, limits = np.ascontiguousarray(boxes.T), np.array(size)[:, None]
+    centres, sides = (corners[:2] + corners[2:]) / 2, np.maximum(corners[2:] - corners[:2], 1e-6)
 
     def inside(reach: NDArray[np.float64]) -> NDArray[np.float64]:
-        shown = np.clip(centres + reach, 0, size) - np.clip(centres - reach, 0, size)
-        return np.maximum((shown / (2 * reach)).prod(axis=1), 0.01)
+        shown = np.clip(centres + reach, 0, limits) - np.clip(centres - reach, 0, limits)
+        return np.maximum((shown / (2 * reach)).prod(axis=0), 0.01)
 
-    return sides.max(axis=1) * inside(sides / 2) * inside(sides / 4) ** 3
+    return sides.max(axis=0) * inside(sides / 2) * inside(sides / 4) ** 3
 
 
 class Tracks:
@@ -51,7 +52,7 @@ class Tracks:
     ) -> None:
         """`size` is the picture's width and height. The tracks with `named` numbers always get an entry."""
         sizes = np.maximum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
-        centres, weights = (boxes[:, :2] + boxes[:, 2:]) / 2, prominence(boxes, size)
+        centres, weights = (boxes[:, :2] + boxes[:, 2:]) / 2, _prominence(boxes, size)
         openings = set(np.unique(tracks, return_index=True)[1])
         members = sorted(members, key=lambda rows: -weights[rows].sum())
         # Half the entries are spread over the lesser tracks, so that a person who has only those has some.
@@ -60,8 +61,8 @@ class Tracks:
         entered[np.linspace(0, len(members) - 1, _MOST_TRACKS // 2).astype(int)] = True
         entered |= len(members) <= _MOST_TRACKS
         self.left_out, members = list(compress(members, ~entered)), list(compress(members, entered))
-        self.of_faces, self._pictures = tracks, pictures
-        self._frames, self._sizes, self._centres, self._weights = frames, sizes, centres, weights
+        self.of_faces, self.face_weights = tracks, weights  # these two have an item for each face
+        self._frames, self._sizes, self._centres, self._pictures = frames, sizes, centres, pictures
         first, last = (np.array([rows[end] for rows in members]) for end in (0, -1))
         before = frames[last][:, None] < frames[first]
 
@@ -122,4 +123,4 @@ class Tracks:
             owner_of_face[rows] = owners[best]
             self.members[best] = np.concatenate([self.members[best], rows])
             self.counts[best] += len(rows)
-            self.weights[best] += self._weights[rows].sum()
+            self.weights[best] += self.face_weights[rows].sum()
