@@ -198,8 +198,10 @@ DETECTIONS = (
     _SOURCE,
     _FRAME,
     _TIME,
-    Column("cut", pa.bool_(), "Whether the frame starts a shot"),
     Column("faces", pa.binary(), "Each face's box, landmarks and two scores, as 16 float32"),
+    Column(
+        "patches", pa.list_(pa.binary()), "Tiny pictures of each face and its frame, by which cuts are found"
+    ),
 )
 _CROP = pa.struct([(column.name, column.type) for column in (*TRACKED[-2:], *CROPPED, *MEASURED)])
 

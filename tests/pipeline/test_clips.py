@@ -243,7 +243,7 @@ def people(tmp_path_factory):
     """One person shakes and is unseen in frame 12. Another is still until the cut at 20."""
 
     def picture(n):
-        faces = [(55 + 4 * (n % 2), 64, 64)] * (n != 12) + [(195, 64, 64)] * (n < 20)
+        faces = [((55 if n < 20 else 125) + 4 * (n % 2), 64, 64)] * (n != 12) + [(195, 64, 64)] * (n < 20)
         return media.scene((256, 128), *faces, grey=90 if n < 20 else 220)
 
     return media.write_video(tmp_path_factory.mktemp("people") / "a.mp4", map(picture, range(26)))

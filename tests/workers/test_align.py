@@ -33,7 +33,7 @@ def placed(scale, degrees, x, y):
 
 def crop(pixels, points, box=(0, 0, 50, 50), **recipe):
     face = np.array([[*box, *points.ravel(), 1, 1]], float)
-    sighting = Sighting(Frame(0, 0, Picture.of(pixels)), True, face)
+    sighting = Sighting(Frame(0, 0, Picture.of(pixels)), face)
     (result,) = next(crop_faces([sighting], FaceRecipe(**{"format": "png"} | recipe))).crops
     return [
         cv2.imdecode(np.frombuffer(data, np.uint8), 1)

@@ -13,7 +13,8 @@ from faceshard.workers.decode import limits
 from faceshard.workers.decode.photo import Photo
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.decode.video import Video
-from faceshard.workers.detect.faces import LANDMARKS, SCORE, overlap, side
+from faceshard.workers.detect.doubts import discount_lookalikes, without_parts
+from faceshard.workers.detect.faces import LANDMARKS, SCORE, SEARCH_SCORE, assemble, overlap, side
 from faceshard.workers.detect.load import load_detector
 from faceshard.workers.inference.runtime import CPU, CUDA
 from faceshard.workers.track.find import find_faces
@@ -102,8 +103,73 @@ def test_quick_motion_and_roll_keep_one_track(detector):
 
 @pytest.mark.parametrize("search", ["sparse", "every_frame"])
 def test_a_track_ends_at_a_cut_even_if_the_next_face_is_in_the_same_place(detector, search):
-    pictures = [scene(SMALL, (240, 135, 90), grey=40 if n < 9 else 190) for n in range(16)]
-    assert tracks(run(Scenes(pictures), detector, search=search)) == [[0]] * 9 + [[1]] * 7
+    first = scene(SMALL, (240, 135, 160))
+    second = first_picture("single_face.mp4").resized(SMALL)
+    frames = run(Scenes([first] * 9 + [second] * 7), detector, search=search)
+    assert overlap(frames[8].faces[0], frames[9].faces[0]) > 0.5
+    assert tracks(frames) == [[0]] * 9 + [[1]] * 7
+
+
+def first_picture(name):
+    with (assets.MEDIA / name).open("rb") as file:
+        return Picture.of(next(Video(file).frames()).picture.resized((640, 360)))
+
+
+@pytest.mark.parametrize("frames", [1, 8])
+@pytest.mark.parametrize("degrees", [90, 135, 180, 225, 270])
+def test_a_turned_face_has_its_landmarks_turned(detector, degrees, frames):
+    upright = first_picture("expressions.mp4")
+    points = run(Scenes([upright.resized(upright.size)]), detector)[0].faces[0][LANDMARKS].reshape(5, 2)
+    matrix = cv2.getRotationMatrix2D((320, 180), degrees, 0.5) - [[0, 0, 160], [0, 0, 20]]
+    found = run(Scenes([upright.warp(matrix, 320, smooth=True)] * frames), detector)
+    assert tracks(found) == [[0]] * frames
+    expected = np.c_[points, np.ones(5)] @ matrix.T
+    for (face,) in (each.faces for each in found):
+        assert np.linalg.norm(face[LANDMARKS].reshape(5, 2) - expected, axis=1).mean() < 0.06 * side(face)
+
+
+def boxed(box, score):
+    face = assemble(np.array([box], float), None, np.array([score]))[0]
+    face[SEARCH_SCORE] = score
+    return face
+
+
+@pytest.mark.parametrize(
+    ("box", "score", "is_kept"),
+    [
+        ((95, 90, 165, 165), 0.98, False),  # the upper half of the same face
+        ((120, 130, 145, 155), 0.7, False),  # its eye
+        ((120, 170, 145, 200), 0.98, True),  # a small face in front of it
+        ((100, 150, 160, 225), 0.9995, True),  # a child in front of it
+        ((170, 100, 270, 220), 0.8, True),  # someone half behind it
+    ],
+)
+def test_a_part_of_a_face_is_no_second_face(box, score, is_kept):
+    faces = np.array([boxed((100, 100, 200, 220), 0.9999), boxed(box, score)])
+    assert without_parts(faces).tolist() == faces[: 1 + is_kept].tolist()
+
+
+def test_a_small_face_in_front_of_a_large_one_is_found(detector):
+    picture = scene((640, 480), (320, 220, 400))
+    picture[290:370, 190:260] = scene((70, 80), (35, 40, 56))
+    assert tracks(run(Scenes([picture] * 4), detector)) == [[0, 1]] * 4
+
+
+@pytest.mark.parametrize(
+    ("box", "score", "light", "counts"),
+    [
+        ((50, 50, 120, 130), 0.95, 1, False),
+        ((50, 50, 120, 130), 0.98, 1, True),
+        ((50, 50, 120, 130), 0.95, 0.15, True),
+        ((70, 70, 95, 100), 0.95, 1, True),
+        ((-10, 50, 120, 130), 0.95, 1, True),
+    ],
+    ids=["in plain view", "sure", "dark", "small", "cut off"],
+)
+def test_a_low_score_vouches_for_a_track_only_if_it_has_a_reason(box, score, light, counts):
+    faces = boxed(box, score)[None]
+    discount_lookalikes(Picture.of(cv2.convertScaleAbs(scene((200, 200), (85, 90, 80)), alpha=light)), faces)
+    assert faces[0, SEARCH_SCORE] == score * counts
 
 
 def test_batches_of_fixed_shape_give_the_cpus_results(model, detector, monkeypatch):

@@ -23,7 +23,7 @@ def smoothed(landmarks, shifts=None, numbers=None, tracks=None):
         number, track = numbers[n] if numbers else n, tracks[n] if tracks else 0
         face = np.array([[0, 0, 1, 1, *points.ravel(), 1, 1]])
         frame = Frame(number, number / 25, picture)
-        frames.append(Sighting(frame) if track is None else Sighting(frame, False, face, [track]))
+        frames.append(Sighting(frame) if track is None else Sighting(frame, face, [track]))
     results = list(smooth_tracks(frames, 0.3))
     assert [result.frame for result in results] == [each.frame for each in frames]
     return np.array([points for each in results for points in each.steadied]).reshape(-1, 5, 2)

@@ -12,8 +12,9 @@ from faceshard.workers.detect.faces import BOX, LANDMARKS, SCORE, Face, Faces, o
 
 SIDE = 192
 _AT_ONCE = 32  # the most windows that are held in memory
-_CENTRED_IOU = 0.7
+_CENTRED_IOU, _LARGE_TURN = 0.7, math.radians(25)
 _EXPECTED_IOU = 0.25
+_FACE_SHAPE = 0.75  # a face's usual width over its height
 SURE = 0.9
 
 
@@ -30,32 +31,42 @@ def look(guesses: Sequence[Guess], detector: Detector, *, narrow: bool = False) 
     recognisable only from its surroundings; what it finds gets a tight window again.
     `narrow` windows are cheaper, but miss some half-hidden faces, which other frames must make up for.
     """
-    width = detector.tight_width if narrow else SIDE
+    size = detector.tight_width if narrow else SIDE, SIDE
     (tight, wide), sure = detector.margins, detector.as_sure_as(SURE)
-    found = _look_once(guesses, detector, tight, width)
+    found = look_once(guesses, detector, tight, size)
     missed = [n for n, face in enumerate(found) if _score(face) < sure]
-    for n, face in zip(missed, _look_once([guesses[n] for n in missed], detector, wide, SIDE), strict=True):
+    for n, face in zip(
+        missed, look_once([guesses[n] for n in missed], detector, wide, (SIDE, SIDE)), strict=True
+    ):
         if _score(face) > _score(found[n]):
             found[n] = face
 
     likely = {n: face for n, face in enumerate(found) if face is not None and face[SCORE] > 0.5}
-    moved = [n for n, face in likely.items() if overlap(face, guesses[n].face) < _CENTRED_IOU]
+    moved = [n for n, face in likely.items() if _has_moved(face, guesses[n].face)]
     again = [Guess(guesses[n].picture, likely[n]) for n in moved]
-    for n, face in zip(moved, _look_once(again, detector, tight, width), strict=True):
+    for n, face in zip(moved, look_once(again, detector, tight, size), strict=True):
         if _score(face) >= min(sure, _score(found[n])):
             found[n] = face
     return found
+
+
+def _has_moved(face: Face, guess: Face) -> bool:
+    return overlap(face, guess) < _CENTRED_IOU or turn_between(face, guess) > _LARGE_TURN
 
 
 def _score(face: Face | None) -> float:
     return 0.0 if face is None else float(face[SCORE])
 
 
-def _look_once(guesses: Sequence[Guess], detector: Detector, margin: float, width: int) -> list[Face | None]:
+def look_once(
+    guesses: Sequence[Guess], detector: Detector, margin: float, size: tuple[int, int]
+) -> list[Face | None]:
+    """Look at each guess in one window of `size` (width, height), whose height is `margin` faces."""
+    width, height = size
     found: list[Face | None] = []
     for start in range(0, len(guesses), _AT_ONCE):
-        some = [(guess, _window(guess.face, margin, width)) for guess in guesses[start : start + _AT_ONCE]]
-        windows = [guess.picture.warp(matrix, SIDE, smooth=False, width=width) for guess, matrix in some]
+        some = [(guess, _window(guess.face, margin, size)) for guess in guesses[start : start + _AT_ONCE]]
+        windows = [guess.picture.warp(matrix, height, smooth=False, width=width) for guess, matrix in some]
         for faces, (guess, matrix) in zip(detector.detect(windows, small_faces=False), some, strict=True):
             found.append(_expected(faces, matrix, guess.face))
     return found
@@ -70,12 +81,21 @@ def roll(face: Face) -> float:
     return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
-def _window(face: Face, margin: float, width: int) -> Affine:
+def turn_between(a: Face, b: Face) -> float:
+    """Return the difference between two faces' rolls, from 0 to pi."""
+    return abs(math.remainder(roll(a) - roll(b), math.tau))
+
+
+def _window(face: Face, margin: float, size: tuple[int, int]) -> Affine:
+    width, height = size
     x1, y1, x2, y2 = face[BOX].tolist()
-    scale, angle = SIDE / (margin * side(face)), roll(face)
+    angle = roll(face)
+    # The upright box of a tilted face is shorter than the face.
+    less, more = sorted((abs(math.cos(angle)), abs(math.sin(angle))))
+    scale = height * math.hypot(more, _FACE_SHAPE * less) / (margin * side(face))
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
     x, y = (x1 + x2) / 2, (y1 + y2) / 2
-    return np.array([[cos, sin, width / 2 - cos * x - sin * y], [-sin, cos, SIDE / 2 + sin * x - cos * y]])
+    return np.array([[cos, sin, width / 2 - cos * x - sin * y], [-sin, cos, height / 2 + sin * x - cos * y]])
 
 
 def _expected(faces: Faces, window: Affine, guess: Face) -> Face | None:

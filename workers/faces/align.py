@@ -1,6 +1,7 @@
 """Making a face's two pictures: the contents of its box, and the face aligned to a template."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import zip_longest
 
 import cv2
@@ -24,13 +25,7 @@ def crop_faces(sightings: Iterable[Sighting], recipe: FaceRecipe) -> Iterator[Si
         if crops is None:  # otherwise a segment has made them
             pairs = zip_longest(sighting.faces, sighting.steadied if recipe.smooth else ())
             crops = [aligner.crop(frame.picture, face, steadied) for face, steadied in pairs]
-        yield Sighting(
-            Frame(frame.index, frame.time, NO_PICTURE),
-            sighting.cut,
-            sighting.faces,
-            sighting.tracks,
-            crops=crops,
-        )
+        yield replace(sighting, frame=Frame(frame.index, frame.time, NO_PICTURE), crops=crops)
 
 
 class Aligner:

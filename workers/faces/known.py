@@ -31,9 +31,8 @@ def detected_faces(rows: Iterable[Row]) -> Iterator[Sighting]:
     """Read back the rows of `detections` or `segment`."""
     for row in rows:
         faces = np.frombuffer(row["faces"], "<f4").reshape(-1, COLUMNS).astype(np.float64)
-        yield Sighting(
-            Frame(row["frame"], row["time"], NO_PICTURE), row["cut"], faces, crops=row.get("crops")
-        )
+        frame = Frame(row["frame"], row["time"], NO_PICTURE)
+        yield Sighting(frame, faces, crops=row.get("crops"), patches=row["patches"])
 
 
 def tracked_faces(frames: Iterable[Row], faces: Iterator[Row]) -> Iterator[Sighting]:

@@ -22,7 +22,7 @@ from faceshard.workers.track.find import Sighting
 _SMALL_COLUMNS = {
     "frames": ("frame", "time", "faces"),
     "faces": TRACKED_COLUMNS,
-    "detections": ("frame", "time", "cut", "faces"),
+    "detections": ("frame", "time", "faces", "patches"),
 }
 
 

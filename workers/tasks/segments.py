@@ -31,7 +31,7 @@ from faceshard.workers.tasks.messages import Extract, Job, Segment, SegmentResul
 from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.find import Sighting
 
-_LEAD_IN_SECONDS = 1.0  # for the tracker and the cut detector to settle
+_LEAD_IN_SECONDS = 1.0  # so that faces are being followed when the segment starts
 _SEEK_EARLY_SECONDS = 5.0  # a seek may land after its target where frames refer across keyframes
 _MOST_SEGMENTS = 2000  # beyond this, the length in the header is not believed
 _JOINT_FRAMES = 8
@@ -129,7 +129,7 @@ class _SegmentReading(Reading):
             if frame.time < self.start - _LEAD_IN_SECONDS:
                 previous = frame
                 continue
-            if previous:  # so that even at a very slow frame rate the first own frame is no cut
+            if previous:  # so that even at a very slow frame rate faces are followed into the first own frame
                 yield previous
                 previous = None
             for bound, hashes in zip((self.start, self.end), self.joints, strict=True):

@@ -1,90 +1,114 @@
-"""Measuring what changes between frames, and finding the frames at which a new shot starts."""
+"""Telling from a face's own pixels when someone else has taken its place, at once or gradually.
+
+Joining two people is much worse than splitting one, so a doubtful change ends the track. The thresholds and
+weights were fitted on the edits of `benchmarks/cuts.py`, and docs/faces.md has what they give.
+"""
+
+from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from faceshard.workers.decode.picture import Frame, Picture, Pixels
-from faceshard.workers.detect.faces import Face, Faces, overlaps, side
+from faceshard.workers.detect.faces import SCORE
+from faceshard.workers.track.likeness import Look, likeness
 
-_NEIGHBOURS = 5  # this many frames on each side are enough to see past repeated ones
-_LEAST_CHANGE, _LARGE_CHANGE = 6.0, 20.0  # mean grey levels
-_CHANGED_LEVELS = 20
-_PAN_PIXELS = 6  # the largest pan that is looked for, in the thumbnail's pixels
+_SURELY_SAME, _MAYBE_SAME = 0.8, 0.69  # in likeness
+_HOPELESS = 0.4  # even two people are more alike, so a lower bound is not worth a comparison
+_SUDDEN = 3  # a step is sudden if it is this many times the largest of late
+_SETTLING_SECONDS, _HALF_LIFE_SECONDS = 0.25, 0.5
+
+_KEY_STEP, _MOST_KEYS = 0.08, 64
+_KEYS_BACK = (2, 3, 4, 6, 9, 13, 19, 28, 42, 63)  # where the start of a dissolve is sought
+_FAMILIAR = 0.65  # the directions of two people hardly ever agree this well
+_LONGEST_DISSOLVE_SECONDS, _CHECK_SECONDS = 4.0, 0.2
+_SURE, _MORE_DOUBTED = 0.99, 5  # a half-hidden face scores under the first, with this many times the doubt
+_HIDDEN_ALLOWANCE = 0.15  # in likeness
 
 
-def flag_cuts(frames: Iterable[Frame]) -> Iterator[tuple[Frame, bool]]:
-    """Yield each frame, and whether it starts a shot. The first frame always does.
+class History:
+    """How one track's face has looked. Its keys are the looks at which the face had changed noticeably."""
 
-    A cut is a change far above those around it, so that a fast pan is not a string of cuts and a
-    cut between two similar, quiet shots still counts.
+    def __init__(self, keys: Sequence[Look]) -> None:
+        self.last, self._keys = keys[-1], deque(keys, maxlen=_MOST_KEYS)
+        self.began, self._checked = keys[0].time, self.last.time
+        self._largest_step = 0.0  # it fades with time
+
+    def continues_with(self, look: Look) -> bool:
+        """Return whether `look` can be this face, one step later."""
+        alike = likeness(self.last, look, _SURELY_SAME)
+        if alike > _SURELY_SAME:
+            return True
+        is_settled = self.last.time - self.began > _SETTLING_SECONDS
+        if alike > _MAYBE_SAME and not (is_settled and _step(self.last, look) > _SUDDEN * self._largest_step):
+            return True
+        return self.has_looked_like(look)  # the last look may be the odd one, as under a flash or a hand
+
+    def has_looked_like(self, look: Look) -> bool:
+        return is_surely_same(min(self._keys, key=lambda key: _step(key, look)), look)
+
+    def add(self, look: Look) -> None:
+        faded = self._largest_step * 0.5 ** (abs(look.time - self.last.time) / _HALF_LIFE_SECONDS)
+        self._largest_step, self.last = max(faded, _step(self.last, look)), look
+        if _step(self._keys[-1], look) > _KEY_STEP:
+            self._keys.append(look)
+
+    def since_dissolve(self) -> list[Look]:
+        """Return the looks since the middle of a dissolve or wipe, if one has just brought another face."""
+        now = self.last
+        if now is not self._keys[-1] and now.time - self._checked < _CHECK_SECONDS:
+            return []
+        self._checked = now.time
+        looks = [*(key for key in self._keys if key is not now), now]
+        to_now = np.array([look.direction for look in looks]) @ now.direction
+        for start in sorted({max(len(looks) - 1 - back, 0) for back in _KEYS_BACK}, reverse=True):
+            if len(looks) - start < 3 or now.time - looks[start + 1].time > _LONGEST_DISSOLVE_SECONDS:
+                break
+            closest = int(to_now[: start + 1].argmax())
+            if to_now[closest] > _FAMILIAR:
+                continue
+            most = _dissolve_likeness(looks[start:])
+            if self._is_half_hidden(looks[start]) or self._is_half_hidden(now):
+                most -= _HIDDEN_ALLOWANCE
+            if most > _HOPELESS and all(
+                likeness(looks[each], now, most) <= most for each in {start, closest}
+            ):
+                return looks[start + _halfway(looks[start:])[0] :]
+        return []
+
+    def _is_half_hidden(self, look: Look) -> bool:
+        """Return whether the detector doubts a look much more than it usually doubts this face."""
+        least_doubt = 1 - max(key.face[SCORE] for key in self._keys)
+        return bool(look.face[SCORE] < min(_SURE, 1 - _MORE_DOUBTED * least_doubt))
+
+
+def is_surely_same(a: Look, b: Look) -> bool:
+    return likeness(a, b, _SURELY_SAME) > _SURELY_SAME
+
+
+def _step(a: Look, b: Look) -> float:
+    return 1 - float(a.direction @ b.direction)
+
+
+def _halfway(looks: Sequence[Look]) -> tuple[int, float]:
+    """Return which look is halfway between the first and the last, and the angle that going by it adds."""
+    directions = np.array([look.direction for look in looks])
+    to_first, to_last = np.arccos((directions @ directions[[0, -1]].T).clip(-1, 1)).T
+    middle = 1 + int(np.maximum(to_first, to_last)[1:-1].argmin())
+    return middle, float(to_first[middle] + to_last[middle] - to_last[0])
+
+
+def _dissolve_likeness(looks: Sequence[Look]) -> float:
+    """Return the likeness below which the first and the last of these looks count as two people.
+
+    A dissolve or a wipe takes the face, and the whole frame, straight from one picture to another, and
+    changes the colours. A head that turns takes a detour, through looks that are no mixture of the two ends.
     """
-    before: deque[float] = deque(maxlen=_NEIGHBOURS)
-    waiting: deque[tuple[Frame, float | None]] = deque()
-    previous = None
+    _, face_detour = _halfway(looks)
+    frames = np.array([look.frame for look in looks], np.float32)
+    from_first, from_last = (np.abs(frames - frames[end]).mean(axis=1) for end in (0, -1))
+    frame_detour = ((from_first + from_last)[1:-1].mean() - from_first[-1]) / (from_first[-1] + 0.1)
 
-    def judge() -> tuple[Frame, bool]:
-        frame, change = waiting.popleft()
-        if change is None:
-            return frame, True
-        around = sorted([*before, *(later or 0.0 for _, later in waiting)])
-        before.append(change)
-        # The largest neighbour is left out: it may be a second cut, after a very short shot.
-        usual = around[-2] if len(around) > 1 else 0.0
-        return frame, change > min(max(_LEAST_CHANGE, 2.5 * usual), max(_LARGE_CHANGE, 1.6 * usual))
-
-    for frame in frames:
-        waiting.append((frame, None if previous is None else _change(previous, frame.picture)))
-        previous = frame.picture
-        if len(waiting) > _NEIGHBOURS:
-            yield judge()
-    while waiting:
-        yield judge()
-
-
-def spares_faces(before: Picture, after: Picture, old: Faces, new: Faces) -> bool:
-    """Return whether an abrupt change is only an inset or a caption that comes or goes.
-
-    That is so if some face stays as it was, and no other is replaced by one in the same place.
-    """
-    changed = changed_pixels(before, after)
-    touched = np.array([changed[thumbnail_box(before, face, reach=0)].mean() > 0.15 for face in old], bool)
-    return bool(
-        changed.mean() < 1 / 3 and not touched.all() and not (overlaps(old[touched], new) > 0.1).any()
-    )
-
-
-def changed_pixels(before: Picture, after: Picture) -> NDArray[np.bool_]:
-    return cv2.absdiff(before.thumbnail, after.thumbnail) > _CHANGED_LEVELS
-
-
-def thumbnail_box(picture: Picture, face: Face, reach: float) -> tuple[slice, slice]:
-    """Return the thumbnail's rows and columns within `reach` sides of a face. They are never empty."""
-    limits = np.array(picture.thumbnail.shape[::-1])
-    scale, extra = limits / picture.size, reach * side(face)
-    first = ((face[:2] - extra) * scale).clip(0, limits - 1).astype(int)
-    last = np.maximum(np.ceil((face[2:4] + extra) * scale).astype(int), first + 1)
-    return slice(first[1], last[1]), slice(first[0], last[0])
-
-
-def _change(before: Picture, after: Picture) -> float:
-    """Return the mean difference in grey levels that neither a pan nor a flash explains."""
-    a, b = before.thumbnail, after.thumbnail
-    plain = _difference(a, b)
-    if plain < _LEAST_CHANGE / 2:
-        return plain
-    middle = b[_PAN_PIXELS:-_PAN_PIXELS, _PAN_PIXELS:-_PAN_PIXELS]
-    _, _, (left, top), _ = cv2.minMaxLoc(cv2.matchTemplate(a, middle, cv2.TM_SQDIFF))
-    panned = _difference(a[top : top + middle.shape[0], left : left + middle.shape[1]], middle)
-
-    (mean_a, spread_a), (mean_b, spread_b) = ((x.item() for x in cv2.meanStdDev(each)) for each in (a, b))
-    gain = min(max((spread_a + 1) / (spread_b + 1), 0.5), 2)
-    relit = _difference(a, cv2.convertScaleAbs(b, alpha=gain, beta=mean_a - gain * mean_b))
-    return max(min(plain, panned, relit), _LEAST_CHANGE / 2)
-
-
-def _difference(a: Pixels, b: Pixels) -> float:
-    return cv2.norm(a, b, cv2.NORM_L1) / a.size
+    recoloured = min(np.abs(looks[0].palette - looks[-1].palette).mean(), 0.25)
+    return min(float(0.83 - 0.3 * face_detour - 0.55 * frame_detour + 0.9 * recoloured), 0.78)

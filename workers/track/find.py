@@ -15,7 +15,8 @@ from faceshard.workers.detect.borrow import borrow_landmarks
 from faceshard.workers.detect.detector import RETINAFACE_SCORES, Detector
 from faceshard.workers.detect.faces import NO_FACES, SCORE, SEARCH_SCORE, Faces
 from faceshard.workers.detect.search import search
-from faceshard.workers.track.cuts import flag_cuts, spares_faces
+from faceshard.workers.track.changes import flag_shots
+from faceshard.workers.track.likeness import patch_of
 from faceshard.workers.track.stretch import Stretch
 
 _STRETCH_FRAMES = 48
@@ -34,16 +35,16 @@ class Sighting:
     """The faces in one frame. Each later step fills in one of the lists, with an item for each face."""
 
     frame: Frame
-    cut: bool = False  # whether the frame starts a shot
     faces: Faces = field(default_factory=lambda: NO_FACES)  # from left to right, and by track once linked
     tracks: Sequence[int] = ()
     steadied: Sequence[Landmarks] = ()
     crops: Sequence[Row] | None = None  # the columns that cropping gives a row of `faces`
+    patches: Sequence[bytes] = ()  # the small pictures that linking compares, and then drops
 
     def row(self) -> Row:
         """Return the sighting as a row of `detections`."""
         faces = self.faces.astype("<f4").tobytes()
-        return {"frame": self.frame.index, "time": self.frame.time, "cut": self.cut, "faces": faces}
+        return {"frame": self.frame.index, "time": self.frame.time, "faces": faces, "patches": self.patches}
 
 
 def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorRecipe) -> Iterator[Sighting]:
@@ -61,13 +62,12 @@ def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorReci
             found = [_searched(run[0], detector, recipe)]
         else:
             found = Stretch(run, None if cut else carried, detector, recipe).solve(fine=since_fine == 0)
-        if cut and carried and spares_faces(carried[0].picture, run[0].picture, carried[1], found[0]):
-            cut = False
         carried = run[-1], found[-1]
         if detector.landmarker:
             found = borrow_landmarks([frame.picture for frame in run], found, detector.landmarker)
         for frame, faces in zip(run, found, strict=True):
-            yield Sighting(frame, cut and frame is run[0], _as_stored(faces, detector))
+            stored = _as_stored(faces, detector)
+            yield Sighting(frame, stored, patches=[patch_of(frame.picture, face) for face in stored])
         run.clear()  # otherwise its pixels would live until the next run is complete
 
 
@@ -82,7 +82,7 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
     """Yield runs of at most `most` frames within one shot, each with whether it starts the shot."""
     run: list[Frame] = []
     starts_shot = True
-    for frame, cut in flag_cuts(frames):
+    for frame, cut in flag_shots(frames):
         width, height = frame.picture.size
         if run and (cut or len(run) >= min(most, _STRETCH_PIXELS // (width * height))):
             yield run, starts_shot

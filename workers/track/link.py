@@ -2,42 +2,59 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
 
 from faceshard.schemas.sections.faces import TrackRecipe
-from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Face, best_pairs, overlap, overlaps
+from faceshard.workers.detect.faces import SCORE, SEARCH_SCORE, Faces, best_pairs, overlap, overlaps
+from faceshard.workers.track.cuts import History, is_surely_same
 from faceshard.workers.track.find import Sighting
+from faceshard.workers.track.likeness import Look
 
 _LINK_IOU = 0.25
 _SURE_IN_A_SEARCH = 0.85
 _SURE_IN_A_WINDOW, _SURE_WINDOWS = 0.99, 3
 _HELD_FRAMES = 60  # the longest that a frame waits for the verdict on its tracks
+_HINDSIGHT_FRAMES = 24  # every face waits this long, because a dissolve shows only after its middle
+_MIXED_SECONDS = 0.18
 
 
 @dataclass(eq=False)
-class _Track:
-    face: Face
-    time: float
-    frames: int = 0
+class _Evidence:
+    """The reasons to believe that there is a face in some place, whoever it belongs to."""
+
+    frames: int = 0  # those with a face less those without, because false faces flicker
+    most_frames: int = 0
     sure_windows: int = 0
     search_score: float = 0.0
-    number: int | None = None
-
-    def extend(self, face: Face, time: float) -> None:
-        self.face, self.time = face, time
-        self.frames += 1
-        self.sure_windows += int(face[SCORE] >= _SURE_IN_A_WINDOW)
-        self.search_score = max(self.search_score, face[SEARCH_SCORE])
 
     def is_convincing(self, recipe: TrackRecipe) -> bool:
         return (
             self.search_score >= _SURE_IN_A_SEARCH
             or self.sure_windows >= _SURE_WINDOWS
-            or (self.frames >= recipe.min_weak_frames and self.search_score > 0)
+            or (self.most_frames >= recipe.min_weak_frames and self.search_score > 0)
         )
+
+
+@dataclass(eq=False)
+class _Track:
+    history: History
+    evidence: _Evidence = field(default_factory=_Evidence)
+    follows_dissolve: bool = False
+    number: int | None = None
+
+    @property
+    def last(self) -> Look:
+        return self.history.last
+
+    def extend(self, look: Look) -> None:
+        self.history.add(look)
+        self.evidence.frames += 1
+        self.evidence.most_frames = max(self.evidence.most_frames, self.evidence.frames)
+        self.evidence.sure_windows += int(look.face[SCORE] >= _SURE_IN_A_WINDOW)
+        self.evidence.search_score = max(self.evidence.search_score, look.face[SEARCH_SCORE])
 
 
 def link_tracks(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[Sighting]:
@@ -50,23 +67,53 @@ def link_tracks(sightings: Iterable[Sighting], recipe: TrackRecipe) -> Iterator[
     def release() -> Sighting:
         sighting, tracks = held.popleft()
         for track in tracks:
-            if track.number is None and track.is_convincing(recipe):
+            if track.number is None and track.evidence.is_convincing(recipe):
                 track.number = next(numbers)
         kept = sorted((track.number, place) for place, track in enumerate(tracks) if track.number is not None)
         places = [place for _, place in kept]
         crops = sighting.crops and [sighting.crops[place] for place in places]
-        return Sighting(
-            sighting.frame, sighting.cut, sighting.faces[places], [n for n, _ in kept], crops=crops
-        )
+        return Sighting(sighting.frame, sighting.faces[places], [n for n, _ in kept], crops=crops)
+
+    def reconsider(track: _Track, absent: list[_Track]) -> None:
+        """End a track at a dissolve that has just shown, or undo the cut that began it."""
+        if since := track.history.since_dissolve():
+            live[live.index(track)] = later = _Track(History(since), track.evidence, follows_dissolve=True)
+            began, ended = track.history.began, since[0].time
+            hand_over(track, later, ended)
+            if track.follows_dissolve and track.number is None and ended - began > _MIXED_SECONDS:
+                # It lies wholly within one dissolve, and may run from mostly one person to mostly the other.
+                hand_over(track, replace(track), (began + ended) / 2)
+        elif track.number is None and (earlier := _interrupted(track, absent)):
+            live.remove(track)
+            earlier.extend(track.last)
+            hand_over(track, earlier, track.history.began)
+
+    def hand_over(old: _Track, new: _Track, since: float) -> None:
+        for sighting, tracks in held:
+            if sighting.frame.time >= since and old in tracks:
+                tracks[tracks.index(old)] = new
 
     def is_settled(tracks: list[_Track]) -> bool:
-        return all(track.is_convincing(recipe) or track not in live for track in tracks)
+        growing = {track.evidence for track in live}
+        return all(
+            track.evidence not in growing
+            or (len(held) > _HINDSIGHT_FRAMES and track.evidence.is_convincing(recipe))
+            for track in tracks
+        )
 
     for sighting in sightings:
         # A gap is measured up to the frame before, so that a slow frame rate is not itself a gap.
-        live = [] if sighting.cut else [t for t in live if previous_time - t.time <= recipe.max_gap_seconds]
-        previous_time = sighting.frame.time
-        held.append((sighting, _assign(list(sighting.faces), sighting.frame.time, live)))
+        live = [track for track in live if previous_time - track.last.time <= recipe.max_gap_seconds]
+        previous_time = time = sighting.frame.time
+        looks = [
+            Look(face, time, patch) for face, patch in zip(sighting.faces, sighting.patches, strict=True)
+        ]
+        held.append((sighting, _assign(looks, live)))
+        absent = [track for track in live if track.last.time < time]
+        for missed in {track.evidence for track in absent} - {track.evidence for track in held[-1][1]}:
+            missed.frames = max(missed.frames - 1, 0)
+        for track in held[-1][1]:
+            reconsider(track, absent)
         while held and (len(held) > _HELD_FRAMES or is_settled(held[0][1])):
             yield release()
     while held:
@@ -78,21 +125,62 @@ def number_faces(sightings: Iterable[Sighting]) -> Iterator[Sighting]:
     return (replace(sighting, tracks=range(len(sighting.faces))) for sighting in sightings)
 
 
-def _assign(faces: list[Face], time: float, live: list[_Track]) -> list[_Track]:
+def _assign(looks: list[Look], live: list[_Track]) -> list[_Track]:
     """Return the track of each face in a frame, and add any new tracks to `live`."""
     matches: dict[int, int] = {}
-    if len(live) == len(faces) == 1:  # the usual case, several times quicker without arrays
-        matches = {0: 0} if overlap(faces[0], live[0].face) > _LINK_IOU else {}
-    elif live and faces:
-        likeness = overlaps(np.array(faces), np.array([track.face for track in live]))
-        # Of two tracks in one place, the one seen last wins, or they would take turns.
-        newest = max(track.time for track in live)
-        likeness += (likeness > _LINK_IOU) * [track.time == newest for track in live]
-        matches = dict(best_pairs(likeness, _LINK_IOU))
-    tracks = []
-    for position, face in enumerate(faces):
+    if len(live) == len(looks) == 1:  # the usual case, several times quicker without arrays
+        matches = {0: 0} if _claim(live[0], looks[0]) else {}
+    elif live and looks:
+        faces, lasts = np.array([look.face for look in looks]), np.array([track.last.face for track in live])
+        claims = np.zeros((len(looks), len(live)))
+        newest = max(track.last.time for track in live)
+        for row, column in np.argwhere(overlaps(_reach(faces), _reach(lasts)) > _LINK_IOU):
+            if claim := _claim(live[column], looks[row]):
+                # Of two tracks in one place, the one seen last wins, or they would take turns.
+                claims[row, column] = claim + (claim > _LINK_IOU and live[column].last.time == newest)
+        matches = dict(best_pairs(claims, 0))
+    taken = set(matches.values())
+    tracks, unmatched = [], [track for place, track in enumerate(live) if place not in taken]
+    for position, look in enumerate(looks):
         if position not in matches:
-            live.append(_Track(face, time))
+            live.append(_Track(History([look]), _inherited(look, unmatched)))
         tracks.append(live[matches.get(position, -1)])
-        tracks[-1].extend(face, time)
+        tracks[-1].extend(look)
     return tracks
+
+
+def _inherited(look: Look, unmatched: list[_Track]) -> _Evidence:
+    """Return the evidence of the track whose place a face takes, if the two are both sure or both weak."""
+    for track in unmatched:
+        as_sure = (look.face[SCORE] < _SURE_IN_A_WINDOW) == (track.last.face[SCORE] < _SURE_IN_A_WINDOW)
+        if as_sure and overlap(look.face, track.last.face) > _LINK_IOU:
+            return track.evidence
+    return _Evidence()
+
+
+def _claim(track: _Track, look: Look) -> float:
+    """Return how strong a track's claim to a face is, from 0 for none to 1."""
+    shared = overlap(look.face, track.last.face)
+    if shared > _LINK_IOU:
+        return shared * track.history.continues_with(look)
+    # A face that has moved too quickly for its boxes to overlap must be all the more alike.
+    near = overlap(*_reach(np.array([look.face, track.last.face])))
+    return near * _LINK_IOU * (near > _LINK_IOU and is_surely_same(track.last, look))
+
+
+def _reach(faces: Faces) -> Faces:
+    """Return the boxes, grown by half their size on every side."""
+    margins = (faces[:, 2:4] - faces[:, :2]) / 2
+    return np.hstack([faces[:, :2] - margins, faces[:, 2:4] + margins])
+
+
+def _interrupted(track: _Track, absent: list[_Track]) -> _Track | None:
+    """Return the track that this one took the place of, if its face has come back, as from behind a hand."""
+    for other in absent:
+        if (
+            other.last.time < track.history.began
+            and overlap(other.last.face, track.last.face) > _LINK_IOU
+            and other.history.has_looked_like(track.last)
+        ):
+            return other
+    return None

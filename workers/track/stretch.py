@@ -12,6 +12,7 @@ from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.limits import check_face_count
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.detect.detector import Detector
+from faceshard.workers.detect.doubts import discount_lookalikes, without_parts
 from faceshard.workers.detect.faces import (
     COLUMNS,
     NO_FACES,
@@ -25,8 +26,9 @@ from faceshard.workers.detect.faces import (
     overlaps,
 )
 from faceshard.workers.detect.search import search
+from faceshard.workers.detect.upright import is_upright, may_be_turned, righted
 from faceshard.workers.detect.windows import SURE, Guess, look
-from faceshard.workers.track.cuts import changed_pixels, thumbnail_box
+from faceshard.workers.track.changes import changed_pixels, thumbnail_box
 
 _WORTH_A_LOOK = 0.3
 _OVERRULES_A_SEARCH = 0.97  # a window must score this to keep a face that the search doubted
@@ -34,6 +36,7 @@ _LOSS_IS_SUSPECT = 0.8
 # The more of the picture has changed since the last search, the sooner the next: (share, frames).
 _SEARCH_AFTER = ((0.15, 4), (0.04, 6), (0.004, 12), (0.001, 24))
 _SEARCH_IN_DOUBT_AFTER = 6
+_FRAMES_A_TRY = 16
 
 
 class _Lead(NamedTuple):
@@ -82,7 +85,21 @@ class Stretch:
             seen += self._search(at)
 
         fresh = self._check(seen + list(self._interpolated()))
-        fresh += [_Lead(-1, face) for face in self._searched.get(-1, NO_FACES)]
+        self._follow(fresh + [_Lead(-1, face) for face in self._searched.get(-1, NO_FACES)])
+        if not self._detector.refines:  # the scores of other families do not tell these things apart
+            return [self._faces(at) for at in range(last + 1)]
+        self._follow(self._righted())
+        found = [without_parts(self._faces(at)) for at in range(last + 1)]
+        for picture, faces in zip(self._pictures, found, strict=True):
+            discount_lookalikes(picture, faces)
+        return found
+
+    def _faces(self, at: int) -> Faces:
+        return np.array(self._found[at]).reshape(-1, COLUMNS)
+
+    def _follow(self, fresh: list[_Lead]) -> None:
+        """Follow these faces forwards and backwards until they are lost."""
+        last = len(self._pictures) - 1
         while fresh:
             leads = [_Lead(lead.at + step, lead.face) for lead in fresh for step in (-1, 1)]
             leads = [lead for lead in leads if 0 <= lead.at <= last]
@@ -95,7 +112,45 @@ class Stretch:
                 and not self._has(lead.at, lead.face)
             }
             fresh += self._check([lead for at in sorted(lost) for lead in self._search(at)])
-        return [np.array(self._found[at]).reshape(-1, COLUMNS) for at in range(last + 1)]
+
+    def _righted(self) -> list[_Lead]:
+        """Forget each chain whose face is far from upright, and return a right look to start again from.
+
+        A search gives such a face wrong landmarks. A window that follows it from a right look does not.
+        """
+        chains = [sorted(chain, key=lambda lead: lead.face[SCORE]) for chain in self._chains()]
+        doubted = [chain for chain in chains if may_be_turned([lead.face for lead in chain])]
+        # A half-hidden face shows its way up in only some frames, so a turned one gets several tries.
+        tries = [
+            (n, lead)
+            for n, chain in enumerate(doubted)
+            for lead in (chain[-1:] if is_upright(chain[-1].face) else chain[::-_FRAMES_A_TRY])
+        ]
+        faces = righted([Guess(self._pictures[lead.at], lead.face) for _, lead in tries], self._detector)
+        best: dict[int, _Lead] = {}
+        for (n, lead), face in zip(tries, faces, strict=True):
+            if face is not None and face[SCORE] >= best.get(n, doubted[n][-1]).face[SCORE]:
+                best[n] = _Lead(lead.at, face)
+        for n, lead in best.items():
+            for at, wrong, _ in doubted[n]:
+                self._found[at] = [found for found in self._found[at] if found is not wrong]
+                self._tried[at].clear()
+            lead.face[SEARCH_SCORE] = max(each.face[SEARCH_SCORE] for each in doubted[n])
+        return [lead for lead in best.values() if self._keep(lead.at, lead.face)]
+
+    def _chains(self) -> list[list[_Lead]]:
+        """Group the faces that follow one another in the same place."""
+        chains: list[list[_Lead]] = []
+        ends: list[list[_Lead]] = []
+        for at in range(len(self._pictures)):
+            earlier, ends = ends, []
+            for face in self._found[at]:
+                chain = next((each for each in earlier if overlap(face, each[-1].face) > SAME_FACE_IOU), [])
+                if not chain:
+                    chains.append(chain)
+                chain.append(_Lead(at, face))
+                ends.append(chain)
+        return chains
 
     def _search(self, at: int, *, close_ups: bool = False, fine: bool = False) -> list[_Lead]:
         faces = search(self._pictures[at], self._detector, self._recipe, close_ups=close_ups, fine=fine)

@@ -1,0 +1,67 @@
+"""Tracks across edits, with the real detector and real footage of two people."""
+
+import numpy as np
+import pytest
+
+from benchmarks import cuts
+from benchmarks.edits import ONE_PERSON, TWO_PEOPLE
+from faceshard.schemas.recipe import Recipe
+from faceshard.workers.decode.picture import Frame, Picture
+from faceshard.workers.track.find import find_faces
+from faceshard.workers.track.link import link_tracks
+from tests import assets
+
+
+@pytest.fixture(scope="module")
+def people(detector):
+    takes = [
+        cuts.longest_track(assets.MEDIA / name, detector) for name in ("single_face.mp4", "expressions.mp4")
+    ]
+    return [cuts.footage(take, np.random.default_rng(0)) for take in takes]
+
+
+def tracks(edit, detector):
+    pictures = edit.pictures.clip(0, 255).astype(np.uint8)
+    frames = (Frame(n, n / edit.fps, Picture.of(pixels)) for n, pixels in enumerate(pictures))
+    recipe = Recipe()
+    return [
+        list(each.tracks)
+        for each in link_tracks(find_faces(frames, detector, recipe.detector), recipe.tracks)
+    ]
+
+
+@pytest.mark.parametrize("name", TWO_PEOPLE)
+def test_no_track_holds_two_people(people, detector, name):
+    edit = TWO_PEOPLE[name](*people)
+    found = tracks(edit, detector)
+    first, second = (
+        {
+            track
+            for each, share in zip(found, edit.share, strict=True)
+            if abs(share - who) < 0.25
+            for track in each
+        }
+        for who in (0, 1)
+    )
+    assert first
+    assert second
+    assert not first & second
+    if name.startswith(("Cut", "Switch", "Shot")):
+        assert found == [[share] for share in edit.share]
+
+
+@pytest.mark.parametrize("name", ONE_PERSON)
+def test_one_person_keeps_one_track(people, detector, name):
+    found = tracks(ONE_PERSON[name](*people), detector)
+    assert {track for each in found for track in each} == {0}
+    assert found.count([]) <= 3 * (name in ("Passing hand", "Flash of 3 frames, burnt out"))
+
+
+def test_the_benchmark_counts_joins_and_splits():
+    def judged(*numbers):
+        sightings = [cuts.Sighting(None, np.zeros((1, 16)), [number]) for number in numbers]
+        return cuts.judge(sightings, np.array([0, 0, 0.5, 1]))
+
+    assert judged(0, 0, 1, 2) == (False, False, 4)
+    assert judged(0, 0, 0, 0) == (True, False, 4)
+    assert judged(0, 1, 1, 2) == (False, True, 4)

@@ -1,0 +1,121 @@
+"""Small pictures of faces, and how alike two of them are.
+
+This is no recogniser. It tells whether two pictures show the same pixels, whatever has happened to the
+brightness, and although the parts of the face have moved a little.
+"""
+
+import math
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from faceshard.schemas.sections.faces import ARCFACE_112
+from faceshard.workers.decode.picture import Picture
+from faceshard.workers.detect.faces import LANDMARKS, Face
+from faceshard.workers.faces.similarity import Similarity, as_complex
+
+_BLOCKS, _BLOCK, _REACH = 4, 7, 3  # a patch has 4x4 blocks of 7 pixels, which may each move by 3
+_INNER = _BLOCKS * _BLOCK
+_SIDE = _INNER + 2 * _REACH
+_HIDDEN_BLOCKS = 4  # this many may differ freely, as under a hand or a caption
+_COLOUR_SIDE, _FRAME_SIZE = 8, (16, 12)
+_GREY_END, _COLOURS_END = _SIDE**2, _SIDE**2 + 3 * _COLOUR_SIDE**2  # in the bytes of a patch
+_DETAIL_SIGMA = 2.0
+_WHITE, _BURNT_SHARE = 240, 0.1
+# The patch holds the head with its hair, and little of the background.
+_TEMPLATE = [complex(x - 56, y - 64) * _SIDE / 131 + (1 + 1j) * (_SIDE - 1) / 2 for x, y in ARCFACE_112]
+
+Floats = NDArray[np.float32]
+
+
+def patch_of(picture: Picture, face: Face) -> bytes:
+    """Return an aligned face as 34x34 grey levels and 8x8 BGR colours, and its frame as 16x12 grey levels."""
+    to_patch = _to_patch(face)
+    # Averaging a larger view is several times quicker than filtering the whole face first.
+    times = 2 * min(math.ceil(0.22 / abs(to_patch.factor)), 3)
+    larger = to_patch.then(Similarity(times, (1 + 1j) * (times - 1) / 2))
+    view = picture.warp(larger.matrix, times * _SIDE, smooth=False)
+    pixels = cv2.resize(cv2.resize(view, None, fx=0.5, fy=0.5), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    pixels = cv2.GaussianBlur(pixels, (3, 3), 0.45)
+    colours = cv2.resize(pixels[1:-1, 1:-1], (_COLOUR_SIDE, _COLOUR_SIDE), interpolation=cv2.INTER_AREA)
+    frame = cv2.resize(picture.thumbnail, _FRAME_SIZE, interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).tobytes() + colours.tobytes() + frame.tobytes()
+
+
+class Look:
+    """A face in one frame, made from what `patch_of` returned and ready to be compared."""
+
+    def __init__(self, face: Face, time: float, patch: bytes) -> None:
+        levels = np.frombuffer(patch, np.uint8)
+        self.face, self.time = face, time
+        self._colours, self.frame = levels[_GREY_END:_COLOURS_END], levels[_COLOURS_END:]
+        self.grey = levels[:_GREY_END]
+        self.detail = _detail(self.grey)
+        # The product of two directions is a quick likeness, which allows for no movement.
+        self.direction = cv2.normalize(self.detail[_REACH:-_REACH, _REACH:-_REACH], None).ravel()
+
+    @cached_property
+    def palette(self) -> Floats:
+        """Return each channel's sorted levels, relative to the face's. A turn of the head keeps them."""
+        colours = self._colours.reshape(_COLOUR_SIDE, _COLOUR_SIDE, 3).astype(np.float32)
+        return np.sort(np.sqrt(colours / (colours[2:-2, 2:-2].mean() + 2)).reshape(-1, 3), axis=0)
+
+
+def likeness(a: Look, b: Look, enough: float) -> float:
+    """Return how alike two looks are, or any value above `enough` if they are more alike than that.
+
+    The same picture scores 1, and two people usually score from 0.5 to 0.7.
+    """
+    best = float(a.direction @ b.direction)
+    if best <= enough:
+        best = _match(a.detail, b.detail)
+    if best <= enough:  # the landmarks of a half-hidden face jump about while the face stays where it is
+        unmoved = _to_patch(a.face).inverse.then(_to_patch(b.face)).matrix
+        in_place = np.asarray(cv2.warpAffine(a.detail, unmoved, (_SIDE, _SIDE)), np.float32)
+        best = max(best, _match(in_place, b.detail))
+    if best <= enough:
+        best = max(best, _match_burnt(a, b), _match_burnt(b, a))
+    return best
+
+
+def _match_burnt(look: Look, burnt: Look) -> float:
+    """Return the correlation of two looks once the first is overexposed as a flash left the second, or 0."""
+    if np.mean(burnt.grey >= _WHITE) < np.mean(look.grey >= _WHITE) + _BURNT_SHARE:
+        return 0.0
+    exposed = np.empty_like(look.grey)
+    exposed[np.argsort(look.grey, kind="stable")] = np.sort(burnt.grey)
+    inner = burnt.detail[_REACH:-_REACH, _REACH:-_REACH]
+    return float(cv2.matchTemplate(_detail(exposed), inner, cv2.TM_CCORR_NORMED).max())
+
+
+def _to_patch(face: Face) -> Similarity:
+    return Similarity.fit(as_complex(face[LANDMARKS]), _TEMPLATE)
+
+
+def _detail(levels: NDArray[np.uint8]) -> Floats:
+    """Remove the lighting: give every neighbourhood the same mean, and nearly the same contrast."""
+    grey = levels.reshape(_SIDE, _SIDE).astype(np.float32)
+    detail = grey - cv2.GaussianBlur(grey, (13, 13), _DETAIL_SIGMA)
+    energy = cv2.GaussianBlur(detail * detail, (13, 13), _DETAIL_SIGMA)
+    return detail / np.sqrt(energy + (0.15 * cv2.mean(energy)[0] + 0.1))  # flat areas stay flat
+
+
+def _match(a: Floats, b: Floats) -> float:
+    """Return the mean correlation of the blocks of `b` with `a`, each at its best shift."""
+    shifted, blocks = (
+        _blocks(sliding_window_view(a, (_INNER, _INNER))),
+        _blocks(b[_REACH:-_REACH, _REACH:-_REACH]),
+    )
+    shared = (shifted @ blocks.transpose(0, 2, 1))[..., 0]
+    energies = [np.einsum("bsp,bsp->bs", each, each) + 2 for each in (shifted, blocks)]
+    best = (shared / np.sqrt(energies[0] * energies[1])).max(axis=1)
+    return float(np.sort(best)[_HIDDEN_BLOCKS:].mean())
+
+
+def _blocks(views: Floats) -> Floats:
+    """Rearrange square views as [block, view, pixel]."""
+    split = views.reshape(-1, _BLOCKS, _BLOCK, _BLOCKS, _BLOCK)
+    return split.transpose(1, 3, 0, 2, 4).reshape(_BLOCKS**2, -1, _BLOCK**2)
