@@ -1,6 +1,7 @@
 """The limits and errors that apply to every file of a user's, and the reader of JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ MAX_JSON_LINE = 2**20
 
 # A table has too few accented letters to tell one code page from another, so only one is allowed.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ANOTHER_SCRIPT = re.compile(rb"[\xa1-\xff]{4}")  # no Western word has four accented letters in a row
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes a missing value as NaN
 
 
@@ -34,7 +36,10 @@ def encoding_of(data: bytes) -> str:
 
 def open_text(path: Path) -> TextIO:
     check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
-    return path.open(encoding=encoding_of(path.read_bytes()))
+    encoding = encoding_of(data := path.read_bytes())
+    if encoding == "Windows-1252" and _ANOTHER_SCRIPT.search(data):
+        raise UnicodeError
+    return path.open(encoding=encoding)
 
 
 @contextmanager

@@ -109,13 +109,15 @@ def test_files_with_a_row_for_each_frame(file, content, width, values):
     ("content", "message"),
     [
         (b"video\n\x81\x8d\xff", "not UTF-8, UTF-16 or Windows-1252"),
+        ("video,subject\na.mp4,Иванов".encode("cp1251"), "not UTF-8, UTF-16 or Windows-1252"),
+        ("video,subject\na.mp4,张三".encode("gbk"), "not UTF-8, UTF-16 or Windows-1252"),
         (b"PK\3\4", "workbook"),
         (b"PAR1 and no more", "cannot be read"),
         (b'video\na\n"b\nc\n', "line 3: a quote"),
         (b"video," * 30_000, "characters in a line"),
         (b"video\n" + b"a," * 2000, "1,000 columns"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_refusals(file, content, message):
     file.write_bytes(content)
