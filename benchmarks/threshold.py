@@ -25,7 +25,7 @@ from faceshard.pipeline.annotate.duplicates.stored import Shelf
 from faceshard.pipeline.models.catalogue import RESNET50
 from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.sections.dedup import DedupRecipe
-from faceshard.workers.clips.signature import Signer
+from faceshard.workers.clips.signer import Signer
 from faceshard.workers.decode.picture import Frame, Pixels
 from faceshard.workers.decode.video import Video
 from faceshard.workers.inference.embedder import Embedder

@@ -8,7 +8,7 @@ from faceshard.schemas.steps import running
 from faceshard.workers.clips.cut import cut_face_windows, cut_windows
 from faceshard.workers.clips.picks import Features, RandomClip
 from faceshard.workers.clips.rows import ClipWriter, write_sound
-from faceshard.workers.clips.signature import Signer
+from faceshard.workers.clips.signer import Signer
 from faceshard.workers.decode.media import Reading
 from faceshard.workers.decode.source import Source
 from faceshard.workers.faces.align import crop_faces

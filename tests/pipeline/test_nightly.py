@@ -216,7 +216,7 @@ def test_a_folder_that_cannot_be_listed_is_not_a_deletion(archive, out, monkeypa
 def test_io_errors_are_retried_and_undecodable_files_only_on_request(archive, out, monkeypatch, good_bytes):
     class Failing(io.FileIO):
         def read(self, size=-1):
-            if self.tell() >= good_bytes and size < 2**20:  # hashing, in larger reads, still works
+            if self.tell() + size > good_bytes and size < 2**20:  # hashing, in larger reads, still works
                 raise OSError(5, "Input/output error")
             return super().read(size)
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from faceshard.workers.clips.signature import Signer
+from faceshard.workers.clips.signer import Signer
 from faceshard.workers.decode.picture import Frame, Picture
 
 WIDTH, HEIGHT = 96, 72
