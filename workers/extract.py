@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.steps import running
@@ -21,6 +22,8 @@ from faceshard.workers.tasks.meter import Meter
 from faceshard.workers.track.find import Sighting, find_faces
 from faceshard.workers.track.link import link_tracks, number_faces
 from faceshard.workers.track.smooth import smooth_tracks
+
+_BURST_FRAMES = 32
 
 
 def run_steps(
@@ -66,11 +69,12 @@ def run_steps(
         faces = (Sighting(frame) for frame in frames)
 
     if "crop" in steps and "smooth" not in steps:  # early, so that no pixels wait while a track is in doubt
-        faces = meter.timed("crop", crop_faces(faces, recipe.faces))
+        faces = _in_bursts(meter.timed("crop", crop_faces(faces, recipe.faces)))
     if "detect" in steps and moves:
         faces = rows.with_detections(faces)
     if "track" in steps:
         faces = meter.timed("track", link_tracks(faces, recipe.tracks)) if moves else number_faces(faces)
+        faces = faces if "smooth" in steps else _in_bursts(faces)
     if "smooth" in steps:
         faces = meter.timed("track", smooth_tracks(faces, recipe.faces.smooth_seconds))
     if mode == "faces" and "cut" in steps:
@@ -89,6 +93,15 @@ def run_steps(
         rows.add("signatures", signature._asdict())
     if "sound" in steps:
         write_sound(rows, reading)
+
+
+def _in_bursts(sightings: Iterator[Sighting]) -> Iterator[Sighting]:
+    """Let the steps before run for many frames at a time, which keeps their code in the processor's cache.
+
+    The sightings must have given up their pixels.
+    """
+    while burst := list(islice(sightings, _BURST_FRAMES)):
+        yield from burst
 
 
 def embed_whole(source: Source, recipe: Recipe, embedder: Embedder, meter: Meter) -> Embedded:

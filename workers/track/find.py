@@ -65,9 +65,8 @@ def find_faces(frames: Iterable[Frame], detector: Detector, recipe: DetectorReci
         carried = run[-1], found[-1]
         if detector.landmarker:
             found = borrow_landmarks([frame.picture for frame in run], found, detector.landmarker)
-        for frame, faces in zip(run, found, strict=True):
-            stored = _as_stored(faces, detector)
-            yield Sighting(frame, stored, patches=[patch_of(frame.picture, face) for face in stored])
+        # A list, because doing one job for many frames keeps its code in the processor's cache.
+        yield from [_sighting(frame, faces, detector) for frame, faces in zip(run, found, strict=True)]
         run.clear()  # otherwise its pixels would live until the next run is complete
 
 
@@ -92,9 +91,10 @@ def _runs(frames: Iterable[Frame], most: int) -> Iterator[tuple[list[Frame], boo
         yield run, starts_shot
 
 
-def _as_stored(faces: Faces, detector: Detector) -> Faces:
+def _sighting(frame: Frame, faces: Faces, detector: Detector) -> Sighting:
     """Sort faces from left to right, and round them as the tables do, so that stored ones crop the same."""
     faces = faces[np.argsort(faces[:, 0], kind="stable")]
     if detector.scores:  # the rules for tracks are written in RetinaFace's scores
         faces[:, SEARCH_SCORE] = np.interp(faces[:, SEARCH_SCORE], detector.scores, RETINAFACE_SCORES)
-    return faces.astype(np.float32).astype(np.float64)
+    faces = faces.astype(np.float32).astype(np.float64)
+    return Sighting(frame, faces, patches=[patch_of(frame.picture, face) for face in faces])

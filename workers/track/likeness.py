@@ -28,6 +28,12 @@ _WHITE, _BURNT_SHARE = 240, 0.1
 # The patch holds the head with its hair, and little of the background.
 _TEMPLATE = [complex(x - 56, y - 64) * _SIDE / 131 + (1 + 1j) * (_SIDE - 1) / 2 for x, y in ARCFACE_112]
 
+# Where each pixel of each block lies in a patch, at each shift, as [block, shift, pixel].
+_VIEWS = sliding_window_view(np.arange(_SIDE**2).reshape(_SIDE, _SIDE), (_INNER, _INNER))
+_SHIFTED = (
+    _VIEWS.reshape(-1, *(_BLOCKS, _BLOCK) * 2).transpose(1, 3, 0, 2, 4).reshape(_BLOCKS**2, -1, _BLOCK**2)
+)
+
 Floats = NDArray[np.float32]
 
 
@@ -105,17 +111,8 @@ def _detail(levels: NDArray[np.uint8]) -> Floats:
 
 def _match(a: Floats, b: Floats) -> float:
     """Return the mean correlation of the blocks of `b` with `a`, each at its best shift."""
-    shifted, blocks = (
-        _blocks(sliding_window_view(a, (_INNER, _INNER))),
-        _blocks(b[_REACH:-_REACH, _REACH:-_REACH]),
-    )
+    shifted, blocks = a.ravel().take(_SHIFTED), b.ravel().take(_SHIFTED[:, _SHIFTED.shape[1] // 2, None])
     shared = (shifted @ blocks.transpose(0, 2, 1))[..., 0]
     energies = [np.einsum("bsp,bsp->bs", each, each) + 2 for each in (shifted, blocks)]
     best = (shared / np.sqrt(energies[0] * energies[1])).max(axis=1)
     return float(np.sort(best)[_HIDDEN_BLOCKS:].mean())
-
-
-def _blocks(views: Floats) -> Floats:
-    """Rearrange square views as [block, view, pixel]."""
-    split = views.reshape(-1, _BLOCKS, _BLOCK, _BLOCKS, _BLOCK)
-    return split.transpose(1, 3, 0, 2, 4).reshape(_BLOCKS**2, -1, _BLOCK**2)
