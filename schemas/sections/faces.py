@@ -22,7 +22,10 @@ class TrackRecipe(Section):
         0.5, "How long a face may be absent without ending its track", ge=0, le=60
     )
     min_weak_frames: Int = setting(
-        25, "How many faces, up to 60, a track needs if the detector was never sure of it", ge=1, le=60
+        25,
+        "How many more frames with its face than without a track needs if it is never sure, up to 60",
+        ge=1,
+        le=60,
     )
 
 

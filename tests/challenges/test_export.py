@@ -188,10 +188,9 @@ def test_labels_that_were_not_joined_meet_no_picture(wild, tmp_path):
     build(videos, tmp_path / "dataset", "--recipe", "abaw", "--labels", tmp_path / "labels")
     export(tmp_path / "dataset", tmp_path / "abaw")
     assert numbers(tmp_path / "abaw") == {
-        "07_track0": [1, 2, 3],
-        "07_track1": [6, 7, 8],
+        "07_track0": [1, 2, 3, 6, 7, 8],
         "solo": [1, 2, 3, 6, 7, 8, 9],
-        "solo_track1": [10],
+        "solo_track0": [10],
     }
     assert list(tree(tmp_path / "abaw/annotations")) == ["VA_Estimation_Challenge/Train_Set/solo.txt"]
 

@@ -31,6 +31,6 @@ def test_oversized_pictures_are_refused_without_being_decoded(archive, out):
     subprocess.run(command(archive, out, "--workers", "0"), preexec_fn=cap, check=True, capture_output=True)
     assert {row["source"]: row["error"] for row in rows(out)["sources"] if row["error"]} == {
         "bomb.mp4": "8208x8208 is past the limit of 67,108,864 pixels a frame",
-        "bomb.png": "20000x20000 is past the limit of 268,435,456 pixels a frame",
+        "bomb.png": "20000x20000 is past the limit of 268,435,456 pixels in PNG",
         "bomb.y4m": "16000x16000 is past the limit of 67,108,864 pixels a frame",
     }

@@ -252,7 +252,7 @@ def test_damage_that_only_a_whole_pass_meets_comes_and_goes_as_in_a_fresh_build(
     seen = []
     for number, faces in enumerate(["false", "true", "false"]):
         for dataset in (out, tmp_path / str(number)):
-            build(video, dataset, *options({"clips.mode": "random", "faces.enabled": faces}))
+            build(video, dataset, "--force", *options({"clips.mode": "random", "faces.enabled": faces}))
         assert rows(out) == rows(tmp_path / str(number))
         seen += [row["status"] for row in rows(out)["sources"]]
     assert seen == ["ok", "partial", "ok"]

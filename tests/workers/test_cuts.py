@@ -1,5 +1,7 @@
 """Tracks across edits, with the real detector and real footage of two people."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.track.find import find_faces
 from faceshard.workers.track.link import link_tracks
-from tests import assets
+from tests import assets, media
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +30,14 @@ def tracks(edit, detector):
         list(each.tracks)
         for each in link_tracks(find_faces(frames, detector, recipe.detector), recipe.tracks)
     ]
+
+
+@pytest.mark.parametrize(("start", "step"), [(330, -4), (-10, 3), (215, 4)])
+def test_a_face_that_crosses_the_frames_edge_keeps_its_track(detector, start, step):
+    pictures = np.array([media.scene((320, 192), (start + step * n, 96, 80), grey=150) for n in range(24)])
+    assert {
+        track for each in tracks(SimpleNamespace(pictures=pictures, fps=25), detector) for track in each
+    } == {0}
 
 
 @pytest.mark.parametrize("name", TWO_PEOPLE)

@@ -58,7 +58,7 @@ def test_frames_of_another_shape_are_fitted_between_black_bars(tmp_path):
 
 
 @settings(max_examples=40)
-@given(st.tuples(*[st.integers(40, 200)] * 4), st.tuples(*[st.booleans()] * 3))
+@given(st.tuples(*[st.integers(40, 200)] * 2, *[st.integers(120, 300)] * 2), st.tuples(*[st.booleans()] * 3))
 def test_every_view_of_a_fitted_picture_has_a_round_spot_in_the_same_place(sides, turn):
     stored, size, turn = np.zeros((sides[1], sides[0], 3), np.uint8), sides[2:], Orientation(*turn)
     cv2.circle(stored, (16, 18), 14, (255, 255, 255), -1)

@@ -25,6 +25,7 @@ _FAMILIAR = 0.65  # the directions of two people hardly ever agree this well
 _LONGEST_DISSOLVE_SECONDS, _CHECK_SECONDS = 4.0, 0.2
 _SURE, _MORE_DOUBTED = 0.99, 5  # a half-hidden face scores under the first, with this many times the doubt
 _HIDDEN_ALLOWANCE = 0.15  # in likeness
+_ENTERING = (2, 20)  # in percent of the box's width and height; close-ups often cut off some of the height
 
 
 class History:
@@ -68,6 +69,8 @@ class History:
             closest = int(to_now[: start + 1].argmax())
             if to_now[closest] > _FAMILIAR:
                 continue
+            if (np.abs(np.subtract(looks[start].percent_shown, now.percent_shown)) > _ENTERING).any():
+                continue  # the frame's edge passes over a face that comes or goes, much as a wipe does
             most = _dissolve_likeness(looks[start:])
             if self._is_half_hidden(looks[start]) or self._is_half_hidden(now):
                 most -= _HIDDEN_ALLOWANCE

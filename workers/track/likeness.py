@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.workers.decode.picture import Picture
-from faceshard.workers.detect.faces import LANDMARKS, Face
+from faceshard.workers.detect.faces import BOX, LANDMARKS, Face
 from faceshard.workers.faces.similarity import Similarity, as_complex
 
 _BLOCKS, _BLOCK, _REACH = 4, 7, 3  # a patch has 4x4 blocks of 7 pixels, which may each move by 3
@@ -38,7 +38,10 @@ Floats = NDArray[np.float32]
 
 
 def patch_of(picture: Picture, face: Face) -> bytes:
-    """Return an aligned face as 34x34 grey levels and 8x8 BGR colours, and its frame as 16x12 grey levels."""
+    """Return an aligned face as 34x34 grey levels and 8x8 BGR colours, and its frame as 16x12 grey levels.
+
+    The last two bytes are the percentages of the box's width and height that lie in the frame.
+    """
     to_patch = _to_patch(face)
     # Averaging a larger view is several times quicker than filtering the whole face first.
     times = 2 * min(math.ceil(0.22 / abs(to_patch.factor)), 3)
@@ -48,7 +51,10 @@ def patch_of(picture: Picture, face: Face) -> bytes:
     pixels = cv2.GaussianBlur(pixels, (3, 3), 0.45)
     colours = cv2.resize(pixels[1:-1, 1:-1], (_COLOUR_SIDE, _COLOUR_SIDE), interpolation=cv2.INTER_AREA)
     frame = cv2.resize(picture.thumbnail, _FRAME_SIZE, interpolation=cv2.INTER_AREA)
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).tobytes() + colours.tobytes() + frame.tobytes()
+    (x1, y1, x2, y2), (width, height) = face[BOX].tolist(), picture.size
+    shown = (min(x2, width) - max(x1, 0)) / (x2 - x1), (min(y2, height) - max(y1, 0)) / (y2 - y1)
+    grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+    return grey.tobytes() + colours.tobytes() + frame.tobytes() + bytes(max(round(100 * x), 0) for x in shown)
 
 
 class Look:
@@ -57,7 +63,8 @@ class Look:
     def __init__(self, face: Face, time: float, patch: bytes) -> None:
         levels = np.frombuffer(patch, np.uint8)
         self.face, self.time = face, time
-        self._colours, self.frame = levels[_GREY_END:_COLOURS_END], levels[_COLOURS_END:]
+        self._colours, self.frame = levels[_GREY_END:_COLOURS_END], levels[_COLOURS_END:-2]
+        self.percent_shown = patch[-2], patch[-1]
         self.grey = levels[:_GREY_END]
         self.detail = _detail(self.grey)
         # The product of two directions is a quick likeness, which allows for no movement.
