@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -39,8 +40,7 @@ class RetinaFace(Detector):
     def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
         network, levels = self._whole if small_faces else self._coarse
         anchors = _anchors(*pictures[0].shape[:2], levels)
-        # Run every picture before decoding any, while the weights are in the processor's cache.
-        return [_decode(anchors, outputs) for outputs in list(network.run(pictures))]
+        return _decode(anchors, list(network.run(pictures)))
 
     def check(self, blank: Pixels) -> None:
         for network, levels in (self._whole, self._coarse):
@@ -62,10 +62,12 @@ def _anchors(height: int, width: int, levels: _Levels) -> NDArray[np.float64]:
     return np.concatenate(grids)
 
 
-def _decode(anchors: NDArray[np.float64], outputs: Outputs) -> Faces:
-    boxes, scores, landmarks = outputs
+def _decode(anchors: NDArray[np.float64], outputs: list[Outputs]) -> list[Faces]:
+    """Decode all the pictures' outputs at once, which takes little longer than one picture's."""
+    boxes, scores, landmarks = (np.concatenate(each) for each in zip(*outputs, strict=True))
     (kept,) = (scores[:, 1] > LEAST_SCORE).nonzero()
-    anchors, boxes = anchors[kept], boxes[kept]
+    ends = np.searchsorted(kept, np.arange(len(outputs) + 1) * len(anchors)).tolist()
+    anchors, boxes = anchors[kept % len(anchors)], boxes[kept]
     faces = np.zeros((len(kept), COLUMNS))
     faces[:, :2] = faces[:, 2:4] = boxes[:, :2]
     faces[:, LANDMARKS] = landmarks[kept]
@@ -76,4 +78,4 @@ def _decode(anchors: NDArray[np.float64], outputs: Outputs) -> Faces:
     faces[:, :2] -= halves
     faces[:, 2:4] += halves
     faces[:, SCORE] = scores[kept, 1]
-    return faces
+    return [faces[start:end] for start, end in pairwise(ends)]
