@@ -57,12 +57,13 @@ class BugError(FaceshardError):
 def build(request: Request) -> RunRecord:
     """Bring the dataset up to date with the sources, as one new version or none."""
     began, store = time.monotonic(), open_store(request.out)
+    is_new = not store.is_dataset()
     with ExitStack() as held:
-        if is_dataset := store.is_dataset():  # first, so that no other run changes what this one reads
+        if not is_new:  # first, so that no other run changes what this one reads
             held.enter_context(store.lock())
-        run = _Run(request, store, began)
-        run.check(is_new=not is_dataset)
-        if not is_dataset:  # last, so that no folder appears that could never be filled
+        run = _Run(request, store, began, is_new=is_new)
+        run.check()
+        if is_new:  # last, so that no folder appears that could never be filled
             held.enter_context(store.lock())
         return run.build()
 
@@ -70,13 +71,12 @@ def build(request: Request) -> RunRecord:
 def dry_run(request: Request) -> tuple[RunRecord, Plan]:
     """Work out what `build` would do, and write nothing. `record.error` says if it would be refused."""
     store, alone = open_store(request.out), replace(request, run=replace(request.run, workers=0))
-    return _Run(alone, store, time.monotonic()).rehearse()
+    return _Run(alone, store, time.monotonic(), is_new=not store.is_dataset()).rehearse()
 
 
 class _Run:
-    def __init__(self, request: Request, store: Store, began: float) -> None:
-        self._request, self._store, self._began = request, store, began
-        is_new = not store.is_dataset()
+    def __init__(self, request: Request, store: Store, began: float, *, is_new: bool) -> None:
+        self._request, self._store, self._began, self._is_new = request, store, began, is_new
         recipe = request.recipe or stored_recipe(store, request.settings)
         self._recipe = recipe = recipe if request.labels is None else recipe.with_labels(request.labels)
         self._models = JobModels(recipe, request.models)
@@ -93,9 +93,9 @@ class _Run:
             )
         self._annotator = Annotator(recipe, self._found, store, self._forgotten, self._record)
 
-    def check(self, *, is_new: bool) -> None:
+    def check(self) -> None:
         self._annotator.check_any_match()
-        if is_new:
+        if self._is_new:
             self._executor.prepare()
 
     def rehearse(self) -> tuple[RunRecord, Plan]:

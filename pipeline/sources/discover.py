@@ -91,8 +91,12 @@ def sequence_names(folder: str, file: str) -> list[str]:
 
 
 def sequence_stamp(files: Iterable[File]) -> str:
-    ordered = sorted(files, key=lambda file: (int(_NUMBERED.findall(file.name)[0][1]), file))
-    return hashlib.sha256(ascii(list(map(tuple, ordered))).encode()).hexdigest()
+    """Return the stamp that these numbered pictures would have as a sequence."""
+    return _stamp(sorted((int(_NUMBERED.findall(file.name)[0][1]), file) for file in files))
+
+
+def _stamp(members: list[tuple[int, File]]) -> str:
+    return hashlib.sha256(ascii([tuple(file) for _, file in members]).encode()).hexdigest()
 
 
 def _is_inside(path: str, roots: Collection[str]) -> bool:
@@ -133,7 +137,7 @@ def _sources(folder: str, prefix: str, files: list[File], sequences: bool) -> It
 
 
 def _sequence(name: str, folder: str, members: list[tuple[int, File]]) -> Source:
-    stamp = sequence_stamp(file for _, file in members)
+    stamp = _stamp(members)
     size = sum(file.size for _, file in members)
     return Source(
         name, folder, "sequence", size, stamp, tuple((number, file.name) for number, file in members)

@@ -89,7 +89,7 @@ def check_values_stay(store: Store, state: State, plan: Plan, new: Manifest) -> 
     """Refuse a finished version in which the remaining sources have lost most of their labels or splits."""
     if not state.head or not state.head.built_by.get("labels"):
         return
-    every = [*_intact(state, "sources"), *new.shards("sources")]
+    every = dict.fromkeys([*_intact(state, "sources"), *new.shards("sources")])  # most are in both versions
     frames = read_table(store, every, TABLES["sources"].schema(["source", "frames"]))
     frames = frames.filter(
         ~pc.field("source").isin(pa.array([row.source for row in plan.removed], pa.string()))
