@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if error.name not in _JOB_MODULES:
             raise
         return _fail(
-            OSError(f"{error.name} is missing. The commands need faceshard[cpu] or faceshard[gpu]."), 1
+            FaceshardError(f"{error.name} is missing. The commands need faceshard[cpu] or faceshard[gpu]."), 1
         )
     return 0
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from faceshard.errors import UsageError
-from faceshard.pipeline.sources.listing import KINDS
+from faceshard.pipeline.sources.listing import KINDS, file_identity
 from faceshard.store.location import is_s3
 from faceshard.workers.decode.source import Source
 
@@ -37,10 +37,9 @@ def below_root(source: Source) -> Parts:
 def identity(path: str) -> tuple[int, int] | None:
     """Return the device and inode of a local file, whichever link leads to it, or None if there is none."""
     try:
-        status = os.stat(path)
+        return file_identity(path)
     except (OSError, ValueError):
         return None
-    return status.st_dev, status.st_ino
 
 
 def contradicts(path: str, source: Source) -> bool:

@@ -65,13 +65,13 @@ def as_text(name: str) -> str:
 def walk(root: str, found: Leftovers) -> Iterator[tuple[str, str, list[File]]]:
     """Yield each folder, its name below the root, and its media. Links are followed unless they loop."""
     above = frozenset(
-        _identity(os.path.join(root, *[".."] * depth)) for depth in range(1, root.count(os.sep) + 1)
+        file_identity(os.path.join(root, *[".."] * depth)) for depth in range(1, root.count(os.sep) + 1)
     )
-    pending = [(root, "", above - {_identity(root)})]
+    pending = [(root, "", above - {file_identity(root)})]
     while pending:
         folder, prefix, ancestors = pending.pop()
         try:
-            identity = _identity(folder)
+            identity = file_identity(folder)
             if identity in ancestors:
                 continue
             with os.scandir(folder) as listing:
@@ -129,7 +129,8 @@ def is_litter(folder: str) -> bool:
     return folder.startswith(".") or folder.lower() in _LITTER_FOLDERS
 
 
-def _identity(path: str) -> tuple[int, int]:
+def file_identity(path: str) -> tuple[int, int]:
+    """Return a path's device and inode, which are the same whichever link leads to it."""
     status = os.stat(path)
     return status.st_dev, status.st_ino
 

@@ -15,7 +15,7 @@ from faceshard.pipeline.versions.history import Entry, History
 from faceshard.pipeline.versions.record import count_sources, read_problems
 from faceshard.pipeline.versions.vacuum import unused_shards
 from faceshard.schemas.recipe import Recipe
-from faceshard.schemas.tables import PUBLIC_TABLES, TABLES
+from faceshard.schemas.tables import TABLES
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, Part
 from faceshard.store.shards import read_rows, read_schema, read_table
@@ -42,7 +42,7 @@ def erase(
 ) -> None:
     """Erase the sources in `gone`. Their names go first, since only their rows tell what those are."""
     names = {each.name for each in gone}
-    redact = redactor(names | label_names(store, manifests, gone))
+    redact = redactor(names | label_names(store, history, gone))
     _clean_records(store, names, redact)
     for position, manifest in enumerate(manifests):
         notes = list(map(redact, manifest.label_notes))
@@ -74,12 +74,12 @@ def erase(
     store.delete([*store.list(layout.RECEIPTS), *unused_shards(store, manifests)])  # unfinished runs' too
 
 
-def label_names(store: Store, manifests: Sequence[Manifest], entries: Collection[Entry]) -> set[str]:
+def label_names(store: Store, history: History, entries: Collection[Entry]) -> set[str]:
     """Return the names by which the label files have called these sources."""
-    parts, found = {part.id: part for manifest in manifests for part in manifest.parts}, set()
+    found = set()
     for (part, is_video), some in groupby(sorted(entries, key=_part_and_kind), _part_and_kind):
         rows = read_table(
-            store, parts[part].of("labels"), TABLES["labels"].schema(["source", "key", "frame"])
+            store, history.parts[part].of("labels"), TABLES["labels"].schema(["source", "key", "frame"])
         )
         rows = rows.filter(pc.field("source").isin([each.name for each in some]))
         whole, framed = names_in(rows["key"])
@@ -115,7 +115,7 @@ def _without_unplaced_labels(store: Store, manifest: Manifest, forgotten: Forgot
         )
         if erased:
             others = [each for each in manifest.parts if each is not part]
-            return with_every_table(job, job.schemas.keys() & PUBLIC_TABLES, others, kept)
+            return with_every_table(job, manifest.tables, others, kept)
     return manifest.parts
 
 

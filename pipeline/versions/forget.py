@@ -10,7 +10,7 @@ from typing import NamedTuple
 from faceshard.errors import DatasetError, UsageError
 from faceshard.pipeline.versions.erase import erase, label_names
 from faceshard.pipeline.versions.forgotten import Forgotten, name_digest
-from faceshard.pipeline.versions.history import History
+from faceshard.pipeline.versions.history import History, unread_content
 from faceshard.store import layout
 from faceshard.store.manifest import Manifest, existing_versions, read_manifest
 from faceshard.workers.storage.base import Store
@@ -18,9 +18,8 @@ from faceshard.workers.storage.base import Store
 
 class Erased(NamedTuple):
     names: list[str]
-    namesakes: list[
-        tuple[str, int]
-    ]  # other files that stay, each with the last version in which it had that name
+    # The other files that stay, each with the last version in which it had that name.
+    namesakes: list[tuple[str, int]]
 
 
 def forget(
@@ -58,12 +57,10 @@ def forget(
         }
         forgotten.names |= set(map(name_digest, present | (names - in_use)))
         forgotten.contents |= {each.row.sha256: each.row.size for each in (*own, *showing) if each.row.sha256}
-        forgotten.add_spellings({each.name for each in own} | label_names(store, manifests, own))
+        forgotten.add_spellings({each.name for each in own} | label_names(store, history, own))
 
         # This also takes what an interrupted run has recorded and not yet erased.
-        gone = history.entries(
-            {*contents, *forgotten.contents, *(f"unread {name}" for name in names - in_use)}
-        )
+        gone = history.entries({*contents, *forgotten.contents, *map(unread_content, names - in_use)})
         if not dry_run:
             forgotten.write(store)
             erase(store, manifests, history, gone, forgotten)

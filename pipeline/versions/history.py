@@ -36,7 +36,12 @@ class Entry:
 
     @property
     def content(self) -> str:
-        return self.row.sha256 or f"unread {self.name}"
+        return self.row.sha256 or unread_content(self.name)
+
+
+def unread_content(name: str) -> str:
+    """Return what stands for the content of a source that could not be read, and so has no SHA-256."""
+    return f"unread {name}"
 
 
 class History:
@@ -44,18 +49,16 @@ class History:
 
     def __init__(self, store: Store, manifests: Sequence[Manifest]) -> None:
         self._store, self._versions = store, [manifest.version for manifest in manifests]
-        self._parts = {part.id: part for manifest in manifests for part in manifest.parts}
-        self._held: dict[str, range] = {}
+        self.parts = {part.id: part for manifest in manifests for part in manifest.parts}
+        held: dict[str, range] = {}
         for position, manifest in enumerate(manifests):
             for part in manifest.parts:
-                self._held[part.id] = range(self._held.get(part.id, range(position, 0)).start, position + 1)
+                held[part.id] = range(held.get(part.id, range(position, 0)).start, position + 1)
         self._by_name: defaultdict[str, list[Entry]] = defaultdict(list)
         self._by_content: defaultdict[str, list[Entry]] = defaultdict(list)
         self.by_part: dict[str, list[Entry]] = {}
-        for part in self._parts.values():
-            self.by_part[part.id] = [
-                Entry(row, part.id, self._held[part.id]) for row in read_ledger(store, part)
-            ]
+        for part in self.parts.values():
+            self.by_part[part.id] = [Entry(row, part.id, held[part.id]) for row in read_ledger(store, part)]
             for entry in self.by_part[part.id]:
                 self._by_name[entry.name].append(entry)
                 self._by_content[entry.content].append(entry)
@@ -123,7 +126,7 @@ class History:
         names_one = pc.field("duplicate_of").is_valid() | pc.field("similar_to").is_valid()
         return [
             (copy, kept)
-            for part in self._parts.values()
+            for part in self.parts.values()
             for row in read_table(self._store, part.of("sources"), schema).filter(names_one).to_pylist()
             for other in (row["duplicate_of"], *(row["similar_to"] or ()))
             for copy, kept in product(self._by_name[row["source"]], self._by_name.get(other, ()))

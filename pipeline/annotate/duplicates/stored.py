@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from faceshard.schemas.tables import FEATURES
+from faceshard.store.files import T
 from faceshard.store.manifest import Part
 from faceshard.store.shards import read_batches, read_rows, read_rows_at
 from faceshard.workers.clips.signature import Signature
@@ -64,9 +66,7 @@ def read_signatures(
         rows = read_rows_at(store, shards, places, ["source", *Signature._fields])
         return [(row.pop("source"), Signature(**row)) for row in rows]
 
-    for start in range(0, len(parts), _PARTS_AT_ONCE):
-        for some in store.each(read, parts[start : start + _PARTS_AT_ONCE]):
-            yield from some
+    return _from_each(store, parts, read)
 
 
 def read_features(store: Store, parts: Sequence[Part], wanted: Collection[str]) -> Iterator[Named]:
@@ -100,11 +100,18 @@ def mapped_features(
 def _rows(
     store: Store, parts: Sequence[Part], wanted: Collection[str]
 ) -> Iterator[tuple[str, NDArray[np.float32]]]:
-    for start in range(0, len(parts) if wanted else 0, _PARTS_AT_ONCE):
-        some = parts[start : start + _PARTS_AT_ONCE]
-        for batches in store.each(lambda part: [*read_batches(store, part.of("embeddings"))], some):
-            for batch in batches:
-                block = batch["features"].flatten().to_numpy().reshape(-1, FEATURES)
-                for name, features in zip(batch["source"].to_pylist(), block, strict=True):
-                    if name in wanted:
-                        yield name, features
+    def read(part: Part) -> list[pa.RecordBatch]:
+        return list(read_batches(store, part.of("embeddings")))
+
+    for batch in _from_each(store, parts if wanted else (), read):
+        block = batch["features"].flatten().to_numpy().reshape(-1, FEATURES)
+        for name, features in zip(batch["source"].to_pylist(), block, strict=True):
+            if name in wanted:
+                yield name, features
+
+
+def _from_each(store: Store, parts: Sequence[Part], read: Callable[[Part], list[T]]) -> Iterator[T]:
+    """Yield all that `read` gives for each part, holding only a few parts' worth at a time."""
+    for start in range(0, len(parts), _PARTS_AT_ONCE):
+        for some in store.each(read, parts[start : start + _PARTS_AT_ONCE]):
+            yield from some
