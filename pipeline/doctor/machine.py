@@ -15,6 +15,7 @@ from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.source import Source
 from faceshard.workers.inference import device
 from faceshard.workers.inference.card import read_card
+from faceshard.workers.inference.install import dotted
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.ort import ort
 from faceshard.workers.inference.runtime import CUDA, release_device
@@ -71,7 +72,9 @@ def _check_gpu(files: ModelFiles, sample: Sample, wanted: Device) -> Iterator[Ch
         card = read_card()
         share = f"{card.actors} actors with {card.budget_bytes(card.actors) / 2**30:.1f} GiB each"
         yield Check(
-            "gpu", "ok", f"{card.name}, {card.memory_bytes / 2**30:.0f} GiB, CUDA {card.cuda}: {share}"
+            "gpu",
+            "ok",
+            f"{card.name}, {card.memory_bytes / 2**30:.0f} GiB, CUDA {dotted(card.cuda)}: {share}",
         )
         yield attempt("gpu vs cpu", lambda: sample.agrees(files, replace(CUDA, actors=card.actors)))
         release_device()

@@ -5,7 +5,7 @@ import onnxruntime as ort
 import pytest
 
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.inference import card, device, runtime
+from faceshard.workers.inference import card, device, install, runtime
 from faceshard.workers.inference.card import Card, read_card
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import CPU, CUDA, DeviceError
@@ -33,7 +33,7 @@ def arenas(monkeypatch):
         ort, "create_and_register_allocator_v2", lambda *given: limits.append(given[3].max_mem)
     )
     for module in (runtime, device):
-        monkeypatch.setattr(module, "read_card", lambda: Card("Sixteen", 16 * GIB, 13))
+        monkeypatch.setattr(module, "read_card", lambda: Card("Sixteen", 16 * GIB, (13, 0), (7, 5)))
     yield limits
     runtime.release_device()
     runtime._load_built_in.cache_clear()
@@ -75,15 +75,16 @@ def test_the_arena_is_limited_to_a_share_of_the_card(model, arenas):
 
 @pytest.mark.parametrize(("gib", "actors"), [(2, 1), (4, 2), (8, 4), (12, 7), (16, 8), (80, 8)])
 def test_a_small_card_has_fewer_actors(gib, actors):
-    small = Card("", gib * GIB, 13)
+    small = Card("", gib * GIB, (13, 0), (7, 5))
     assert small.actors == actors
     assert 0 < actors * small.budget_bytes(actors) < small.memory_bytes - actors * GIB // 2
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_an_old_driver_is_named_as_the_cause(model, arenas, monkeypatch):
-    monkeypatch.setattr(device, "read_card", lambda: Card("Old", 16 * GIB, 12))
-    assert "runs CUDA 12, and 13 is needed" in device.why_not_cuda(ModelFiles(model))
+    monkeypatch.setattr(device, "read_card", lambda: Card("Old", 16 * GIB, (12, 4), (8, 0)))
+    monkeypatch.setattr(install, "_installed", {"onnxruntime-gpu": (1, 32)}.get)
+    assert "needs CUDA 13.0, and NVIDIA's driver runs 12.4" in device.why_not_cuda(ModelFiles(model))
 
 
 def test_a_missing_driver_is_named_as_the_cause(monkeypatch):

@@ -28,7 +28,7 @@ def stand_in(monkeypatch):
     provider = replace(runtime.CUDA, name=runtime.CPU.name, options={}, memory_bytes=2**30)
     for module in (runtime, device, machine):
         monkeypatch.setattr(module, "CUDA", provider)
-        monkeypatch.setattr(module, "read_card", lambda: Card("Stand-in", 16 * 2**30, 13))
+        monkeypatch.setattr(module, "read_card", lambda: Card("Stand-in", 16 * 2**30, (13, 0), (7, 5)))
     real = ort.InferenceSession.run
 
     def run(self, names, feed):

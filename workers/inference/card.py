@@ -11,13 +11,17 @@ _LIBRARY = "libcuda.so.1"
 _MOST_ACTORS = 8
 _CONTEXT_BYTES = 640 * 2**20  # what CUDA and cuDNN may take in each process, outside any arena
 _ROOMY_BYTES = 2**30
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute in cuda.h
+
+Version = tuple[int, int]  # major and minor
 
 
 @dataclass(frozen=True)
 class Card:
     name: str
     memory_bytes: int
-    cuda: int  # the newest major version of CUDA that its driver runs
+    cuda: Version  # the newest CUDA that its driver runs
+    capability: Version  # its compute capability
 
     @property
     def actors(self) -> int:
@@ -48,10 +52,14 @@ def read_card() -> Card:
             raise OSError(f"NVIDIA's driver answers {function} with {(text.value or b'').decode() or status}")
 
     device, version, size = ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+    major, minor = ctypes.c_int(), ctypes.c_int()
     name = ctypes.create_string_buffer(256)
     call("cuInit", 0)
     call("cuDriverGetVersion", ctypes.byref(version))
     call("cuDeviceGet", ctypes.byref(device), 0)
     call("cuDeviceGetName", name, len(name), device)
     call("cuDeviceTotalMem_v2", ctypes.byref(size), device)
-    return Card(name.value.decode(), size.value, version.value // 1000)
+    call("cuDeviceGetAttribute", ctypes.byref(major), _CAPABILITY_MAJOR, device)
+    call("cuDeviceGetAttribute", ctypes.byref(minor), _CAPABILITY_MINOR, device)
+    cuda = version.value // 1000, version.value % 1000 // 10
+    return Card(name.value.decode(), size.value, cuda, (major.value, minor.value))

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import IO
 
@@ -16,13 +15,13 @@ import numpy as np
 
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.workers.decode.picture import Picture
+from faceshard.workers.inference import install
 from faceshard.workers.inference.card import read_card
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.ort import ort
 from faceshard.workers.inference.runtime import CUDA, DeviceError, release_device
 from faceshard.workers.people.recogniser import SIDE
 
-_CUDA_NEEDED = 13  # the version that faceshard[gpu]'s ONNX Runtime needs
 _GRADIENT = np.arange(192, dtype=np.uint8).reshape(8, 8, 3)
 
 
@@ -51,14 +50,13 @@ def gpu_is_present() -> bool:
 
 def why_not_cuda(files: ModelFiles) -> str | None:
     """Run the models on CUDA. Return the reason if that fails, and None if it works."""
-    if CUDA.name not in ort.get_available_providers():
-        if any(metadata.distributions(name="onnxruntime-gpu")):
-            return "onnxruntime has overwritten onnxruntime-gpu. Uninstall both, then install faceshard[gpu]"
-        return "the installed ONNX Runtime has no CUDA. Uninstall onnxruntime, then install faceshard[gpu]"
+    has_cuda = CUDA.name in ort.get_available_providers()
     try:
         card = read_card()
     except OSError as error:
-        return str(error)
+        return str(error) if has_cuda else f"the installed ONNX Runtime has no CUDA, and {error}"
+    if not has_cuda:
+        return f"the installed ONNX Runtime has no CUDA. {install.without_cuda(card)}"
     with _captured_output() as log:
         try:
             # Loading runs the detector and each feature. Code chooses its own device, and might keep it.
@@ -71,10 +69,8 @@ def why_not_cuda(files: ModelFiles) -> str | None:
             if models.recogniser:
                 models.recogniser.embed([np.resize(_GRADIENT, (SIDE, SIDE, 3))])
         except DeviceError as error:
-            if card.cuda < _CUDA_NEEDED:
-                return (
-                    f"NVIDIA's driver runs CUDA {card.cuda}, and {_CUDA_NEEDED} is needed. Upgrade the driver"
-                )
+            if advice := install.misfit(card):
+                return advice
             log.seek(0)
             # ONNX Runtime tells which library is missing only in its log.
             said = re.sub(r"\x1b\[[\d;]*m", "", log.read().decode(errors="replace")).splitlines()
