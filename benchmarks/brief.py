@@ -1,7 +1,7 @@
 """Count how often the fast path misses a face that is on screen for only five frames.
 
 Labelled faces are laid as small insets over real videos, at random places and times. A face counts as clear
-if searching each of its five frames scores it above 0.9.
+if searching each of its five frames, finely if they are large, scores it above 0.9.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.detector import Detector
 from faceshard.workers.detect.faces import SCORE, Faces, overlaps
 from faceshard.workers.detect.load import load_detector
-from faceshard.workers.detect.search import search
+from faceshard.workers.detect.search import search, search_scales
 from faceshard.workers.inference.runtime import CPU
 from faceshard.workers.track.find import find_faces
 from faceshard.workers.track.link import link_tracks
@@ -60,8 +60,9 @@ def trials(
 
     frames = [Frame(number, number / 25, Picture.of(pixels)) for number, pixels in enumerate(pictures)]
     found = list(link_tracks(find_faces(frames, detector, _RECIPE.detector), _RECIPE.tracks))
+    is_large = search_scales(frames[0].picture.size, _RECIPE.detector)[1] is not None
     for height, box, numbers in visits:
-        searched = (search(frames[at].picture, detector, _RECIPE.detector) for at in numbers)
+        searched = (search(frames[at].picture, detector, _RECIPE.detector, fine=is_large) for at in numbers)
         if all(_has(faces[faces[:, SCORE] > 0.9], box) for faces in searched):
             yield height, sum(_has(found[at].faces, box) for at in numbers)
 

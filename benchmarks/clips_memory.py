@@ -42,7 +42,9 @@ def main() -> None:
     peaks: dict[str, list[int]] = {mode: [] for mode in _MODES}
     with tempfile.TemporaryDirectory() as scratch:
         silent = Path(scratch, "silent.mp4")
-        write_video(silent, moved(read_portrait(), wander(_FACE, _SIZE, 150, _FRAMES, 0), _SIZE), _SIZE)
+        write_video(
+            silent, moved(read_portrait(given.models), wander(_FACE, _SIZE, 150, _FRAMES, 0), _SIZE), _SIZE
+        )
         for times in (1, 10):
             video = Path(scratch, f"{times}.mp4")
             repeat_with_sound(silent, video, times)

@@ -21,7 +21,9 @@ def main() -> None:
     given = parser(__doc__).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         video, out = Path(scratch, "moving.mp4"), Path(scratch, "dataset")
-        write_video(video, moved(read_portrait(), wander(_FACE, _SIZE, 400, _FRAMES, 0), _SIZE), _SIZE)
+        write_video(
+            video, moved(read_portrait(given.models), wander(_FACE, _SIZE, 400, _FRAMES, 0), _SIZE), _SIZE
+        )
         short = run_faceshard([video], out, given.models, "--workers", "1")
         # decord reads ahead without bound, so the long video could fill the machine.
         peer = run_peer({video.name: video}, out, given.models)

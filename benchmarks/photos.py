@@ -14,7 +14,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--photos", type=int, default=50_000)
     given = arguments.parse_args()
-    portrait = cv2.resize(read_portrait(), (128, 150), interpolation=cv2.INTER_AREA)
+    portrait = cv2.resize(read_portrait(given.models), (128, 150), interpolation=cv2.INTER_AREA)
     lines, costs = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for count in (given.photos // 10, given.photos):

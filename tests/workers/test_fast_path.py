@@ -7,7 +7,7 @@ import pytest
 from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.picture import Frame, Picture
 from faceshard.workers.detect.faces import LANDMARKS, SCORE, assemble
-from faceshard.workers.detect.views import views_of
+from faceshard.workers.detect.views import close_views, views_of
 from faceshard.workers.track.carry import bridged, carried
 from faceshard.workers.track.find import find_faces
 from faceshard.workers.track.link import link_tracks
@@ -90,14 +90,26 @@ def test_a_face_in_a_small_inset_for_five_frames_is_found_in_all_five(detector, 
     assert [len(each) for each in found(pictures, detector)] == [first <= n < first + 5 for n in range(12)]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_small_brief_faces_are_found_in_a_large_frame_in_which_much_else_changes(detector, landscape, seed):
+    random = np.random.default_rng(seed)
+    pictures = [landscape[:720, :1280].copy() for _ in range(8)]
+    for pixels in pictures[2:7]:
+        pixels[300:700, 100:1200] = landscape[::-1][seed * 100 :][:400, :1100]
+    places = np.c_[np.arange(150, 1150, 200) + random.integers(0, 100, 5), random.integers(20, 640, 5)]
+    for pixels in pictures[2:7]:
+        for x, y in places:
+            pixels[y : y + 40, x : x + 36] = scene((36, 40), (18, 20, 28))
+    assert [len(each) for each in found(pictures, detector)] == [0, 0, 5, 5, 5, 5, 5, 0]
+
+
 def test_a_small_face_that_gets_no_close_view_is_found_by_the_fine_search(detector, landscape):
     empty = landscape[:720, :1280]
     full = empty.copy()
     full[500:540, 900:936] = scene((36, 40), (18, 20, 28))
-    pictures = [empty, *[full] * 59]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("faceshard.workers.detect.views._MOST_CLOSE_VIEWS", 0)
-        (last,) = found(pictures, detector)[-1]
+        patch.setattr("faceshard.workers.track.shot.close_views", lambda *_: [])
+        (last,) = found([empty, *[full] * 109], detector)[-1]
     assert last[8:10] == pytest.approx((918, 521), abs=5)
 
 
@@ -148,6 +160,24 @@ def test_views_cover_their_boxes_in_a_few_shapes(seed):
     for x1, y1, x2, y2 in boxes if views is not None else ():
         assert any(a <= x1 and b <= y1 and c >= x2 and d >= y2 for (a, b, c, d), _, _ in views)
     assert all(side % 32 == 0 for view in views or () for side in view.size)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_close_views_show_every_marked_cell_with_its_surroundings(seed):
+    random = np.random.default_rng(seed)
+    size, cells = (1920, 1080), np.zeros((180, 320), np.uint8)
+    for x1, y1, x2, y2 in random.integers(0, (320, 180) * 2, (3, 4)).tolist():
+        cv2.line(cells, (x1, y1), (x2, y2), 1, int(random.integers(1, 9)))
+    seen = np.zeros(size[::-1], bool)
+    views = close_views([], size, Recipe().detector, cells)
+    for (left, top, right, bottom), scale, shape in views:
+        assert scale == 1 and max(shape) <= 480
+        seen[
+            top + 20 * (top > 0) : bottom - 20 * (bottom < 1080),
+            left + 20 * (left > 0) : right - 20 * (right < 1920),
+        ] = True
+    assert seen[cv2.resize(cells, size, interpolation=cv2.INTER_NEAREST) > 0].all()
+    assert close_views([], size, Recipe().detector, np.ones_like(cells)) is None
 
 
 def test_carried_points_follow_a_quick_roll_and_zoom_without_lag(face):

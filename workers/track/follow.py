@@ -28,7 +28,7 @@ from faceshard.workers.detect.faces import (
 )
 from faceshard.workers.detect.search import search
 from faceshard.workers.detect.upright import is_upright, may_be_turned, righted
-from faceshard.workers.detect.views import search_view, views_of
+from faceshard.workers.detect.views import View, close_views, search_view, views_of
 from faceshard.workers.detect.windows import SURE, Guess, look
 from faceshard.workers.track.carry import bridged, carried
 
@@ -93,16 +93,24 @@ class Follower:
         self._lost = [lead for lead in self._lost if lead.at > at]
         return due
 
-    def search(self, at: int, boxes: Sequence[Box] | None = None, *, finely: Box | None = None) -> None:
+    def search(
+        self,
+        at: int,
+        boxes: Sequence[Box] | None = None,
+        close: Sequence[View] = (),
+        *,
+        finely: Box | None = None,
+    ) -> None:
         """Search some boxes of a frame, or all of it and one box `finely`, and look at what is found."""
         picture, least = self.frames[at].picture, self._recipe.min_score
         views = None if boxes is None else views_of(boxes, picture.size, self._recipe)
-        if views is not None:
-            found = [face for view in views for face in search_view(picture, self._detector, view)]
-        else:
+        found = [
+            face for view in (*(views or ()), *close) for face in search_view(picture, self._detector, view)
+        ]
+        if views is None:
             fine = finely is not None
-            found = list(
-                search(picture, self._detector, self._recipe, close_ups=True, fine=fine, within=finely)
+            found[:0] = search(
+                picture, self._detector, self._recipe, close_ups=True, fine=fine, within=finely
             )
             self.searched.add(at)
         check_face_count(sum(face[SCORE] >= least for face in found))
@@ -133,7 +141,9 @@ class Follower:
                 else:
                     shorter.append(trip._replace(path=trip.path[: len(trip.path) // 2]))
             for at in sorted(lost):
-                self.search(at, lost[at])
+                self.search(
+                    at, lost[at], close_views(lost[at], self.frames[at].picture.size, self._recipe) or ()
+                )
             trips = shorter
 
     def finish(self) -> list[Faces]:

@@ -10,15 +10,14 @@ from faceshard.schemas.sections.detector import DetectorRecipe
 from faceshard.workers.decode.picture import Frame
 from faceshard.workers.detect.detector import Detector
 from faceshard.workers.detect.faces import SCORE, Faces
-from faceshard.workers.detect.search import search_scales
+from faceshard.workers.detect.views import close_views
 from faceshard.workers.detect.windows import SURE
 from faceshard.workers.track.follow import Follower, surroundings
 from faceshard.workers.track.unseen import Unseen
 
 SEARCH_FRAMES, _SEARCH_SECONDS = 5, 0.55  # a slow video is searched in more of its frames
-# A fine search follows this many searches after a change, to find what was too small or too dark to show as
-# new. It waits twice as long in a frame whose usual searches already see faces of `detector.min_face`.
-_FINE_AFTER_SEARCHES = 10
+# A fine search follows this many searches after a change, to find what was too faint to show as new.
+_FINE_AFTER_SEARCHES = 20
 
 
 class Shot:
@@ -55,12 +54,13 @@ class Shot:
             unseen.forget(face)
         boxes = unseen.boxes(picture, faces[is_sure])
         self._since_change += bool(boxes or self._since_change)
-        is_large = search_scales(picture.size, self._recipe)[1] is not None
-        if self._since_change > _FINE_AFTER_SEARCHES * (1 if is_large else 2):
+        boxes += map(surroundings, (*faces[~is_sure], *lost))
+        close = close_views(boxes, picture.size, self._recipe, unseen.striking)
+        if close is None or self._since_change > _FINE_AFTER_SEARCHES:
             self._since_change = 0
             follower.search(at, finely=unseen.closely())
         else:
-            follower.search(at, [*boxes, *map(surroundings, (*faces[~is_sure], *lost))])
+            follower.search(at, boxes, close)
         if at in follower.searched:
             unseen.see_all()
         follower.follow()

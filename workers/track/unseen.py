@@ -19,6 +19,8 @@ _SMALLEST_FACE = (5, 5)  # in cells
 _NEW_LEVELS, _NEW_SHARE = 12, 0.5
 _FACES_CHANGE_MORE = 2  # a followed face must change this many times as much, since it blinks and talks
 _NOISE_LEVELS = 3
+# Imperfect flow leaves specks. Even the smallest face is new over more cells, and this new in their middle.
+_SPECK, _STRIKING = np.ones((3, 3), np.uint8), 1.5
 _JOINED = np.ones((7, 7), np.uint8)  # changes this near to each other may be parts of one face
 
 
@@ -32,6 +34,9 @@ class Unseen:
         self._cells = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
         self._seen_closely = self._now = picture.grey((width, height))
         self._seen = self._now.copy()
+        self.striking = np.zeros_like(
+            self._now
+        )  # marks the cells where `boxes` last saw room for a small face
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
 
@@ -47,13 +52,17 @@ class Unseen:
             origins = self._cells + self._flow.calc(now, self._seen, cast(Pixels, None))
             self._seen = cv2.remap(self._seen, origins, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             novelty = self._novelty(places)
+        has_detail = cv2.morphologyEx(now, cv2.MORPH_GRADIENT, _JOINED) > _NEW_LEVELS
+        self.striking = ((cv2.erode(novelty, _SPECK) > 1) & (novelty > _STRIKING) & has_detail).view(np.uint8)
         new = cv2.dilate((novelty > 1).view(np.uint8), _JOINED)
         outlines = cv2.findContours(new, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        boxes = [self._box(*cv2.boundingRect(outline)) for outline in outlines]
-        boxes.sort(key=lambda box: -novelty[self._place(box)].max())
-        for place in (*places, *map(self._place, boxes)):
+        found = [
+            np.s_[y : y + down, x : x + across] for x, y, across, down in map(cv2.boundingRect, outlines)
+        ]
+        found.sort(key=lambda place: -novelty[place].max())
+        for place in (*places, *found):
             self._seen[place] = now[place]
-        return boxes
+        return [self._box(x.start, y.start, x.stop - x.start, y.stop - y.start) for y, x in found]
 
     def forget(self, face: Face) -> None:
         """Take a face that may be lost out of what was seen, or the flow would explain it in a new place."""
@@ -72,10 +81,10 @@ class Unseen:
         return self._box(x, y, across, down)
 
     def _box(self, x: int, y: int, across: int, down: int) -> Box:
-        left, top, right, bottom = (self._steps * (x, y, x + across, y + down)).round().astype(int).tolist()
+        left, top, right, bottom = map(round, (self._steps * (x, y, x + across, y + down)).tolist())
         return left, top, right, bottom
 
-    def _place(self, box: Box | NDArray[np.float64]) -> tuple[slice, slice]:
+    def _place(self, box: NDArray[np.float64]) -> tuple[slice, slice]:
         left, top, right, bottom = (max(round(edge), 0) for edge in (box / self._steps).tolist())
         return slice(top, bottom), slice(left, right)
 
