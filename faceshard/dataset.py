@@ -60,9 +60,8 @@ class Dataset:
         import pyarrow.dataset as ds  # this imports pandas, if it is installed
 
         files = self.storage if isinstance(self.storage, ArrowFiles) else ArrowFiles(self.location)
-        system, root = files.connection()
-        paths = [f"{root}/{shard.key}" for shard in self.shards(table)]
-        return ds.dataset(paths, format="parquet", filesystem=system)
+        paths = [f"{files.root}/{shard.key}" for shard in self.shards(table)]
+        return ds.dataset(paths, format="parquet", filesystem=files.lasting_system())
 
     def __getattr__(self, name: str) -> "ds.Dataset":
         if name not in PUBLIC_TABLES:

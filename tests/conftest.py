@@ -49,6 +49,7 @@ def _isolated(monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("FACESHARD_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("FACESHARD_HUB", "file:///no-hub")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     handler = signal.getsignal(signal.SIGTERM)
     yield

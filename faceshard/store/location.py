@@ -2,8 +2,6 @@
 
 import os
 
-from pyarrow import fs
-
 from faceshard.errors import UsageError
 
 
@@ -26,15 +24,3 @@ def normalised(location: str | os.PathLike[str]) -> str:
             "Write s3://BUCKET/PREFIX, and give credentials and options by the standard AWS settings."
         )
     return f"s3://{rest.rstrip('/')}"
-
-
-def filesystem(location: str) -> tuple[fs.FileSystem, str]:
-    """Return pyarrow's file system for a normalised location, and the path within it."""
-    if not is_s3(location):
-        return fs.LocalFileSystem(), location
-    path = location.removeprefix("s3://")
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    if not endpoint and not region:
-        region = fs.resolve_s3_region(path.partition("/")[0])
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region), path

@@ -53,7 +53,11 @@ class ShardPool:
     def _cache(self) -> tuple[Callable[[int], Any], Callable[[int], Any]]:
         if (process := os.getpid()) not in self._caches:
             shards = self._shards  # not `self`, or a cycle would keep the files open
-            file = lru_cache(_OPEN_FILES)(lambda number: shards[number][0].open(shards[number][1].key))
+            kept = lru_cache(_OPEN_FILES)(lambda number, _: shards[number][0].open(shards[number][1].key))
+
+            def file(number: int) -> Any:
+                return kept(number, shards[number][0].renewals())
+
             footer = lru_cache(_FOOTERS)(lambda at: as_parquet(shards[at][0], file(at), None).metadata)
             self._caches[process] = file, footer
         return self._caches[process]
