@@ -100,8 +100,10 @@ def build(  # type: ignore[misc]  # the overloads do not repeat every option
     with own_errors(), keeping_the_environment, silenced(quiet):
         from faceshard.pipeline import build as building
         from faceshard.pipeline.cli.summary import build_summary, plan_summary
+        from faceshard.workers.storage import s3
         from faceshard.workers.storage.locate import open_store
 
+        s3.client.cache_clear()  # a notebook may have changed the AWS settings since its last build
         changes = checked_settings(settings)
         named = named_recipe(os.environ.get("FACESHARD_RECIPE") if recipe is None else recipe, changes)
         models = models or os.environ.get("FACESHARD_MODELS")

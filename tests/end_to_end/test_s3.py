@@ -56,7 +56,10 @@ def upload(folder, prefix):
 
 @pytest.fixture
 def proxy(port, place, monkeypatch):
-    """Stands before the server. `proxy.fault(request)` names what goes wrong with a request, if anything."""
+    """Stands before the server. `proxy.fault(request)` names what goes wrong with a request, if anything.
+
+    A tuple is the status and code of an error, and perhaps the bucket's region.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -67,10 +70,15 @@ def proxy(port, place, monkeypatch):
             headers, status, data = [], 503, b"<Error><Code>SlowDown</Code></Error>"
             if fault == "denied":
                 status, data = 403, b"<Error><Code>AccessDenied</Code></Error>"
+            elif isinstance(fault, tuple):
+                status, data = fault[0], f"<Error><Code>{fault[1]}</Code></Error>".encode()
+                headers = [("x-amz-bucket-region", region) for region in fault[2:]]
             elif fault != "busy":
                 connection = http.client.HTTPConnection("127.0.0.1", port)
                 if fault == "ignore the condition":
                     direct.delete_object(Bucket="bucket", Key=self.path.removeprefix("/bucket/"))
+                if fault == "damage":
+                    body = body[::-1]
                 connection.request(
                     self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
                 )
@@ -80,7 +88,7 @@ def proxy(port, place, monkeypatch):
             if fault == "lose the reply":
                 return
             self.send_response_only(status)
-            length = {} if self.command == "HEAD" and headers else {"Content-Length": len(data)}
+            length = {} if self.command == "HEAD" and status < 300 else {"Content-Length": len(data)}
             for name, value in (dict(headers) | length).items():
                 if name != "Transfer-Encoding":
                     self.send_header(name, value)
@@ -97,6 +105,7 @@ def proxy(port, place, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
+        monkeypatch.setattr(s3, "_PAUSE_SECONDS", 0)
         s3.client.cache_clear()
         yield server
         server.shutdown()
@@ -257,6 +266,88 @@ def test_a_source_that_stays_out_of_reach_is_retried_the_next_night(archive, out
 def test_a_server_without_conditional_writes_is_refused(archive, place, proxy):
     proxy.fault = lambda request: "ignore the condition" if request.headers.get("If-None-Match") else None
     assert "ignores If-None-Match" in build(archive, place, expect=1).err
+
+
+def test_a_server_that_refuses_conditional_writes_says_so(place, proxy):
+    proxy.fault = lambda request: (501, "NotImplemented") if request.headers.get("If-None-Match") else None
+    with pytest.raises(StoreError, match="refuses If-None-Match"), open_store(place).lock():
+        pass
+
+
+def at_first(fault, header):
+    """Return a proxy's `fault` for the first try of every write that has the header."""
+    return lambda asked: (
+        fault if asked.command == "PUT" and header in asked.headers and is_first_try(asked) else None
+    )
+
+
+def is_first_try(request):
+    return "attempt=1" in request.headers["amz-sdk-request"]
+
+
+@pytest.mark.parametrize("fault", [(409, "ConditionalRequestConflict"), "lose the reply"])
+def test_a_conditional_write_that_raced_or_lost_its_reply_is_still_ours(place, proxy, fault):
+    store = open_store(place)
+    store.write("__store/lock", b"a dead lock, which is taken over with If-Match")
+    for header in ("If-Match", "If-None-Match"):
+        proxy.fault = at_first(fault, header)
+        with store.lock():
+            assert (store.create(header, b"ours"), store.create(header, b"theirs")) == (True, False)
+        assert (store.read(header), store.is_locked()) == (b"ours", False)
+
+
+def test_endless_conflicts_are_not_taken_for_another_writers_file(place, proxy):
+    tries = []
+    proxy.fault = lambda request: tries.append(1) or (409, "ConditionalRequestConflict")
+    with pytest.raises(OSError, match="ConditionalRequestConflict"):
+        open_store(place).create("1.json", b"")
+    assert len(tries) == 6
+
+
+def test_a_lease_that_is_released_while_it_is_asked_for_is_taken(place, proxy):
+    refusals = [(412, "PreconditionFailed")]
+    proxy.fault = lambda request: refusals.pop() if refusals and request.command == "PUT" else None
+    with open_store(place).lock():
+        assert open_store(place).is_locked()
+
+
+def test_a_server_that_takes_only_md5_still_catches_damage(place, proxy):
+    writes = []
+
+    def fault(request):
+        if any("checksum" in name.lower() or "trailer" in name.lower() for name in request.headers):
+            return 501, "NotImplemented"
+        if request.command in ("PUT", "POST"):
+            writes.append(request.command)
+            if "Content-MD5" not in request.headers:
+                return 400, "MissingContentMD5"
+        return "damage" if request.command == "PUT" and is_first_try(request) else None
+
+    proxy.fault, store = fault, open_store(place)
+    store.write("folder/a", b"0123")
+    assert store.read("folder/a") == b"0123"
+    store.delete(["folder/a"])
+    assert (store.list("folder"), writes) == ({}, ["PUT", "PUT", "POST"])
+
+
+def test_sources_and_dataset_lie_in_regions_of_their_own(tmp_path, place, proxy, monkeypatch):
+    with suppress(s3.client().exceptions.BucketAlreadyExists, s3.client().exceptions.BucketAlreadyOwnedByYou):
+        s3.client().create_bucket(Bucket="other")
+    media.face_photo(tmp_path / "in/a.jpg")
+    sources, dataset = upload(tmp_path / "in", place), place.replace("bucket", "other")
+
+    def fault(request):
+        region = "eu-west-1" if request.path.startswith("/bucket") else "ap-south-1"
+        is_right = f"/{region}/s3/" in request.headers["Authorization"]
+        return None if is_right else (301, "PermanentRedirect", region)
+
+    proxy.fault = fault
+    monkeypatch.setenv("AWS_REGION", "us-west-2")
+    build(sources, dataset)
+    s3.client.cache_clear()  # an actor's first request may be an upload
+    open_store(dataset).write("note", b"0123")
+    assert open_store(dataset).read("note") == b"0123"
+    assert faceshard.open(dataset).table("faces")["source"].to_pylist() == ["a.jpg"]
 
 
 def test_wrong_places_and_credentials(archive, out, place, monkeypatch):

@@ -4,7 +4,6 @@ Each note is an empty file named after the damaged one. So any process can add a
 writer's lock, and a build can delete those that it has dealt with and no others.
 """
 
-import hashlib
 from collections.abc import Callable, Iterable
 from posixpath import basename
 from urllib.parse import quote, unquote
@@ -12,13 +11,14 @@ from urllib.parse import quote, unquote
 from faceshard.store import layout
 from faceshard.store.manifest import Shard
 from faceshard.store.shards import unreadable
+from faceshard.workers.storage import traffic
 from faceshard.workers.storage.base import Store, StoreError
 
 
 def has_checksum(store: Store, key: str, sha256: str) -> bool:
     try:
         with store.open(key) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() == sha256  # type: ignore[call-overload]
+            return traffic.digest(file).hex() == sha256
     except FileNotFoundError:
         return False
 

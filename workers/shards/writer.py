@@ -1,6 +1,5 @@
 """Writing rows into shards, in constant memory."""
 
-import hashlib
 import json
 import secrets
 import time
@@ -17,9 +16,12 @@ from faceshard.schemas.tables import TABLES
 from faceshard.store import layout
 from faceshard.store.columns import conformed
 from faceshard.store.manifest import Part, Shard
+from faceshard.workers.storage import traffic
 from faceshard.workers.storage.base import Store, StoreError
 
 SHARD_BYTES = 256 * 2**20
+# Flushing a whole shard to a slow file server gives no sign of life, and could outlast the stall timeout.
+_FLUSH_BYTES = 8 * 2**20
 _MOST_LOOSE_ROWS = 256  # a row takes several times as much memory in Python as in Arrow
 # Arrow's own allocator gives pages back between two groups of rows, and pays for fresh ones each time.
 _POOL = pa.system_memory_pool()
@@ -86,7 +88,7 @@ class _TableWriter:
         self._pending = self._empty = self._schema.empty_table()
         self._shards: list[Shard] = []
         self._file: tuple[Path, pq.ParquetWriter] | None = None
-        self._written = 0
+        self._written = self._flushed_bytes = 0
 
     def add(self, row: dict[str, Any]) -> None:
         self._rows.append(row)
@@ -150,12 +152,15 @@ class _TableWriter:
                         or (self._group_rows == 1 and not field.type.num_fields)
                     ],
                 )
-                self._file, self._written = (path, writer), 0
+                self._file, self._written, self._flushed_bytes = (path, writer), 0, 0
             path, writer = self._file
             if len(group):
                 writer.write_table(group, self._group_rows)
             self._written += len(group)
-            if path.stat().st_size >= SHARD_BYTES:
+            if (size := path.stat().st_size) >= self._flushed_bytes + _FLUSH_BYTES:
+                self._store.flush(path)
+                self._flushed_bytes = size
+            if size >= SHARD_BYTES:
                 self._close()
 
     def _close(self) -> None:
@@ -165,7 +170,7 @@ class _TableWriter:
         with writing(self._store):
             writer.close()
             with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                digest = traffic.digest(file).hex()
             shard = Shard(self._table, self._key, self._written, path.stat().st_size, digest)
             self._store.put(path, self._key)
         self._shards.append(shard)

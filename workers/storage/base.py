@@ -58,6 +58,9 @@ class Store(Files):
     def _drafts(self, key: str) -> Path:
         return self.scratch()
 
+    def flush(self, path: Path) -> None:
+        """Save what a draft holds so far, if it lies in the store, so that `put` has little to wait for."""
+
     @abstractmethod
     def put(self, path: Path, key: str) -> None:
         """Move a finished local file in."""

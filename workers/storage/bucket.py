@@ -1,5 +1,6 @@
 """The store of a dataset that lies below an S3 prefix."""
 
+import io
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -53,23 +54,16 @@ class S3Store(Store):
         return Path(tempfile.gettempdir())
 
     def put(self, path: Path, key: str) -> None:
-        # The file goes in one request, so that a killed actor leaves no multipart upload to pay for.
-        with s3.calling(self._address(key)) as client, path.open("rb") as file:
-            client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=file)
+        with path.open("rb") as file:
+            s3.put(self._address(key), file)
         path.unlink()
 
     def write(self, key: str, data: bytes) -> None:
-        with s3.calling(self._address(key)) as client:
-            client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data)
+        s3.put(self._address(key), io.BytesIO(data))
 
     def create(self, key: str, data: bytes) -> bool:
         self._check_lease()
-        try:
-            with s3.calling(self._address(key)) as client:
-                client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*")
-        except FileExistsError:
-            return False
-        return True
+        return s3.put_if(self._address(key), data, IfNoneMatch="*") is not None
 
     def publish(self, copies: Mapping[str, str]) -> None:
         def copy(key: str) -> None:

@@ -1,5 +1,6 @@
 """Allowing one writer at a time on S3. S3 has no locks, so the writer keeps renewing a small object."""
 
+import errno
 import json
 import math
 import os
@@ -18,6 +19,9 @@ from faceshard.workers.storage import s3
 from faceshard.workers.storage.base import StoreError
 
 LEASE_SECONDS = 120.0
+_NO_CONDITIONS = (
+    "If-None-Match, so commits would not be safe. Upgrade the server, or build in a folder and copy it there."
+)
 
 
 class Lease:
@@ -38,18 +42,16 @@ class Lease:
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def __enter__(self) -> "Lease":
-        if not self._put(IfNoneMatch="*"):
-            holder, etag, age = self._read()
-            if not self._is_free(holder, age) or not self._put(IfMatch=etag):
-                raise StoreError(
-                    f"Another run is writing {self._dataset} (process {holder['pid']} on {holder['host']}). "
-                    f"Wait for it to end. If it died, its lease ends within {LEASE_SECONDS:.0f} s."
-                )
-        if self._put(IfNoneMatch="*"):
+        try:
+            self._take()
+            ignored = self._put(IfNoneMatch="*")
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            raise StoreError(f"The server of {self._dataset} refuses {_NO_CONDITIONS}") from None
+        if ignored:
             self._delete()
-            raise StoreError(
-                f"The server of {self._dataset} ignores If-None-Match, so commits would not be safe."
-            )
+            raise StoreError(f"The server of {self._dataset} ignores {_NO_CONDITIONS}")
         self._renewer.start()
         return self
 
@@ -71,8 +73,24 @@ class Lease:
         if time.time() - self._renewed > LEASE_SECONDS / 2:
             raise StoreError(f"The lease on {self._dataset} could not be renewed. Run the command again.")
 
+    def _take(self) -> None:
+        for _ in range(3):  # the lease may be released or taken between a write and the read that follows
+            if self._put(IfNoneMatch="*"):
+                return
+            with suppress(FileNotFoundError):
+                holder, etag, age = self._read()
+                if not self._is_free(holder, age):
+                    raise StoreError(
+                        f"Another run is writing {self._dataset} (process {holder['pid']} on "
+                        f"{holder['host']}). Wait for it to end. If it died, its lease ends within "
+                        f"{LEASE_SECONDS:.0f} s."
+                    )
+                if self._put(IfMatch=etag):
+                    return
+        raise StoreError(f"The server refused every write of {self._address}. Run the command again.")
+
     def _is_free(self, holder: dict[str, Any], age: float) -> bool:
-        ours = holder["run"] == self._holder["run"]  # the reply to our own write was lost
+        ours = holder["run"] == self._holder["run"]  # our own write landed late
         died_here = holder["space"] == self._holder["space"] and not psutil.pid_exists(holder["pid"])
         return ours or died_here or age > LEASE_SECONDS
 
@@ -89,14 +107,9 @@ class Lease:
         """Write the lease if S3 finds the condition true, and return whether it did."""
         asked = time.time()
         body = json.dumps(self._holder | {"at": asked}).encode()  # the time gives each write a new ETag
-        try:
-            with s3.calling(self._address) as client:
-                self._etag = client.put_object(Bucket=self._bucket, Key=self._key, Body=body, **condition)[
-                    "ETag"
-                ]
-        except FileExistsError:
+        if (etag := s3.put_if(self._address, body, **condition)) is None:
             return False
-        self._renewed = asked
+        self._etag, self._renewed = etag, asked
         return True
 
     def _read(self) -> tuple[dict[str, Any], str, float]:

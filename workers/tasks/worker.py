@@ -18,6 +18,7 @@ from faceshard.workers.extract import embed_whole
 from faceshard.workers.inference.models import Models
 from faceshard.workers.shards.repack import repack
 from faceshard.workers.shards.writer import write_receipt
+from faceshard.workers.storage import traffic
 from faceshard.workers.switches import Shared
 from faceshard.workers.tasks.extract import Extraction
 from faceshard.workers.tasks.messages import (
@@ -57,7 +58,8 @@ class Worker:
 
     def pulse(self) -> Pulse:
         meter, memory = self._meter, psutil.Process().memory_info().rss
-        return Pulse(meter.ticks, meter.position, meter.frames, meter.frames_left, memory, meter.current)
+        ticks = meter.ticks + traffic.ticks()
+        return Pulse(ticks, meter.position, meter.frames, meter.frames_left, memory, meter.current)
 
     def run(self, task: Task, flag: str | None = None) -> Outcome:
         """Carry out a task. `flag` is a key to keep in the store whenever the user's code runs."""
