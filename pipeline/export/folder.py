@@ -1,6 +1,5 @@
 """An export's output folder. It must be new or empty, and shows nothing until the export is whole."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -11,6 +10,7 @@ from typing import Any
 
 from faceshard.errors import FaceshardError, UsageError
 from faceshard.store import layout
+from faceshard.workers.storage.locks import become_writer
 
 _UNFINISHED = ".faceshard-unfinished"
 _LITTER = {"lost+found", ".DS_Store"}
@@ -32,10 +32,8 @@ def write_folder(out: str, write: Callable[[Path], dict[str, Any]]) -> dict[str,
     hidden = folder / _UNFINISHED  # it lies inside, because the folder may be a mount
     hidden.mkdir(parents=True, exist_ok=True)
     with (hidden / "lock").open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FaceshardError(f"Another export is writing {folder}. Wait for it to end.") from None
+        if not become_writer(lock, folder):
+            raise FaceshardError(f"Another export is writing {folder}. Wait for it to end.")
         files = hidden / "files"
         try:
             shutil.rmtree(files, ignore_errors=True)  # a run that was killed may have left some

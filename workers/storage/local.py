@@ -16,7 +16,9 @@ from typing import BinaryIO
 from faceshard.errors import UsageError
 from faceshard.store import layout
 from faceshard.store.files import R, T
+from faceshard.workers.storage import traffic
 from faceshard.workers.storage.base import Entry, Store, StoreError
+from faceshard.workers.storage.locks import NoLocksError, become_writer, try_lock
 
 _NO_HARD_LINKS = {errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS, errno.EXDEV}  # exFAT, SMB, many FUSE mounts
 _LITTER = re.compile(r"lost\+found|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
@@ -50,9 +52,9 @@ class LocalStore(Store):
         (self._root / layout.STORE).mkdir(parents=True, exist_ok=True)
         # The kernel drops this lock when its holder dies, so a killed run delays nobody.
         with (self._root / layout.LOCK).open("ab+", buffering=0) as file:
-            if not _flock(file, fcntl.LOCK_EX):
+            if not become_writer(file, self._root):
                 time.sleep(0.2)  # `is_locked` holds it for an instant
-            if not _flock(file, fcntl.LOCK_EX):
+            if not become_writer(file, self._root):
                 file.seek(0)
                 holder = file.read().decode()
                 raise StoreError(f"Another run is writing {self.location} ({holder}). Wait for it to end.")
@@ -68,14 +70,17 @@ class LocalStore(Store):
                 self._clear_scratch()
 
     def is_locked(self) -> bool:
-        with suppress(FileNotFoundError), self.open(layout.LOCK) as file:
-            return not _flock(file, fcntl.LOCK_SH)
+        with suppress(FileNotFoundError, NoLocksError), self.open(layout.LOCK) as file:
+            return not try_lock(file, self._root, fcntl.LOCK_SH)
         return False
 
     def scratch(self) -> Path:
         folder = self._root / layout.SCRATCH
         folder.mkdir(exist_ok=True)
         return folder
+
+    def flush(self, path: Path) -> None:
+        _sync(path)
 
     def put(self, path: Path, key: str) -> None:
         _sync(path)
@@ -184,13 +189,6 @@ class LocalStore(Store):
         return folder
 
 
-def _flock(file: BinaryIO, kind: int) -> bool:
-    with suppress(BlockingIOError):
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-        return True
-    return False
-
-
 def _link(source: Path, target: Path) -> bool:
     """Make a hard link, or return False if the file system has none."""
     try:
@@ -206,5 +204,6 @@ def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        traffic.tick()
     finally:
         os.close(descriptor)
