@@ -3,20 +3,14 @@
 import hashlib
 import os
 import pkgutil
-import tempfile
 from pathlib import Path
 
 from faceshard.errors import FaceshardError, UsageError
-from faceshard.pipeline.cli.terminal import is_watched
 from faceshard.pipeline.models.archive import read_bz2, read_member
 from faceshard.pipeline.models.catalogue import MODELS, Published
+from faceshard.pipeline.models.transfer import partial_file, transfer
 from faceshard.schemas.sections.detector import FAMILY_OF
 from faceshard.workers.storage.cache import cache_folder, save
-
-_CONNECT_SECONDS = 20
-_READ_SECONDS = 300  # a mirror may fetch the whole file before it sends the first byte
-_BUSY_STATUSES = (429, 500, 502, 503, 504)
-_CHUNK_BYTES = 2**16
 
 
 class WeightsUnavailableError(FaceshardError):
@@ -51,7 +45,7 @@ def obtain(model: Published, folder: Path | None) -> bytes:
 def find(model: Published, folder: Path | None) -> tuple[Path, bytes] | None:
     """Return the path and bytes of the first true copy in `folder`, or in the cache if none is given."""
     for path in _candidates(model, folder or cache_folder()):
-        if (data := _verified(path, model)) is not None:
+        if (data := _verified(path, model, path.name)) is not None:
             return path, data
     return None
 
@@ -61,13 +55,9 @@ def download(model: Published, folder: Path) -> bytes:
     folder.mkdir(parents=True, exist_ok=True)
     failures = []
     for address in model.addresses():
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            name = model.archive if model.archive and address.endswith(model.archive) else "download"
-            path = Path(scratch, name)
-            cause = _transfer(address, path, model.name)
-            if not cause and (data := _verified(path, model)) is not None:
-                return data
-        failures.append(f"  {_without_password(address)}: {cause or 'the file there has another SHA-256'}")
+        if isinstance(found := _download_from(address, model, folder), bytes):
+            return found
+        failures.append(f"  {_without_password(address)}: {found}")
     raise _unavailable(
         model,
         folder,
@@ -79,30 +69,19 @@ def download(model: Published, folder: Path) -> bytes:
     )
 
 
-def _transfer(address: str, path: Path, title: str) -> str | None:
-    """Write what `address` serves to `path`. Return the cause if that fails."""
-    # These are slow to import, and most runs download nothing.
-    import requests
-    from requests.adapters import HTTPAdapter, Retry
-    from rich.console import Console
-    from rich.progress import track
-
-    # A busy server is worth waiting for. One that cannot be reached is not.
-    retry = Retry(5, 0, 0, other=0, status_forcelist=_BUSY_STATUSES, backoff_factor=1, raise_on_status=False)
-    try:
-        with requests.Session() as session, path.open("wb") as file:
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, HTTPAdapter(max_retries=retry))
-            response = session.get(address, stream=True, timeout=(_CONNECT_SECONDS, _READ_SECONDS))
-            if not response.ok:
-                return f"HTTP {response.status_code}"
-            chunks = response.iter_content(_CHUNK_BYTES)
-            total = int(response.headers.get("Content-Length", 0)) / _CHUNK_BYTES or None
-            watched = track(chunks, title, total, console=Console(stderr=True))
-            file.writelines(watched if is_watched() else chunks)
-    except requests.RequestException as error:
-        return f"no connection ({type(error).__name__})"  # its message may hold a password
-    return None
+def _download_from(address: str, model: Published, folder: Path) -> bytes | str:
+    """Return the model's bytes, or the cause of the failure. A download that broke off stays in `folder`."""
+    name = model.archive if model.archive and address.endswith(model.archive) else "download"
+    with partial_file(folder / f".{model.sha256[:16]}.{name}.part") as file:
+        for _ in range(2):  # pieces do not fit together if the file changed between them
+            failure, in_one_piece = transfer(address, file, model.name)
+            if failure:
+                return failure
+            data = _verified(Path(file.name), model, name)
+            file.truncate(0)
+            if data is not None or in_one_piece:
+                break
+    return "the file there has another SHA-256" if data is None else data
 
 
 def _candidates(model: Published, folder: Path) -> list[Path]:
@@ -122,14 +101,14 @@ def _archives(model: Published) -> dict[str, str]:
     return {archive: each.file for each in alike for archive in each.archives}
 
 
-def _verified(path: Path, model: Published) -> bytes | None:
+def _verified(path: Path, model: Published, name: str) -> bytes | None:
     """Return the model's bytes from a file or its archive, or None if they are not the published ones."""
     archives = _archives(model)
     try:
-        if path.name not in archives:
+        if name not in archives:
             data = path.read_bytes()
         else:
-            data = read_bz2(path) if path.suffix == ".bz2" else read_member(path, *archives.values())
+            data = read_bz2(path) if name.endswith(".bz2") else read_member(path, *archives.values())
     except UsageError:
         return None
     return data if hashlib.sha256(data).hexdigest() == model.sha256 else None

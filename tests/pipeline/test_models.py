@@ -96,7 +96,8 @@ def test_a_pack_is_downloaded_and_only_its_detector_kept(hub, pack, tmp_path):
     assert (weights.sha256, listed()["antelopev2"]) == (sha256(pack), None)
     with names_written() as written:
         assert (weights.load().onnx, weights.load().family) == (pack, "scrfd")
-    assert written == {"antelopev2.zip", "scrfd_10g_bnkps.onnx", "download"}
+    parts = {f".{sha256(pack)[:16]}.{name}.part" for name in ("antelopev2.zip", "download")}
+    assert written == {"scrfd_10g_bnkps.onnx", *parts}
     assert [path.name for path in cache_folder().iterdir()] == ["scrfd_10g_bnkps.onnx"]
     assert listed()["buffalo_l"] == str(cache_folder() / "scrfd_10g_bnkps.onnx")
 

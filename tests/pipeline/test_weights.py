@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from faceshard.pipeline.models import Weights, WeightsUnavailableError
-from faceshard.pipeline.models import fetch as hub
+from faceshard.pipeline.models import Weights, WeightsUnavailableError, transfer
 from faceshard.pipeline.models.catalogue import MODELS, RESNET50
 from faceshard.pipeline.models.fetch import load_onnx
 from faceshard.schemas.sections.detector import DetectorRecipe
@@ -107,7 +106,7 @@ def test_a_damaged_cache_is_fetched_again(server, monkeypatch, weights):
 
 def test_a_person_watching_sees_a_progress_bar(server, monkeypatch, capsys):
     monkeypatch.setenv("FACESHARD_HUB", f"{server.url}/good")
-    monkeypatch.setattr(hub, "is_watched", lambda: True)
+    monkeypatch.setattr(transfer, "is_watched", lambda: True)
     Weights(DetectorRecipe(), None).load()
     assert "100%" in capsys.readouterr().err
 
