@@ -66,7 +66,8 @@ class _Slot:
     """The pool's record of one actor."""
 
     actor: Handle
-    call: Future[Any] | None  # the pending call of `start` or `run`, or None while the actor is idle
+    call: Future[Any] | None  # the call that it must answer before it gets a task, or None while it is idle
+    failed_starts: int  # how many there had been when it was launched
     started: bool = False
     node: str | None = None
     task: Task | None = None
@@ -124,7 +125,7 @@ class Pool:
         for slot in waiting if len(self._slots) - len(waiting) >= tasks else ():
             self._remove(slot)
         for _ in range(min(self._transport.size(), tasks) - len(self._slots)):
-            self._slots.append(_Slot(*self._transport.launch()))
+            self._slots.append(_Slot(*self._transport.launch(), self._failed_starts))
 
     def _hand_out(self, backlog: Backlog) -> None:
         for slot in self._slots:
@@ -152,7 +153,7 @@ class Pool:
             if task:
                 backlog.finish(task, outcome)
                 self.peak_memory_bytes = max(self.peak_memory_bytes, outcome.memory_bytes)
-            else:
+            elif not slot.started:
                 slot.started, slot.node, self._failed_starts = True, outcome, 0
 
     def _watch(self, slot: _Slot, backlog: Backlog) -> None:
@@ -192,6 +193,9 @@ class Pool:
                 if neighbour.task:
                     position = neighbour.pulse.position
                     backlog.lose(neighbour.task, "nodes died under it", position, with_its_node=True)
+            # Nodes often die together, and a task that went from one to the next would be blamed for them.
+            for idle in (each for each in self._slots if each.call is None):
+                idle.call = idle.actor.call("pulse")
             return
         self._remove(slot)
         if slot.task:
@@ -199,7 +203,8 @@ class Pool:
                 raise self._feature_error(cause)
             backlog.lose(slot.task, cause, slot.pulse.position)
             return
-        self._failed_starts += 1
+        # Actors that were launched together count once, because one node's death ends all that start on it.
+        self._failed_starts = max(self._failed_starts, slot.failed_starts + 1)
         if self._failed_starts >= _FAILED_STARTS and not any(other.started for other in self._slots):
             raise FaceshardError(f"Actors die before they start: {cause}")
 
