@@ -132,11 +132,11 @@ class Annotator:
             self._choices.save()
 
     def plan(
-        self, job: Job, state: State, parts: Sequence[Part], run: Callable[[list[Task]], Backlog]
+        self, job: Job, state: State, parts: Sequence[Part], run: Callable[[Sequence[Task]], Backlog]
     ) -> AnnotationPlan:
         """Decide every source's labels, people, split and duplicates, and which of `parts` must be rewritten.
 
-        `parts` must hold every source. `run` runs the tasks that decode videos to compare them.
+        `parts` must hold every source. `run` runs the tasks that compare videos or people.
         """
         ledgers = state.ledgers(job.store, parts)
         self._parts = list(zip(parts, ledgers, strict=True))
@@ -150,11 +150,13 @@ class Annotator:
             )
             self._record.unreadable_references = list(duplicates.unreadable_references)
             self._parts = list(zip(parts, ledgers, strict=True))  # some may have gained signatures
-        plan = self._with_people(job, state, duplicates)
+        plan = self._with_people(job, state, duplicates, run)
         plan.notes = list(map(redactor(self._holders.erased_names()), [*plan.notes, *self._holders.notes]))
         return plan
 
-    def _with_people(self, job: Job, state: State, duplicates: Duplicates) -> AnnotationPlan:
+    def _with_people(
+        self, job: Job, state: State, duplicates: Duplicates, run: Callable[[Sequence[Task]], Backlog]
+    ) -> AnnotationPlan:
         recipe, given, people = job.recipe, self.given, None
         rows = [row for _, some in self._parts for row in some]
         has_people = recipe.people.enabled or given.people is not None
@@ -168,7 +170,7 @@ class Annotator:
             from faceshard.pipeline.annotate.people.decide import decide_people
 
             self._choices = Choices(job.store, given.people)
-            people = decide_people(job, state, self._parts, was, given, self._choices, self._models)
+            people = decide_people(job, state, self._parts, was, given, self._choices, self._models, run)
         if state.head and recipe_of(state.head).splits != recipe.splits:
             was = {}
         sides = Sides(

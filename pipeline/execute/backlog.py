@@ -10,6 +10,7 @@ from faceshard.pipeline.execute.packing import task_cost
 from faceshard.store import layout
 from faceshard.store.manifest import Part
 from faceshard.workers.decode.source import Source
+from faceshard.workers.people.search import Neighbours, Search
 from faceshard.workers.shards.rows import SourceStatus
 from faceshard.workers.shards.writer import write_receipt
 from faceshard.workers.tasks.messages import (
@@ -42,6 +43,7 @@ class Backlog:
         self.hashes: dict[str, str] = {}
         self.lengths: dict[str, int] = {}
         self.embedded: dict[str, Embedded] = {}
+        self.neighbours: dict[Task, Neighbours] = {}
         self.frames = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.total_cost = self.waiting_cost = sum(map(task_cost, self._waiting))
@@ -63,6 +65,8 @@ class Backlog:
         self.hashes |= outcome.hashes
         self.lengths |= outcome.lengths
         self.embedded |= outcome.embedded
+        if outcome.neighbours:
+            self.neighbours[task] = outcome.neighbours
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
         if outcome.part:
@@ -94,7 +98,8 @@ class Backlog:
         if self._deaths[key] < 6:
             self._next([task])
         elif source is None:
-            raise FaceshardError(f"Rewriting shards failed: {cause}.")
+            work = "Comparing people" if isinstance(task, Search) else "Rewriting shards"
+            raise FaceshardError(f"{work} failed: {cause}.")
         else:
             self._give_up(source, cause if with_its_node else f"{cause}, twice")
 
@@ -128,9 +133,9 @@ class Backlog:
         write_receipt(job.store, job.version, self.parts[-1])
 
 
-def _suspect(task: Extract | Segment | Repack | Annotate) -> tuple[Source | None, object]:
+def _suspect(task: Extract | Segment | Repack | Annotate | Search) -> tuple[Source | None, object]:
     """Return the source that a task's deaths are held against, and the key that they are counted under."""
-    if isinstance(task, Repack | Annotate):
+    if isinstance(task, Repack | Annotate | Search):
         return None, id(task)
     source = task.sources[0] if isinstance(task, Extract) else task.source
     return source, (source.name, getattr(task, "number", None))

@@ -67,6 +67,7 @@ class Planner:
         self._matches: dict[str, _Held] = {}
         self._unmatched = dict(sources)
         self._free: list[_Held] = []
+        self._damaged = {part.id for part, _ in state.damaged}
 
     def match_by_listing(self, *, trust_stamps: bool) -> None:
         for held in self._reusable():
@@ -207,7 +208,7 @@ class Planner:
             return "changed"
         if self._needs_every_step(old):
             return "rebuilt"
-        if any(old.part is part for part, _ in self._state.damaged):
+        if old.part.id in self._damaged:
             return "repaired"
         if match is None:
             return "changed" if old.row.status == "ok" else "retried"

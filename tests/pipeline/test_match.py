@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks import identities
-from faceshard.pipeline.annotate.people import match
+from faceshard.pipeline.annotate.people import match, walk
 from faceshard.pipeline.annotate.people.match import Newcomer, least_cosine, match_people
+from faceshard.workers.people.search import Search
 
 THRESHOLD, WIDTH = 0.94, 128
 NOBODY = np.zeros((0, 0), np.float32)
@@ -113,7 +114,8 @@ def test_the_rules_hold_in_a_crowd_whatever_the_size_of_a_block(seed, monkeypatc
         assert person not in [*newcomer.not_known, *(people[other] for other in newcomer.apart)]
     new = list(dict.fromkeys(person for person in people if person >= 6))
     assert new == list(range(6, 6 + len(new))) and 2 <= len(new) < 40
-    monkeypatch.setattr(match, "_BLOCK", 7)
+    monkeypatch.setattr(walk, "_BLOCK", 7)
+    monkeypatch.setattr(walk, "_TILE", 5)
     assert match_people(faces[:6], newcomers, THRESHOLD) == people
 
 
@@ -138,3 +140,59 @@ def test_strangers_do_not_chain_as_they_do_when_matches_are_transitive(condition
 def test_a_poster_s_identity_takes_no_sources_from_its_person_but_a_lookalike_s_does(between, person):
     known = np.array([3 * face(between), face()])
     assert match_people(known, [Newcomer(face())], THRESHOLD) == [person]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_walk_gives_what_comparing_each_face_with_everyone_in_its_turn_would(seed, monkeypatch):
+    monkeypatch.setattr(walk, "_BLOCK", 5)
+    monkeypatch.setattr(walk, "_TILE", 8)
+    random = np.random.default_rng(seed)
+    faces, centres, places = random.integers(-2, 3, (3, 150, 6)).astype(
+        np.float32
+    )  # so that nothing is rounded
+    centres[60:] = np.nan
+    turns, seen = walk.Walk(faces, centres, 3, lambda: 8, 150, walk.search_here), []
+    for face, neighbours, close in turns:
+        products = centres @ faces[face]
+        assert neighbours == np.count_nonzero(products >= 3)
+        assert close >= set(np.flatnonzero(products >= 8).tolist())
+        seen.append(face)
+        turns.moving(person := int(random.integers(150)))
+        centres[person] = places[face] if face % 5 else np.nan
+        turns.moved(person)
+    assert seen == list(range(150))
+
+
+def test_a_search_among_faces_that_are_all_alike_lists_only_the_nearest():
+    centres = np.array([face(distance) for distance in np.linspace(0.9, 0, 1500)])
+    counts, pairs = Search(np.array([face(), -face()]), centres, 0.9, THRESHOLD, 3).run()
+    assert counts.tolist() == [1500, 0]
+    assert sorted(pairs[["face", "person"]].tolist()) == [(0, 1497), (0, 1498), (0, 1499)]
+
+
+def test_a_wall_of_one_face_finds_all_of_its_identities_again():
+    wall = match._CANDIDATES + 8
+    newcomers = [Newcomer(face(), apart=range(at)) for at in range(wall)]
+    assert match_people(np.array([face()] * wall), newcomers, THRESHOLD) == list(range(wall))
+
+
+def test_the_driver_s_comparisons_grow_no_faster_than_the_sources(monkeypatch):
+    monkeypatch.setattr(walk, "_BLOCK", 16)
+    monkeypatch.setattr(walk, "_TILE", 32)
+    run, here, away = Search.run, [], []
+
+    def counted(search, into):
+        into[-1] += len(search.faces) * len(search.centres)
+        return run(search)
+
+    monkeypatch.setattr(Search, "run", lambda search: counted(search, here))
+    for count in (512, 4096):
+        here.append(0)
+        away.append(0)
+        newcomers = [Newcomer(each) for each in strangers(count)]
+        people = match_people(
+            NOBODY, newcomers, THRESHOLD, lambda some: [counted(each, away) for each in some]
+        )
+        assert people == list(range(count))
+    assert 0 < here[1] <= 8 * here[0]
+    assert here[1] + away[1] == 4096 * (4096 - 16) // 2  # every pair that is not within a block, once

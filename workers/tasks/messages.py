@@ -12,6 +12,7 @@ from faceshard.store.manifest import Part
 from faceshard.workers.annotate.cast import Cast, Choice
 from faceshard.workers.clips.signature import Signature
 from faceshard.workers.decode.source import Source
+from faceshard.workers.people.search import Neighbours, Search
 from faceshard.workers.shards.writer import PartWriter
 from faceshard.workers.storage.base import Store
 
@@ -156,7 +157,7 @@ class Annotate:
         return self.part.bytes
 
 
-Task = Hash | Measure | Embed | Extract | Segment | Repack | Annotate
+Task = Hash | Measure | Embed | Extract | Segment | Repack | Annotate | Search
 
 
 @dataclass
@@ -167,6 +168,7 @@ class Outcome:
     hashes: dict[str, str] = field(default_factory=dict)
     lengths: dict[str, int] = field(default_factory=dict)
     embedded: dict[str, Embedded] = field(default_factory=dict)
+    neighbours: Neighbours | None = None
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     memory_bytes: int = 0  # the actor's peak so far

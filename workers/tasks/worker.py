@@ -16,6 +16,7 @@ from faceshard.workers.decode.video import Video
 from faceshard.workers.detect.detector import Detector
 from faceshard.workers.extract import embed_whole
 from faceshard.workers.inference.models import Models
+from faceshard.workers.people.search import Search
 from faceshard.workers.shards.repack import repack
 from faceshard.workers.shards.writer import write_receipt
 from faceshard.workers.storage import traffic
@@ -90,6 +91,8 @@ class Worker:
                 outcome.part = repack(task, job, meter.tick)
             case Annotate():
                 outcome.part = annotate(task, job, meter.tick)
+            case Search():
+                outcome.neighbours = task.run(meter.tick)
         if outcome.part:
             write_receipt(job.store, job.version, outcome.part)
         meter.switch("idle")

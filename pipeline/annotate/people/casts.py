@@ -14,6 +14,7 @@ from faceshard.pipeline.annotate.people.identify import (
     match_entries,
 )
 from faceshard.pipeline.annotate.people.looks import Look, Vector, read_looks
+from faceshard.pipeline.annotate.people.walk import Searcher
 from faceshard.pipeline.plan.state import Known, Listed, State
 from faceshard.workers.annotate.cast import Appearance, Cast, casts_in
 from faceshard.workers.shards.integrity import has_checksum
@@ -71,6 +72,7 @@ def decide_casts(
     past: Past,
     threshold: float,
     gallery: Callable[[], Photos | None],
+    searcher: Searcher,
 ) -> Casts:
     """Return every source's cast. `bases` has a digest of all that a source's cast depends on."""
     casts, contents = (
@@ -109,7 +111,7 @@ def decide_casts(
             add_centres(totals, past.casts[name], looks)
         if not past.same_gallery:
             totals = {name: total for name, total in totals.items() if name in names or is_id(name, names)}
-        casts.last_id = match_entries(entries, totals, threshold, names, past.last_id)
+        casts.last_id = match_entries(entries, totals, threshold, names, past.last_id, searcher)
 
     for name, (some, unjudged) in found.items():
         people = (entry.appearance._replace(identity=entry.identity) for entry in some)

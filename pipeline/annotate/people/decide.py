@@ -1,6 +1,6 @@
 """A run's decisions about people, from the gallery and the people file to each source's cast."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,10 +10,11 @@ from faceshard.pipeline.annotate.people.choices import Choices, Version
 from faceshard.pipeline.annotate.people.group import Photos
 from faceshard.pipeline.annotate.people.lookalikes import find_lookalikes
 from faceshard.pipeline.annotate.people.sides import leading_tracks
+from faceshard.pipeline.execute.backlog import Backlog
 from faceshard.pipeline.plan.state import Known, Listed, State
 from faceshard.schemas.steps import digest_of, kind_of
 from faceshard.store.shards import read_rows
-from faceshard.workers.tasks.messages import Job
+from faceshard.workers.tasks.messages import Job, Task
 
 if TYPE_CHECKING:
     from faceshard.pipeline.models.job import JobModels
@@ -37,6 +38,7 @@ def decide_people(
     given: Given,
     choices: Choices,
     models: "JobModels",
+    run: Callable[[Sequence[Task]], Backlog],
 ) -> People:
     """Decide every source's cast, if people are on, and follow the people file's choices."""
     store, threshold = job.store, job.recipe.people.threshold
@@ -77,6 +79,7 @@ def decide_people(
             past,
             threshold,
             lambda: Photos(*gallery.embeddings(store, models)) if gallery else None,
+            lambda searches: list(map(run(searches).neighbours.pop, searches)),
         )
     if choices.has_faces:
         now = Version(store, parts, lambda name: casts.of.get(name, ()))

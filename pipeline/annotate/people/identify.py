@@ -11,6 +11,7 @@ import numpy as np
 from faceshard.pipeline.annotate.people.group import Photos, group_tracks
 from faceshard.pipeline.annotate.people.looks import Look, Vector, unit
 from faceshard.pipeline.annotate.people.match import Newcomer, match_people
+from faceshard.pipeline.annotate.people.walk import Searcher
 from faceshard.workers.annotate.cast import Appearance, Cast
 
 _ID = re.compile(r"p\d{4,}")
@@ -90,6 +91,7 @@ def match_entries(
     threshold: float,
     names: Collection[str],
     last_id: int,
+    searcher: Searcher,
 ) -> int:
     """Give every entry an identity, and return the number of the last id that has ever been given out."""
     totals = dict(known)
@@ -112,7 +114,7 @@ def match_entries(
         for each in new
     ]
     matrix = np.array([totals.pop(name) for name in identities], np.float32)
-    found = dict(zip(new, match_people(matrix, newcomers, threshold), strict=True))
+    found = dict(zip(new, match_people(matrix, newcomers, threshold, searcher), strict=True))
     members = defaultdict[int, list[Entry]](list)
     for entry in (each for each in entries if each in found):  # so that ids rise in the order of the sources
         members[found[entry]].append(entry)

@@ -16,7 +16,7 @@ from faceshard.pipeline.plan.state import Listed
 from faceshard.workers.storage.base import Store
 
 _REACH, _FEW_PEOPLE, _ROOT = 1.2, 100, 10  # the distance among few people, and how it shrinks beyond
-_MOST_PEOPLE = 10_000
+_MOST_PEOPLE, _BLOCK = 10_000, 128
 
 
 def find_lookalikes(
@@ -33,8 +33,8 @@ def find_lookalikes(
     centres = np.array([unit(totals[identity]) for identity in identities])
     least = 1 - (1 - threshold) * _REACH / max(len(identities) / _FEW_PEOPLE, 1) ** (1 / _ROOT)
     follows: dict[str, str] = {}
-    for at, identity in enumerate(identities):
-        if at and identity not in drawn and (cosines := centres[:at] @ centres[at]).max() >= least:
-            nearest = identities[cosines.argmax()]
-            follows[identity] = follows.get(nearest, nearest)
+    for start in range(max(sum(each in drawn for each in identities), 1), len(identities), _BLOCK):
+        for at, cosines in enumerate(centres[start : start + _BLOCK] @ centres[: start + _BLOCK].T, start):
+            if cosines[best := cosines[:at].argmax()] >= least:
+                follows[identities[at]] = follows.get(identities[best], identities[best])
     return follows
