@@ -25,6 +25,7 @@ Matcher = Callable[[Vectors, Numbers], Numbers]
 THRESHOLD = 0.94
 _AXES = np.arange(1, 128)
 _SPECTRUM = np.exp(-_AXES / 40) / np.sqrt(_AXES)  # how the variance falls off, beside the mean direction
+SHAPE = np.sqrt(_SPECTRUM / _SPECTRUM.sum()).astype(np.float32)
 _RETURNING = 0.2  # the first build has this many further sources for each person
 _PEER_BLOCK = 256
 
@@ -47,12 +48,11 @@ CONDITIONS = {
 def draw(people: Numbers, condition: str, random: np.random.Generator) -> Vectors:
     """Return a unit embedding for each source, given the person whom it shows."""
     between, within, unevenness = CONDITIONS[condition]
-    shape = np.sqrt(_SPECTRUM / _SPECTRUM.sum()).astype(np.float32)
-    centres = random.standard_normal((people.max() + 1, len(shape)), np.float32)
-    vectors = random.standard_normal((len(people), len(shape) + 1), np.float32)
+    centres = random.standard_normal((people.max() + 1, len(SHAPE)), np.float32)
+    vectors = random.standard_normal((len(people), len(SHAPE) + 1), np.float32)
     vectors *= within**0.5 * random.lognormal(0, unevenness, (len(people), 1))
     vectors[:, 1:] += between**0.5 * centres[people]
-    vectors[:, 1:] *= shape
+    vectors[:, 1:] *= SHAPE
     vectors[:, 0] = 1
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
