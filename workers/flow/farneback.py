@@ -97,7 +97,7 @@ class _Level:
         self._source = self._shrink.result.ctypes.data
         arrays = [self._zeros(3, stride + 2 * LANES), fit]
         self._expanding = (*(array.ctypes.data for array in arrays), width, height, stride, recipe.poly_n)
-        arrays = [flow, trust, self._zeros(side + 4, 5, stride), self._zeros(10, pitch), window]
+        arrays = [flow, trust, self._zeros(side + 3, 5, stride), self._zeros(10, pitch), window]
         usual = recipe.winsize == 15 and recipe.window == "box"
         self._refining = (
             *(array.ctypes.data for array in arrays),

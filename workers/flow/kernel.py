@@ -151,32 +151,30 @@ def _aim(flow: Array, plane: int, aims: Array, y: int, width: int, height: int) 
 
 
 @inlined
-def _sample(terms: Array, stride: int, aims: Array, out: Array, width: int) -> None:
-    """Sample the five terms bilinearly where a row's flow points. A pixel that points outside gets 0.
+def _sample(terms: Array, stride: int, aim: Array, lane: int) -> Any:
+    """Sample the five terms bilinearly where a vector's flow points. A pixel that points outside gets 0.
 
-    Flow is smooth, so nearly always a whole vector lands within a pixel of where its middle lane does,
-    and nine loads serve it. Any other lanes get further rounds.
+    Flow is smooth, so nearly always a whole vector lands within a pixel of where its middle `lane` does,
+    and six or nine loads serve it. Any other lanes get further rounds.
     """
     zero = spread(0)
-    for x in range(0, width, LANES):
-        five, aim = (zero, zero, zero, zero, zero), at(aims, 5 * x)
-        waiting, lane = load(aim, 0) >= 1, min(width - x, LANES) >> 1
-        while True:
-            right, low = aim[LANES + lane], aim[2 * LANES + lane]
-            off_x, off_y = load(aim, 3 * LANES) - right, load(aim, 4 * LANES) - low
-            served = waiting & (larger(magnitude(off_x), magnitude(off_y)) < 1)
-            across = larger(0 - off_x, 0), 1 - magnitude(off_x), larger(off_x, 0)
-            down = larger(0 - off_y, 0), 1 - magnitude(off_y), larger(off_y, 0)
-            for j in range(3):
-                start = at(terms, 5 * (int(low) + j - 1) * stride + x + int(right))
+    five, waiting = (zero, zero, zero, zero, zero), load(aim, 0) >= 1
+    while True:
+        right, low = aim[LANES + lane], aim[2 * LANES + lane]
+        off_x, off_y = load(aim, 3 * LANES) - right, load(aim, 4 * LANES) - low
+        served = waiting & (larger(magnitude(off_x), magnitude(off_y)) < 1)
+        across = larger(0 - off_x, 0), 1 - magnitude(off_x), larger(off_x, 0)
+        down = larger(0 - off_y, 0), 1 - magnitude(off_y), larger(off_y, 0)
+        for j in range(3):
+            if j == 1 or anywhere(served & (zero < down[j])):
+                start = at(terms, 5 * (int(low) + j - 1) * stride + int(right))
                 five = _add(five, where(served, down[j] * across[0], 0), at(start, -1), stride)
                 five = _add(five, where(served, down[j] * across[1], 0), start, stride)
                 five = _add(five, where(served, down[j] * across[2], 0), at(start, 1), stride)
-            waiting = waiting ^ served
-            if not anywhere(waiting):
-                break
-            lane = first_lane(waiting)
-        _put(at(out, 5 * x), LANES, five)
+        waiting = waiting ^ served
+        if not anywhere(waiting):
+            return five
+        lane = first_lane(waiting)
 
 
 @inlined
@@ -251,7 +249,7 @@ def refine(
 ) -> None:  # fmt: skip
     """Improve `flow` in place. Its y lies `plane` after its x.
 
-    Rows of equations stream through `ring` [side + 4, 5 * stride], so that they stay in the cache. Its last
+    Rows of equations stream through `ring` [side + 3, 5 * stride], so that they stay in the cache. Its last
     rows pass values between the steps, which are separate loops so that the CPU can overlap their turns.
     `sums` [10, pitch] takes their sums down the window, and then those of three neighbours.
     A `count` of 0 stands for the usual window.
@@ -261,7 +259,6 @@ def refine(
     """
     reach, size, margin = side // 2, 5 * stride, (pitch - stride) // 2
     lap, aims, sums = at(ring, (side + 1) * size), at(ring, (side + 2) * size), at(sums, margin)
-    sampled = at(ring, (side + 3) * size)
     for _ in range(iterations):
         slot = 0
         for step in range(height + 2 * reach + 1):
@@ -276,9 +273,11 @@ def refine(
                 else:
                     _solve_usual_row(sums, pitch, solved, plane, width)
             if is_new:
-                _sample(at(new, y * size), stride, aims, sampled, width)
                 for x in range(0, width, LANES):
-                    here, there = _get(at(old, y * size + x), stride), _get(at(sampled, 5 * x), LANES)
+                    there = _sample(
+                        at(new, y * size + x), stride, at(aims, 5 * x), min(width - x, LANES) >> 1
+                    )
+                    here = _get(at(old, y * size + x), stride)
                     weight, inside = load(trust, x) * trust[stride + y], load(aims, 5 * x) >= 1
                     five = _equations(here, there, inside, load(row, x), load(row, plane + x), weight)
                     _enter(five, at(ring, 5 * x), slot, size, at(lap, 5 * x), at(sums, x), pitch)
