@@ -32,7 +32,7 @@ class Actor:
         if not job.recipe.features:  # the user's own code may hand Arrow a data frame
             _keep_pandas_out()
         self._worker = Worker(job, files.load(provider))
-        if job.recipe.clips.mode != "none":
+        if job.recipe.clips.mode != "none" or job.recipe.dedup.enabled:
             from faceshard.workers.flow.resample import warm_up
 
             warm_up()  # the first ever run compiles it, which must not count as a stall

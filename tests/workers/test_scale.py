@@ -36,7 +36,7 @@ def check(scaler, frame, *size):
     st.tuples(*[st.integers(least, 150).map(lambda half: 2 * half) for least in (64, 8)]),
     st.tuples(*[st.integers(16, 200)] * 2),
     st.sampled_from(FORMATS),
-    st.sampled_from([1, 2, 5, 6]),
+    st.sampled_from([1, 2, 4, 5, 6, 7, 9]),
     st.integers(0, 2),
 )
 def test_any_size_and_colours_agree_with_ffmpeg(size, wanted, layout, colorspace, color_range):
@@ -58,7 +58,9 @@ def test_a_real_frame_is_the_same_by_either_scaler(name):
     with (assets.MEDIA / name).open("rb") as file, spying as spy:
         for frame in islice(Video(file).frames(), 2):
             for size in (171, 128), (64, 300):
-                apart = frame.picture.scaled(size, often=True) - frame.picture.scaled(size).astype(int)
+                with mock.patch.object(Scaler, "scaled", return_value=None):
+                    by_ffmpeg = frame.picture.scaled(size).astype(int)
+                apart = frame.picture.scaled(size) - by_ffmpeg
                 assert np.abs(apart).max() <= 1 and np.abs(apart).mean() < 0.03
     assert spy.call_count == 4
 
@@ -74,6 +76,5 @@ def test_other_kinds_of_frame_are_left_to_ffmpeg():
         noise(126, 64),
         noise(128, 64, "yuv420p10le"),
         noise(128, 64, "gray"),
-        noise(128, 64, colorspace=8),
     ):
         assert Scaler("h264").scaled(frame, 40, 30) is None

@@ -27,7 +27,7 @@ def cut_windows(
             for clip in run.close():
                 write(clip, None)
             run = Run(recipe, steps, meter)
-        for clip in run.add(frame, partial(frame.picture.scaled, size, often=True)):
+        for clip in run.add(frame, partial(frame.picture.scaled, size)):
             write(clip, None)
         yield frame
     for clip in run.close():

@@ -52,7 +52,7 @@ class RandomClip(Pick):
         if frame.index in self.numbers:
             size = self._recipe.clips.width, self._recipe.clips.height
             # One window never overflows.
-            list(self._run.add(frame, partial(frame.picture.scaled, size, often=True)))
+            list(self._run.add(frame, partial(frame.picture.scaled, size)))
 
     def clip(self) -> Clip:
         (clip,) = self._run.close(self._end)

@@ -81,9 +81,9 @@ class PictureMaker:
             return None
         return None if alpha.min() >= _OPAQUE or (self._may_pad_alpha and not alpha.any()) else alpha
 
-    def _convert(self, deep: bool, frame: av.VideoFrame, *size: int, often: bool = False) -> Pixels:
+    def _convert(self, deep: bool, frame: av.VideoFrame, *size: int) -> Pixels:
         """Convert to BGR, at `size` if given. FFmpeg widens its filter as it shrinks, so nothing aliases."""
-        if often and not deep and (scaled := self._scaler.scaled(frame, *size)) is not None:
+        if size and not deep and (scaled := self._scaler.scaled(frame, *size)) is not None:
             return scaled
         reformat = partial(self._converter(frame.width, frame.height, *size).reformat, frame, threads=1)
         with failing_as(CANNOT_CONVERT):
@@ -125,8 +125,8 @@ class _StoredFrame:
                 self._kept = [converted]
         return converted
 
-    def scaled(self, width: int, height: int, often: bool = False) -> Pixels:
-        return self._convert(self._frame, width, height, often=often)
+    def scaled(self, width: int, height: int) -> Pixels:
+        return self._convert(self._frame, width, height)
 
 
 def _span(start: int, end: int, limit: int) -> tuple[int, int]:

@@ -53,7 +53,7 @@ class StoredJpeg:
         )
         return _to_bgr(self._luma[top:bottom, left:right], *chroma)
 
-    def scaled(self, width: int, height: int, often: bool = False) -> Pixels:
+    def scaled(self, width: int, height: int) -> Pixels:
         return StoredArray(self.region(0, 0, *self.size)).scaled(width, height)
 
     def sampled(self, width: int, height: int) -> Pixels:

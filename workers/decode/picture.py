@@ -56,7 +56,7 @@ class Stored(Protocol):
 
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels: ...
 
-    def scaled(self, width: int, height: int, often: bool = False) -> Pixels: ...
+    def scaled(self, width: int, height: int) -> Pixels: ...
 
 
 class StoredArray:
@@ -66,7 +66,7 @@ class StoredArray:
     def region(self, left: int, top: int, right: int, bottom: int) -> Pixels:
         return self._pixels[top:bottom, left:right]
 
-    def scaled(self, width: int, height: int, often: bool = False) -> Pixels:
+    def scaled(self, width: int, height: int) -> Pixels:
         # OpenCV averages areas only if no side grows, so shrinking and enlarging are two steps.
         shrunk = min(width, self.size[0]), min(height, self.size[1])
         return cv2.resize(cv2.resize(self._pixels, shrunk, interpolation=cv2.INTER_AREA), (width, height))
@@ -82,7 +82,7 @@ class Window:
         x, y = self._box[:2]
         return self._stored.region(x + left, y + top, x + right, y + bottom)
 
-    def scaled(self, width: int, height: int, often: bool = False) -> Pixels:
+    def scaled(self, width: int, height: int) -> Pixels:
         return StoredArray(self._stored.region(*self._box)).scaled(width, height)
 
 
@@ -161,12 +161,9 @@ class Picture:
         """Return the whole picture at `size` (width, height), sampled as detectors are used to."""
         return self._whole(size, self._sampled)
 
-    def scaled(self, size: tuple[int, int], *, often: bool = False) -> Pixels:
-        """Return the whole picture at `size`, without aliasing and without converting it at full size.
-
-        Set `often` when scaling a run of frames, for which it pays to load the compiled scaler.
-        """
-        return self._whole(size, lambda x, y: self._develop(self._stored.scaled(x, y, often)))
+    def scaled(self, size: tuple[int, int]) -> Pixels:
+        """Return the whole picture at `size`, without aliasing and without converting it at full size."""
+        return self._whole(size, lambda x, y: self._develop(self._stored.scaled(x, y)))
 
     def _sampled(self, width: int, height: int) -> Pixels:
         pixels = self._stored.region(0, 0, *self._stored.size)

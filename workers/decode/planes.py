@@ -52,8 +52,8 @@ class Planes:
         yuv = cv2.merge([_drawn(fine, luma), _drawn(coarse, chroma[0]), _drawn(coarse, chroma[1])])
 
         frame, deep = self._frame, self._deep
-        to_bgr = _to_bgr(self._format, frame.colorspace, frame.color_range, deep)
-        view = cv2.transform(yuv.astype(np.uint16, copy=False) if deep else yuv, to_bgr)
+        colours = to_bgr(self._format, frame.colorspace, frame.color_range, deep)
+        view = cv2.transform(yuv.astype(np.uint16, copy=False) if deep else yuv, colours)
         if self._bits > 8 and not deep:
             view = cv2.convertScaleAbs(view)
         if fine.is_inside:
@@ -73,7 +73,7 @@ def _drawn(warp: Warp, plane: Pixels) -> Pixels:
 
 
 @cache
-def _to_bgr(pixel_format: str, colorspace: int, color_range: int, deep: bool) -> Pixels:
+def to_bgr(pixel_format: str, colorspace: int, color_range: int, deep: bool) -> Pixels:
     """Return the [3, 4] matrix by which FFmpeg converts such frames, as measured on a chart of mild colours.
 
     A view then has the colours of the whole frame, whatever FFmpeg makes of its tags and however it rounds.

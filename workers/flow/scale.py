@@ -8,15 +8,12 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from faceshard.workers.decode.planes import LAYOUTS
+from faceshard.workers.decode.planes import LAYOUTS, to_bgr
 from faceshard.workers.flow import BLOCK, LANES
 from faceshard.workers.flow.resample import Filter, Resampler, triangle, warm_up
 
 # Each 8-bit format has the pixels across and down that share a colour.
 _SHARING = {name: (across, down) for name, (across, down, bits) in LAYOUTS.items() if bits == 8}
-# These are the shares of red and blue in brightness, by the matrix's number in H.273. 2 is unspecified.
-_SHARES = {1: (0.2126, 0.0722)} | dict.fromkeys((2, 5, 6), (0.299, 0.114))
-_FULL_RANGE = 2
 # These codecs place a colour on the left pixel of its pair. PyAV does not show a file's own tag for that.
 _SITED_LEFT = {"h264", "hevc", "mpeg2video", "mpeg4"}
 
@@ -31,9 +28,7 @@ class Scaler:
     def scaled(self, frame: av.VideoFrame, width: int, height: int) -> NDArray[np.uint8] | None:
         """Return BGR [height, width, 3], or None if the frame is of a kind that must be left to FFmpeg."""
         name, planes = frame.format.name, frame.planes
-        if name not in _SHARING or frame.colorspace not in _SHARES:
-            return None
-        if planes[1].width < BLOCK or planes[0].line_size < 0:
+        if name not in _SHARING or planes[1].width < BLOCK or planes[0].line_size < 0:
             return None
         kind = name, frame.width, frame.height, frame.colorspace, frame.color_range, width, height
         if kind != self._kind:
@@ -50,8 +45,10 @@ class Scaler:
         luma = _axis(frame.height, height, 1), _axis(frame.width, width, 1)
         chroma = _axis(frame.height, height, down), _axis(frame.width, width, across, self._shift)
         self._resamplers = [Resampler(*axes) for axes in (luma, chroma, chroma)]
-        is_full = frame.color_range == _FULL_RANGE or "j" in frame.format.name
-        self._matrix = _to_bgr(*_SHARES[frame.colorspace], is_full=is_full)
+        # FFmpeg converts exactly only from full colour to 16 bits. The half rounds.
+        unshared = "yuvj444p" if "j" in frame.format.name else "yuv444p"
+        exact = to_bgr(unshared, frame.colorspace, frame.color_range, deep=True) / 256
+        self._matrix = np.ascontiguousarray(np.add(exact, (0, 0, 0, 0.5)), np.float32)
         results = [resampler.result for resampler in self._resamplers]
         self._addresses = [array.ctypes.data for array in (*results, self._matrix)]
         self._stride = results[0].shape[1]
@@ -61,11 +58,3 @@ def _axis(pixels: int, samples: int, sharing: int, shift: float = 0) -> Filter:
     """Return the filter for one axis of a plane, in which each value stands for `sharing` pixels."""
     step = pixels / samples / sharing
     return triangle(-(-pixels // sharing), samples, max(step, 1), step, shift * (sharing - 1) / sharing)
-
-
-def _to_bgr(red: float, blue: float, *, is_full: bool) -> NDArray[np.float32]:
-    """Return the [3, 4] matrix from Y, U, V and 1 to BGR, with a half added for rounding."""
-    u, v, green = 2 - 2 * blue, 2 - 2 * red, 1 - red - blue
-    matrix = np.array([[1, u, 0], [1, -u * blue / green, -v * red / green], [1, 0, v]])
-    matrix *= 1 if is_full else 255 / np.array([219, 224, 224])
-    return np.c_[matrix, 0.5 - matrix @ (0 if is_full else 16, 128, 128)].astype(np.float32)
