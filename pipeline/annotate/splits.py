@@ -1,6 +1,6 @@
 """Deciding the side of every source and every person. What had a side keeps it until `splits` changes."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,6 @@ class Duplicates:
 
     of: dict[str, str] = field(default_factory=dict)  # each duplicate's `duplicate_of`
     similar: dict[str, tuple[str, ...]] = field(default_factory=dict)  # `similar_to`, where there is one
-    cleared: Container[str] = ()  # the videos that the last version wrongly took for duplicates
     unreadable_references: Sequence[str] = ()
     digest: str = ""  # of the settings and references that the verdicts depend on
 
@@ -53,12 +52,11 @@ class Sides:
         if not recipe.is_drawn:
             return
 
-        # A duplicate without faces or sound has no rows in any split, and so no split to keep.
-        rowless = {row.source for row in rows if not (row.faces or stores_sound)}
         for name, old in was.items():
-            is_void = (name in rowless and name in duplicates.cleared) or self._is_replaced(name)
-            if (draw := old.draw or old.sha256) and not is_void:
+            if (draw := old.draw or old.sha256) and not self._is_replaced(name):
                 self._kept[name] = draw
+        # A duplicate without faces or sound has no rows in any split, so it can join the kept video.
+        rowless = {row.source for row in rows if not (row.faces or stores_sound)}
         placed = self._official.keys() if recipe.of("") else set()
         ties = Ties(self.draws, self._kept, rowless & duplicates.of.keys(), duplicates.similar, placed=placed)
         if people and self.casts:

@@ -47,15 +47,7 @@ def decide_duplicates(
     )
     if signing.unreadable:
         digest = "unfinished"  # so that the next build tries them again
-    cleared = {
-        row.source
-        for row in before
-        if (other := row.duplicate_of or "") in sources
-        and found.duplicate_of.get(row.source, row.source) != found.duplicate_of.get(other, other)
-    }
-    return Duplicates(
-        found.duplicate_of, found.similar_to, cleared, references.unreadable, digest
-    ), signing.parts
+    return Duplicates(found.duplicate_of, found.similar_to, references.unreadable, digest), signing.parts
 
 
 def _earlier(store: Store, state: State) -> Iterator[Earlier]:

@@ -103,7 +103,7 @@ def test_takes_are_split_freely_and_similar_newcomers_follow_what_is_there(one_c
     assert similar() == {"a_sequel.mp4": ["a_whole.mp4"]}
 
 
-def test_takes_that_were_taken_for_copies_come_back_with_splits_of_their_own(one_camera, monkeypatch):
+def test_takes_that_were_taken_for_copies_come_back_in_the_split_that_they_had(one_camera, monkeypatch):
     film, build = one_camera
     for seed in range(4):
         film(f"take{seed}", seed)
@@ -114,7 +114,8 @@ def test_takes_that_were_taken_for_copies_come_back_with_splits_of_their_own(one
     assert len(duplicates()) == 4
     after = build("--set=dedup.threshold=0.94")
     assert duplicates() == {"upload.mp4": "take2.mp4"}
-    assert (after["take0"], len({*after.values()})) == (before["take0"], 4)
+    assert after == before
+    assert len({*build("--set=splits.seed=1").values()}) == 4
 
 
 def test_a_video_that_was_skipped_through_is_decoded_whole_once_it_is_a_candidate(one_camera, monkeypatch):
