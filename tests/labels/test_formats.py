@@ -92,6 +92,11 @@ def test_a_bare_name_pair_shares_a_folder_of_whole_frames(load):
 def test_a_known_bare_name_has_its_side_even_when_its_partner_is_not_given(tmp_path):
     write(tmp_path, {"video2.mp4": MEDIA, "video2.txt": "valence,arousal\n0,0\n"})
     assert cells(read(tmp_path / "video2.txt", tmp_path, "aff_wild2"), "person split_va") == [("right", None)]
+    write(tmp_path, {"video2_right.txt": "valence,arousal\n0,0\n"})  # the files outrank what is known
+    assert sorted(cells(read(tmp_path, tmp_path, "aff_wild2"), "key person")) == [
+        ("video2/00001.jpg", "left"),
+        ("video2_right/00001.jpg", "right"),
+    ]
 
 
 def test_the_2020_edition_has_other_action_units(tmp_path):

@@ -237,7 +237,8 @@ def _whose(
         return None if source and source.members and crops else source, sided[2].lower()
     # A bare name beside a `_right` name is the left person, and the other way round.
     others = {side: f"{name.lower()}_{side}" for side in _OPPOSITE}
-    sides = [side for side, other in others.items() if other in names or other in _SECOND_PEOPLE]
+    sides = [side for side, other in others.items() if other in names]
+    sides = sides or [side for side, other in others.items() if other in _SECOND_PEOPLE]
     if len(sides) != 1 or (source and source.members and crops) or matcher.video(f"{name}_{sides[0]}"):
         return source, None
     return source, _OPPOSITE[sides[0]]
