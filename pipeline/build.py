@@ -211,6 +211,8 @@ class _Run:
         if not self._request.force:
             guard.check_values_stay(store, state, plan, manifest, self._found)
         self._annotator.remember()
+        if self._forgotten.names:  # the spellings must outlast the erased files that showed them
+            self._forgotten.write(store)
         commit(store, manifest)
         record.outcome = "committed"
         record.seconds["work"] = time.monotonic() - began - (self._executor.startup_seconds - startup)

@@ -38,12 +38,13 @@ def erase(
     gone: Sequence[Entry],
     identities: set[str],
     forgotten: Forgotten,
+    asked: set[str],
 ) -> None:
-    """Erase the sources in `gone`, and every mention of `identities`.
+    """Erase the sources in `gone`, and every mention of `identities` and of the names in `asked`.
 
     Their names go first, since only their rows tell what those are.
     """
-    names = {each.name for each in gone}
+    names = {each.name for each in gone} | asked
     redact = redactor(names | label_names(store, history, gone) | identities)
     clean_records(store, names, redact)
     in_use = {each.name for each in history.namesakes({e.content for e in gone}) if history.is_current(each)}

@@ -76,6 +76,7 @@ def forget(
         forgotten.names |= set(map(name_digest, present | (names - in_use)))
         forgotten.contents |= {each.row.sha256: each.row.size for each in (*own, *showing) if each.row.sha256}
         forgotten.add_spellings({each.name for each in own} | label_names(store, history, own))
+        forgotten.add_spellings(filter(forgotten.skips, names))  # 0.2.0 erased sources without them
         forgotten.people |= dict.fromkeys(map(person_digest, sought.identities), manifests[-1].version)
 
         # This also takes what an interrupted run has recorded and not yet erased.
@@ -83,7 +84,7 @@ def forget(
         identities = sought.identities | appearances.only_in(gone)
         if not dry_run:
             forgotten.write(store)
-            erase(store, manifests, history, appearances, gone, identities, forgotten)
+            erase(store, manifests, history, appearances, gone, identities, forgotten, names - in_use)
         staying = history.namesakes({each.content for each in gone})
         return Erased(
             sorted(names | {each.name for each in gone}),

@@ -5,7 +5,8 @@ Run it with the released faceshard installed, before any change to the format:
     python tests/formats/make.py tests/formats/N.tar.gz
 
 The archive holds three datasets, their sources and recipes, and every row as that release read it.
-Between them they have every table, and two versions each. All pictures are drawn here.
+Between them they have every table, and two versions each. A fourth, in `talks/`, has Aff-Wild2's labels,
+a people file and two erased sources. All pictures are drawn here.
 """
 
 import hashlib
@@ -43,6 +44,7 @@ photo.jpg,,0,0,neutral,0,s3
 absent.mkv,0,1,1,anger,1,s4
 """
 TAGS = "source,scenes,objects,actions\nfirst.mkv,studio,face; wall,smiling\nlater.mkv,garden,[],\n"
+TALKS = SMALL + "splits.folds: 50\nlabels: {format: aff_wild2, path: labels}\njoin.people: people.csv\n"
 
 
 def drawn_face(x, wall):
@@ -78,12 +80,34 @@ def described(dataset, version):
     return json.loads(json.dumps(tables, default=lambda data: hashlib.sha256(data).hexdigest()))
 
 
+def run(command):
+    subprocess.run([Path(sys.executable).with_name("faceshard"), *command.split()], check=True)
+
+
 def build_all():
     for source in Path("sources").iterdir():
         os.utime(source, (1e9, 1e9))  # whole seconds survive the archive
     for name in RECIPES:
-        words = ["build", "sources", "--out", name, "--recipe", f"{name}.yaml", "--workers", "0"]
-        subprocess.run([Path(sys.executable).with_name("faceshard"), *words], check=True)
+        run(f"build sources --out {name} --recipe {name}.yaml --workers 0")
+
+
+def write_talks():
+    for folder in ("videos", "labels/VA_Estimation_Challenge/Train_Set"):
+        Path(folder).mkdir(parents=True)
+    films = {
+        name: [drawn_face(70 + step, (120, green, 90)) for step in range(4)]
+        for name, green in (("alone", 20), ("erased", 80), ("deleted", 140))
+    }
+    films["pair"] = [np.hstack([drawn_face(40, (120, 100, 90))[:, :80]] * 2)] * 4
+    for name, pictures in films.items():
+        write_film(f"videos/{name}.mkv", pictures)
+        Path(folder, f"{name}.txt").write_text("valence,arousal\n0.1,0\n0.2,0\n-5,-5\n0.4,0\n")
+    Path("people.csv").write_text("video,choice\npair,1\n")
+    Path("recipe.yaml").write_text(TALKS)
+    run("build videos --out dataset --recipe recipe.yaml --workers 0")
+    run("forget dataset erased.mkv deleted.mkv")
+    Path("videos/deleted.mkv").unlink()
+    run("build videos --out dataset --recipe recipe.yaml --workers 0")
 
 
 def write_datasets():
@@ -100,6 +124,9 @@ def write_datasets():
     build_all()
     rows = {name: [described(name, version) for version in (1, 2)] for name in RECIPES}
     Path("rows.json").write_text(json.dumps(rows))
+    Path("talks").mkdir()
+    with chdir("talks"):
+        write_talks()
 
 
 if __name__ == "__main__":

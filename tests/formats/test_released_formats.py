@@ -1,6 +1,7 @@
 """Datasets that a released faceshard wrote still open whole, and can be updated."""
 
 import json
+import shutil
 
 import pytest
 
@@ -69,3 +70,37 @@ def test_forgetting_a_source_leaves_the_rest_of_every_version(old, name):
     for table, after in rows(old / name, version=1).items():
         assert after == [row for row in before[table] if row["source"] != "photo.jpg"]
     assert [cli("verify", old / name, "--version", version).status for version in (1, 2, 3)] == [0, 0, 0]
+
+
+def nightly(talks):
+    build(talks / "videos", talks / "dataset", recipe=talks / "recipe.yaml")
+    return rows(talks / "dataset")
+
+
+def labelled(tables):
+    """Return each face's side of the picture, with its label, split and fold."""
+    wanted = ("source", "frame", "key", "valence", "split", "fold")
+    return [[row["box"][0] > 80, *map(row.get, wanted)] for row in tables["faces"]]
+
+
+def test_labels_stay_on_their_frame_and_chosen_face_through_two_nights(old):
+    before = labelled(rows(old / "talks/dataset"))
+    assert [row[:3] for row in before if row[4] == 0.4] == [[False, "alone.mkv", 3], [True, "pair.mkv", 3]]
+    assert labelled(nightly(old / "talks")) == before
+    shutil.copy(old / "sources/later.mkv", old / "talks/videos/a_newcomer.mkv")
+    after = labelled(nightly(old / "talks"))
+    assert (after[0][1], after[5:]) == ("a_newcomer.mkv", before)
+
+
+def test_an_erased_sources_labels_stay_away_once_its_file_has_gone(old):
+    def names(tables):
+        return {row["key"].split("/")[0] for row in tables["labels"]}
+
+    talks, kept = old / "talks", {"alone", "pair"}
+    assert [row["source"] for row in nightly(talks)["sources"]] == ["alone.mkv", "pair.mkv"]
+    (talks / "videos/erased.mkv").unlink()
+    assert names(nightly(talks)) == {*kept, "deleted"}  # as in 0.2.0, which kept only a digest of the name
+
+    assert cli("forget", talks / "dataset", "deleted.mkv").status == 0
+    assert names(nightly(talks)) == names(rows(talks / "dataset", version=2)) == kept
+    assert [file for file in talks.glob("dataset/**/*.json") if "deleted" in file.read_text()] == []
