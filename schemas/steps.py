@@ -61,7 +61,7 @@ def declared(recipe: Recipe, kind: Kind) -> dict[str, Step]:
         ),
         "detect": Step(
             "Find the faces in each frame",
-            revision=3,
+            revision=4,
             runs=(crops or face_clips) and kind != "given",
             inputs=("decode",),
             settings=_all(recipe, "detector") | {"detector.search": moves} | thinning,

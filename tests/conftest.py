@@ -71,6 +71,14 @@ def detector(model):
     return load_detector(model, CPU)
 
 
+@pytest.fixture(scope="session")
+def unrounded(model):
+    """The CPU's detector with its searches in floats, as ONNX Runtime makes them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("faceshard.workers.detect.mobilenet._is_published", lambda _: False)
+        return load_detector(model, CPU)
+
+
 @pytest.fixture
 def archive(tmp_path):
     """A folder of two small videos and two photos, each with one face."""

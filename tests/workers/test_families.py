@@ -54,8 +54,8 @@ def anchors(detector):
 
 
 @pytest.mark.parametrize(("family", "inset"), [("ssh", 0.5), ("scrfd", 0)])
-def test_each_layout_decodes_to_the_same_anchors(detector, family, inset):
-    ours, expected = anchors(load(family)), anchors(detector)
+def test_each_layout_decodes_to_the_same_anchors(unrounded, family, inset):
+    ours, expected = anchors(load(family)), anchors(unrounded)
     assert len(ours) == len(expected) > 8
     assert ours[:, LANDMARKS] == pytest.approx(expected[:, LANDMARKS], abs=0.01)
     assert ours[:, BOX] == pytest.approx(expected[:, BOX] + inset * np.array([1, 1, -1, -1]), abs=0.01)

@@ -182,9 +182,9 @@ def test_a_low_score_vouches_for_a_track_only_if_it_has_a_reason(box, score, lig
     assert faces[0, SEARCH_SCORE] == (score if counts else -score)
 
 
-def test_batches_of_fixed_shape_give_the_cpus_results(model, detector, monkeypatch):
+def test_batches_of_fixed_shape_give_the_cpus_results(model, unrounded, monkeypatch):
     pictures = Scenes([scene(SMALL, (100 + n, 130, 80), (370, 130 + n, 60)) for n in range(30)])
-    expected = run(pictures, detector)
+    expected = run(pictures, unrounded)
     fed_as_a_gpu = load_detector(model, replace(CUDA, name=CPU.name, options={}))
     shapes, real_run = set(), ort.InferenceSession.run
 
@@ -205,11 +205,11 @@ def test_batches_of_fixed_shape_give_the_cpus_results(model, detector, monkeypat
         assert a.faces == pytest.approx(b.faces, abs=0.01)
 
 
-def test_the_edited_graph_agrees_with_the_published_one(weights, detector):
+def test_the_edited_graph_agrees_with_the_published_one(weights, unrounded):
     pixels = scene((192, 192), (96, 96, 160))
     planar = (pixels - np.float32([104, 117, 123])).transpose(2, 0, 1)[None]
     scores = ort.InferenceSession(weights, providers=[CPU.name]).run(None, {"input": planar})[1]
-    whole, coarse = (detector.detect([pixels], small_faces=each)[0][0] for each in (True, False))
+    whole, coarse = (unrounded.detect([pixels], small_faces=each)[0][0] for each in (True, False))
     assert whole[SCORE] == pytest.approx(scores[0, :, 1].max(), abs=1e-5)
     assert coarse == pytest.approx(whole, abs=1e-3)
 

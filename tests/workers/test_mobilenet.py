@@ -44,13 +44,27 @@ def test_every_anchor_agrees_with_onnx_runtime(parsed, levels):
         np.testing.assert_allclose(found, expected[finest * (3 - levels) :], atol=2e-4)
 
 
-def test_other_weights_in_the_same_graph_are_used(parsed):
+@pytest.mark.parametrize("brightness", [1, 0.25])
+def test_rounding_to_bytes_changes_scores_and_points_little(parsed, brightness):
+    pixels = scene((480, 256), (40, 60, 30), (120, 190, 60), (330, 128, 200))
+    pictures = [(pixels * brightness).astype("u1")]
+    (ours,), (theirs,) = (
+        outputs(MobileNet(parsed, MEAN, 3, in_bytes=True), pictures),
+        published(parsed, pictures),
+    )
+    errors, faces = np.abs(ours - theirs), theirs[:, 5] > 0.5
+    assert faces.sum() > 30
+    assert 0.001 < errors[faces, 5].mean() < 0.02 and errors[:, 5].max() < 0.15
+    assert errors[faces].mean() < 0.04  # the unit is a tenth of an anchor's side
+
+
+def test_other_weights_in_the_same_graph_are_used_and_not_rounded(parsed):
     for tensor in parsed.graph.initializer:
         values = numpy_helper.to_array(tensor)
         changed = values * RANDOM.uniform(0.9, 1.1, values.shape).astype(values.dtype)
         tensor.CopyFrom(numpy_helper.from_array(changed, tensor.name))
     assert is_mobilenet(parsed)
-    ours = outputs(MobileNet(parsed, MEAN, 3), PICTURES[:1])
+    ours = outputs(MobileNet(parsed, MEAN, 3, in_bytes=True), PICTURES[:1])
     np.testing.assert_allclose(ours, published(parsed, PICTURES[:1]), atol=2e-4)
 
 
@@ -66,9 +80,10 @@ def test_another_graph_is_left_to_onnx_runtime(parsed, change):
     assert not is_mobilenet(parsed)
 
 
-def test_outputs_do_not_depend_on_what_ran_before_or_runs_meanwhile(parsed):
-    alone = [outputs(MobileNet(parsed, MEAN, 3), [pixels])[0] for pixels in PICTURES]
-    network, order = MobileNet(parsed, MEAN, 3), RANDOM.integers(len(PICTURES), size=40)
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_outputs_do_not_depend_on_what_ran_before_or_runs_meanwhile(parsed, in_bytes):
+    alone = [outputs(MobileNet(parsed, MEAN, 3, in_bytes=in_bytes), [pixels])[0] for pixels in PICTURES]
+    network, order = MobileNet(parsed, MEAN, 3, in_bytes=in_bytes), RANDOM.integers(len(PICTURES), size=40)
     with ThreadPoolExecutor(3) as pool:
         for n, (found,) in zip(
             order, pool.map(lambda n: outputs(network, [PICTURES[n]]), order), strict=True
@@ -77,10 +92,13 @@ def test_outputs_do_not_depend_on_what_ran_before_or_runs_meanwhile(parsed):
 
 
 @pytest.mark.parametrize("widths", [(16, 8), (8,)])
-def test_narrower_registers_give_the_same_bits(parsed, monkeypatch, widths):
-    expected = outputs(MobileNet(parsed, MEAN, 3), PICTURES[:1])
+@pytest.mark.parametrize("in_bytes", [False, True])
+def test_narrower_registers_give_the_same_bits(parsed, monkeypatch, widths, in_bytes):
+    expected = outputs(MobileNet(parsed, MEAN, 3, in_bytes=in_bytes), PICTURES[:1])
     monkeypatch.setattr(kernels, "_widths", lambda: widths)
-    np.testing.assert_array_equal(outputs(MobileNet(parsed, MEAN, 3), PICTURES[:1]), expected)
+    np.testing.assert_array_equal(
+        outputs(MobileNet(parsed, MEAN, 3, in_bytes=in_bytes), PICTURES[:1]), expected
+    )
 
 
 @pytest.mark.parametrize("size", [(40, 32), (32, 48), (0, 32)])

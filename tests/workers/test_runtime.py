@@ -77,10 +77,10 @@ def test_batches_come_in_a_few_shapes_bounded_by_pixels(network_file, sent):
 
 @settings(max_examples=12)
 @given(st.integers(0, 40), st.integers(0, 40))
-def test_faces_do_not_depend_on_what_shares_the_batch(model, detector, before, after):
+def test_faces_do_not_depend_on_what_shares_the_batch(model, unrounded, before, after):
     face = scene((64, 64), (32, 32, 44))
     pictures = [*noise(before, 64, 1), face, *noise(after, 64, 2)]
-    alone = detector.detect([face], small_faces=True)[0]
+    alone = unrounded.detect([face], small_faces=True)[0]
     assert len(alone)
     together = load_detector(model, AS_A_GPU).detect(pictures, small_faces=True)[before]
     np.testing.assert_allclose(together, alone, atol=1e-3)

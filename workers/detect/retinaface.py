@@ -37,7 +37,7 @@ class RetinaFace(Detector):
         if is_small := is_mobilenet(model):
             self.tile_side = 992
         if is_small and provider == CPU and not input_size(model.graph):
-            self._whole = MobileNet(model, bgr, levels=3), _LEVELS
+            self._whole = MobileNet(model, bgr, levels=3, in_bytes=True), _LEVELS
             self._coarse = MobileNet(model, bgr, levels=2), _LEVELS[1:]
             return
         graph.widen_first_block(model)
