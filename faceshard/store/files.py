@@ -16,7 +16,7 @@ R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 16
 _WITHOUT_BOTO3 = (
-    "Check the AWS settings. If a profile assumes a role or uses SSO, install faceshard with its s3 extra."
+    "Check the AWS settings. If they work for a build, install faceshard with its s3 extra here too."
 )
 
 
