@@ -12,13 +12,19 @@ auth:
   ssh_user: ubuntu
   ssh_private_key: ~/.ssh/id_ed25519
 
-# Leave this section out if faceshard[cpu] or faceshard[gpu] is installed on the machines themselves.
+# Leave out `docker` and `initialization_commands` if faceshard is installed on the machines themselves.
 docker:
   image: registry.example.com/faceshard:cuda
   container_name: faceshard
   run_options:
+    - --user $(id -u):$(id -g)  # only the SSH user can read the token that Ray mounts
+    - --volume ~/.faceshard-passwd:/etc/passwd:ro
     - --volume /data:/data  # the same shared file system on every machine
     - --env FACESHARD_RECIPE=/data/nightly.yaml  # what run.py builds when it gets no arguments
+
+# The head starts the workers with ssh, which refuses to run as a user that has no name in the container.
+initialization_commands:
+  - echo "faceshard:x:$(id -u):$(id -g)::/home/faceshard:/bin/bash" > ~/.faceshard-passwd
 
 # Ray's defaults begin with `ray stop`, which would end every Ray process on the machine.
 head_start_ray_commands:

@@ -2,6 +2,7 @@
 #   mkdir -p /data/faces ~/.cache/faceshard
 #   SOURCES=/data/videos DATASET=/data/faces RUN_AS=$(id -u):$(id -g) \
 #     docker compose -f docker/compose.yaml run --rm build      # or build-gpu
+# For a card or a driver that needs CUDA 12, also set GPU_TARGET=cuda12.
 name: faceshard
 
 x-job: &job
@@ -10,7 +11,6 @@ x-job: &job
   init: true
   shm_size: 256m
   environment:
-    HOME: /tmp
     FACESHARD_CACHE: /cache
   volumes:
     - ${SOURCES:?name the folder of videos and photos}:/sources:ro
@@ -26,8 +26,8 @@ services:
   build-gpu:
     <<: *job
     profiles: [gpu]
-    image: faceshard:cuda
-    build: {context: .., dockerfile: docker/Dockerfile, target: cuda}
+    image: faceshard:${GPU_TARGET:-cuda}
+    build: {context: .., dockerfile: docker/Dockerfile, target: "${GPU_TARGET:-cuda}"}
     command: [faceshard, build, /sources, --out, /dataset, --device, cuda]
     deploy:
       resources:

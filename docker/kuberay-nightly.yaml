@@ -1,6 +1,8 @@
 # Builds every night on Kubernetes, on a Ray cluster that exists only during the build.
-# It needs the KubeRay operator, and a secret `faceshard-aws` with the AWS_* variables.
-# Fill in the image and the buckets.
+# It needs the KubeRay operator, 1.5.1 or later. Fill in the images and the buckets, and then:
+#   kubectl create secret generic faceshard-aws --from-env-file aws.env    # the AWS_* variables
+#   kubectl apply --filename docker/kuberay-nightly.yaml
+#   kubectl create job --from cronjob/faceshard-nightly faceshard-now      # builds at once
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -20,7 +22,9 @@ data:
       activeDeadlineSeconds: 82800  # ends the build before the next night's, which resumes its work
       rayClusterSpec:
         rayVersion: "2.61.0"
+        authOptions: {mode: token}  # Ray does not start without a token, and this makes KubeRay give it one
         enableInTreeAutoscaling: true
+        autoscalerOptions: {version: v2}  # Ray's default, which needs KubeRay to replace a pod, not restart it
         headGroupSpec:
           rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
           template:
@@ -47,6 +51,22 @@ data:
                     envFrom: [{secretRef: {name: faceshard-aws}}]
                     resources:
                       limits: {cpu: "16", memory: 24Gi}
+          # To use GPUs, set this group's replicas and minReplicas to 1, and raise its maxReplicas.
+          # KubeRay then starts the build only when a GPU is there, however long its node takes.
+          - groupName: gpu-actors
+            replicas: 0
+            minReplicas: 0
+            maxReplicas: 0
+            rayStartParams: {}
+            template:
+              spec:
+                containers:
+                  - name: worker
+                    image: registry.example.com/faceshard:cuda
+                    envFrom: [{secretRef: {name: faceshard-aws}}]
+                    resources:
+                      limits: {cpu: "16", memory: 32Gi, nvidia.com/gpu: "1"}
+                tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -27,7 +27,7 @@ def prepare(folder, environment):
         "StrictModes no\nUsePAM no\nPidFile none\n"
     )
     cluster = yaml.safe_load((ROOT / "docker/cluster.yaml").read_text())
-    del cluster["docker"]
+    del cluster["docker"], cluster["initialization_commands"]
     cluster["provider"].update(head_ip="127.0.0.1", worker_ips=[])
     cluster["auth"] = {"ssh_user": "root", "ssh_private_key": str(folder / "user_key")}
     (folder / "cluster.yaml").write_text(yaml.safe_dump(cluster))
