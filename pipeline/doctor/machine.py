@@ -15,7 +15,7 @@ from faceshard.schemas.recipe import Recipe
 from faceshard.workers.decode.source import Source
 from faceshard.workers.inference import device
 from faceshard.workers.inference.card import read_card
-from faceshard.workers.inference.install import dotted
+from faceshard.workers.inference.install import dotted, misfit, without_cuda
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.ort import ort
 from faceshard.workers.inference.runtime import CUDA, release_device
@@ -45,7 +45,10 @@ def check_machine(
         sample = Sample(given or made_up(Path(scratch, "sample.mp4")), recipe, has_a_face=not given)
         checks = [attempt("install", _install), attempt("decoder", sample.decodes)]
         if files is None or checks[-1].state != "ok":
-            return [*checks, Check("gpu", "skipped", "it needs the decoder and the weights")]
+            return [
+                *checks,
+                Check("gpu", "skipped", f"it needs the decoder and the weights{_advice(wanted)}"),
+            ]
         if not files:
             return [*checks, Check("gpu", "skipped", "this recipe runs no network")]
         checks.append(attempt("cpu", lambda: sample.runs_on_the_cpu(files)))
@@ -61,6 +64,18 @@ def _install() -> str:
         )
     runtime = f"{''.join(wheels) or 'ONNX Runtime'} {ort.__version__}"
     return f"faceshard {code_version()}, Python {platform.python_version()}, {runtime}"
+
+
+def _advice(wanted: Device) -> str:
+    """Return a sentence that names the install for this machine's card, unless it is already installed."""
+    if wanted == "cpu":
+        return ""
+    try:
+        card = read_card()
+    except OSError:
+        return ""
+    advice = misfit(card) if CUDA.name in ort.get_available_providers() else without_cuda(card)
+    return f". {advice}" if advice else ""
 
 
 def _check_gpu(files: ModelFiles, sample: Sample, wanted: Device) -> Iterator[Check]:

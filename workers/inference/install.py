@@ -1,6 +1,6 @@
 """Which of faceshard's extras runs on a card with its driver, and what to tell a user who has another.
 
-The tables hold what `cuobjdump` lists in each `onnxruntime-gpu` wheel. Read them again when an extra's
+The table holds what `cuobjdump` lists in each `onnxruntime-gpu` wheel. Read the wheels again when an extra's
 version changes in pyproject.toml.
 """
 
@@ -10,7 +10,7 @@ from importlib import metadata
 
 from faceshard.workers.inference.card import Card, Version
 
-_FIRST_WITH_CUDA_13 = (1, 27)  # of onnxruntime-gpu
+_CUDA_12_RELEASE, _FIRST_CUDA_13_RELEASE = (1, 26), (1, 32)  # of onnxruntime-gpu, as the extras install it
 _FIRST_WITHOUT_VOLTA = (9, 11)  # of cuDNN, which dropped Pascal too
 _TURING = (7, 5)
 
@@ -45,21 +45,26 @@ def without_cuda(card: Card) -> str:
 def misfit(card: Card) -> str | None:
     """Return why the installed runtime cannot run on the card and what to do, or None if it can."""
     release = _installed("onnxruntime-gpu")
-    if release is None:
-        return None  # nothing is known of a runtime that the user compiled
-    extra = "gpu" if release >= _FIRST_WITH_CUDA_13 else "gpu-cuda12"
+    if release == _CUDA_12_RELEASE:
+        extra = "gpu-cuda12"
+    elif release and release >= _FIRST_CUDA_13_RELEASE:
+        extra = "gpu"
+    else:
+        return None  # other releases, and runtimes that users compile, hold other kernels
     wheel = f"onnxruntime-gpu {dotted(release)}"
     kernels = next((each for each in _kernels_for(card) if each.extra == extra), None)
-    cudnn = _installed("nvidia-cudnn-cu13") or _installed("nvidia-cudnn-cu12")
+    cudnn, cudnn_13 = _installed("nvidia-cudnn-cu12"), _installed("nvidia-cudnn-cu13")
     if kernels is None:
         cause = f"{wheel} has no kernels for compute capability {dotted(card.capability)}"
     elif card.cuda < kernels.cuda:
         cause = f"{wheel} needs CUDA {dotted(kernels.cuda)}, and NVIDIA's driver runs {dotted(card.cuda)}"
+    elif cudnn and cudnn_13:
+        cause = "nvidia-cudnn-cu12 and nvidia-cudnn-cu13 overwrite each other, and PyTorch may have added one"
     elif card.capability < _TURING and cudnn and cudnn >= _FIRST_WITHOUT_VOLTA:
         cause = f"cuDNN {dotted(cudnn)} has no kernels for compute capability {dotted(card.capability)}"
     else:
         return None
-    # cuDNN's wheels for CUDA 12 and 13 overwrite each other, so one extra cannot go on top of the other.
+    # One extra on top of the other would leave both of cuDNN's wheels.
     return f"{cause}. {_remedy(card, 'Install faceshard[{}] in a new environment')}"
 
 
