@@ -155,6 +155,17 @@ def test_a_pan_shows_nothing_new_but_the_side_that_comes_in(landscape):
     assert all(left > 540 for left, *_ in boxes)
 
 
+def test_the_flow_keeps_up_with_a_large_frame_that_gathers_speed(landscape):
+    detail = np.full((1080, 3600, 3), 90, np.uint8)
+    detail[90:990, 1700:2400] = landscape[:, 500:1200]
+    starts = 1650 - np.cumsum([0, 100, 200, 300, 400])
+    first, *others = (Picture.of(detail[:, x : x + 1920]) for x in starts)
+    unseen = Unseen(first)
+    for picture in others:
+        unseen.boxes(picture, np.empty((0, 16)))
+        assert unseen.striking.mean() < 0.005
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_views_cover_their_boxes_in_a_few_shapes(seed):
     random = np.random.default_rng(seed)

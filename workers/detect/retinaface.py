@@ -61,7 +61,7 @@ class RetinaFace(Detector):
             check_probabilities(outputs[1], axis=1)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _anchors(height: int, width: int, levels: _Levels) -> NDArray[np.float64]:
     """Return each anchor's centre x, centre y and side as [n, 3], in the order of the outputs."""
     grids = []

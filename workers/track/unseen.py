@@ -34,11 +34,12 @@ class Unseen:
         self._cells = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
         self._seen_closely = self._now = picture.grey((width, height))
         self._seen = self._now.copy()
-        self.striking = np.zeros_like(
-            self._now
-        )  # marks the cells where `boxes` last saw room for a small face
+        self.striking = np.zeros_like(self._now)  # 1 where `boxes` last saw what may be a small face
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._flow.setFinestScale(1)
+        # Each flow of a large frame starts from the last, and so keeps up with a quick camera. In a small
+        # frame, the views that this would spare are cheap, and they find some weak faces.
+        self._motion = np.zeros_like(self._cells) if step > _STEP else cast(Pixels, None)
 
     def boxes(self, picture: Picture, followed: Faces) -> list[Box]:
         """Return the boxes around all that is new in a later picture, the most striking first.
@@ -49,7 +50,7 @@ class Unseen:
         places = [self._place(face[BOX]) for face in followed]
         novelty = self._novelty(places)
         if novelty.max() > 1:
-            origins = self._cells + self._flow.calc(now, self._seen, cast(Pixels, None))
+            origins = self._cells + self._flow.calc(now, self._seen, self._motion)  # overwrites `_motion`
             self._seen = cv2.remap(self._seen, origins, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             novelty = self._novelty(places)
         has_detail = cv2.morphologyEx(now, cv2.MORPH_GRADIENT, _JOINED) > _NEW_LEVELS
