@@ -37,7 +37,7 @@ def test_the_people_file_of_the_manual_reads(tmp_path):
     sources = {name: Source(name, f"/{name}", "video", 1, "") for name in ("concert.avi", "video5.mp4")}
     people, _ = read_people(tmp_path / "people.csv", Matcher(sources))
     matched = {(row.source, row.person): row.rule or row.faces for row in people if row.source}
-    assert matched == {("concert.avi", None): ((0,), (4,), (9,)), ("video5.mp4", "right"): "any"}
+    assert matched == {("concert.avi", None): ((0,), (4,), (9,)), ("video5.mp4", "right"): "largest"}
 
 
 def test_python_examples_run(archive, tmp_path, monkeypatch):
