@@ -41,7 +41,7 @@ def provider_named(name: str) -> Provider:
 
 
 def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any, results: Any) -> None:
-    provider = replace(provider_named(name), actors=barrier.parties - 1)
+    provider = provider_named(name)
     one_thread.__enter__()
     worker = Worker(job, ModelFiles(DetectorModel(WEIGHTS, weights)).load(provider))
     barrier.wait(120)

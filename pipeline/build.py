@@ -155,6 +155,7 @@ class _Run:
             raise
         finally:
             record.device, record.actors = self._executor.device, self._executor.actors
+            record.gpu_share = self._executor.gpu_share
             record.actor_memory_bytes = self._executor.actor_memory_bytes
             record.seconds["startup"] = self._executor.startup_seconds
             record.seconds["total"] = time.monotonic() - self._began

@@ -5,37 +5,55 @@ import sys
 
 import pyarrow as pa
 
+from faceshard.workers.inference import runtime
+from faceshard.workers.inference.link import Address, Link
 from faceshard.workers.inference.models import ModelFiles
-from faceshard.workers.inference.runtime import Provider
 from faceshard.workers.tasks.messages import Job, Outcome, Pulse, Task
 from faceshard.workers.tasks.node import NodeCheck, code_version
 from faceshard.workers.tasks.worker import Worker, one_thread
 
 
 class Actor:
-    """Runs the driver's tasks on one thread, and answers `pulse` on another."""
+    """Runs the driver's tasks on one thread and answers `pulse` on another, or else serves a card."""
 
     def start(
-        self,
-        job: Job,
-        files: ModelFiles,
-        provider: Provider,
-        check: NodeCheck | None = None,
-        gpu: str | None = None,
+        self, job: Job, files: ModelFiles, check: NodeCheck | None = None, address: Address | None = None
     ) -> None:
-        """Load the models. `gpu` is the one card to use, unless Ray has chosen it."""
-        if gpu is not None:
-            os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+        """Load the models on the CPU. `address` is that of the node's cards, if it has any."""
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # otherwise the user's code would fill a card from each core
         if check:
             check.run()
         one_thread.__enter__()  # for as long as this process lives
         if not job.recipe.features:  # the user's own code may hand Arrow a data frame
             _keep_pandas_out()
-        self._worker = Worker(job, files.load(provider))
+        self._worker = Worker(job, files.load(runtime.CPU, Link(address) if address else None))
         if job.recipe.clips.mode != "none" or job.recipe.dedup.enabled:
             from faceshard.workers.flow.resample import warm_up
 
             warm_up()  # the first ever run compiles it, which must not count as a stall
+
+    def start_card(
+        self, files: ModelFiles, address: Address, gpu: str | None = None
+    ) -> tuple[str | None, bool]:
+        """Load the models on a card, which is `gpu` unless Ray has chosen it.
+
+        Return the cause if ONNX Runtime cannot use the card, and whether there is anything to serve. The
+        user's code may be able to use it all the same.
+        """
+        from faceshard.workers.inference.device import why_not_cuda
+        from faceshard.workers.inference.server import Server
+
+        if gpu is not None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+        one_thread.__enter__()
+        if cause := why_not_cuda(files):
+            files = ModelFiles(features={name: each for name, each in files.features.items() if each.code})
+        if files:
+            self._server = Server.of(files, runtime.CUDA, address)
+        return cause, bool(files)
+
+    def serve(self) -> None:
+        self._server.serve()
 
     def run(self, task: Task, flag: str | None) -> Outcome:
         return self._worker.run(task, flag)

@@ -45,7 +45,8 @@ def build_summary(record: RunRecord) -> Iterator[str]:
     ):
         yield f"  skipped  {skipped}"
     actors = f", {record.actors} actor{'s' * (record.actors > 1)}" if record.actors else ""
-    yield f"  device   {record.device or 'none was needed'}{actors}"
+    share = "" if record.gpu_share is None else f" for {record.gpu_share:.0%} of the networks' work"
+    yield f"  device   {record.device or 'none was needed'}{share}{actors}"
     seconds = record.seconds
     details = [f"{seconds['startup']:.1f} s of start-up"] if record.actors else []
     if record.frames_processed:

@@ -3,7 +3,7 @@
 import platform
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Literal
@@ -85,11 +85,11 @@ def _check_gpu(files: ModelFiles, sample: Sample, wanted: Device) -> Iterator[Ch
         yield Check("gpu", "FAILED", cause)
     else:
         card = read_card()
-        share = f"{card.actors} actors with {card.budget_bytes(card.actors) / 2**30:.1f} GiB each"
+        share = f"the models may take {card.budget_bytes / 2**30:.1f} GiB"
         yield Check(
             "gpu",
             "ok",
             f"{card.name}, {card.memory_bytes / 2**30:.0f} GiB, CUDA {dotted(card.cuda)}: {share}",
         )
-        yield attempt("gpu vs cpu", lambda: sample.agrees(files, replace(CUDA, actors=card.actors)))
+        yield attempt("gpu vs cpu", lambda: sample.agrees(files, CUDA))
         release_device()

@@ -46,6 +46,7 @@ class Backlog:
         self.neighbours: dict[Task, Neighbours] = {}
         self.frames = 0
         self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.network_seconds: Counter[str] = Counter()
         self.total_cost = self.waiting_cost = sum(map(task_cost, self._waiting))
 
     def __len__(self) -> int:
@@ -69,6 +70,7 @@ class Backlog:
             self.neighbours[task] = outcome.neighbours
         for stage, seconds in outcome.seconds.items():
             self.seconds[stage] += seconds
+        self.network_seconds.update(outcome.network_seconds)
         if outcome.part:
             self.parts.append(outcome.part)
         if isinstance(task, Annotate) and outcome.part:  # otherwise a first build would need twice its size

@@ -5,19 +5,24 @@ imported again, so a script needs no main guard.
 """
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 import faceshard
 from faceshard.errors import FaceshardError
-from faceshard.pipeline.execute.pool import ActorLostError
+from faceshard.pipeline.execute import allowance
+from faceshard.pipeline.execute.cards import CARD_BYTES, Gpu
+from faceshard.pipeline.execute.pool import ACTOR_BYTES, ActorLostError
+from faceshard.workers.inference.link import Address
 from faceshard.workers.switches import ONE_THREAD
 
 
@@ -64,8 +69,6 @@ class Child:
                 pass_fds=shared,
                 process_group=0,  # the terminal's Ctrl-C goes to the driver alone
             )
-        self.gpu: str | None = None
-        self.is_alive = True
 
     def call(self, method: str, *arguments: object) -> Future[Any]:
         return (self._pulses if method == "pulse" else self._work).call(method, *arguments)
@@ -80,43 +83,47 @@ class Child:
         self._process.wait()
         self._work.close()
         self._pulses.close()
-        self.is_alive = False
 
 
 class Children:
-    """Starts this machine's actors. Their number and their GPUs may be settled after the first have begun."""
+    """Starts this machine's actors: `count` of them, or else as many as its cores and memory allow."""
 
     queues = False
 
-    def __init__(self) -> None:
+    def __init__(self, count: int | None) -> None:
+        self._count, self._cores = count, allowance.cores()
+        self._room_bytes = allowance.memory_bytes() - psutil.Process().memory_info().rss
         self._spare: list[Child] = []
-        self._launched: list[Child] = []
-        self._gpus: Sequence[str] = ()
-        self._count = 0
-        self._start: tuple[object, ...] = ()
+        self._gpus: list[Gpu] = []
+        self._address: Address | None = None
+        self.start: tuple[object, ...] = ()  # the job and its models, once they are known
 
     def start_early(self, count: int) -> None:
         """Start processes before the pool asks for them, so that they import while the driver works."""
-        while len(self._spare) < count:
+        while len(self._spare) < min(count, self.size(ACTOR_BYTES)):
             self._spare.append(Child())
 
-    def settle(self, count: int, gpus: int, start: tuple[object, ...]) -> None:
-        """Take the number of actors and of GPUs, and the job, the models and the provider."""
+    def use_gpus(self, count: int, files: object) -> None:
+        """Take the number of GPUs, and the models for their processes."""
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = map(str, range(gpus)) if visible is None else map(str.strip, visible.split(","))
-        self._count, self._gpus, self._start = count, list(names)[:gpus], start
-        self.close(keep=count)
+        names = map(str, range(count)) if visible is None else map(str.strip, visible.split(","))
+        self._gpus, self._files = [*map(Gpu, names)][:count], files
+        self._address = Address(secrets.token_hex(8), count)
+        self._room_bytes -= count * CARD_BYTES
 
-    def size(self) -> int:
-        return self._count
+    def size(self, actor_bytes: int) -> int:
+        return self._count or max(min(self._cores, self._room_bytes // actor_bytes), 1)
 
-    def launch(self) -> tuple[Child, Future[Any]]:
+    def launch(self, actor_bytes: int) -> tuple[Child, Future[Any]]:
         child = self._spare.pop(0) if self._spare else Child()
-        self._launched = [each for each in self._launched if each.is_alive]
-        taken = [each.gpu for each in self._launched]
-        child.gpu = min(self._gpus, key=taken.count, default=None)
-        self._launched.append(child)
-        return child, child.call("start", *self._start, None, child.gpu)
+        return child, child.call("start", *self.start, None, self._address)
+
+    def gpus(self) -> list[Gpu]:
+        return self._gpus
+
+    def launch_card(self, gpu: Gpu) -> tuple[Child, Future[Any]]:
+        child = Child()
+        return child, child.call("start_card", self._files, self._address, gpu.name)
 
     def answers(self, node: str) -> bool:
         return True

@@ -2,24 +2,33 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayActorError, RayError, RayTaskError
+from ray.exceptions import (
+    ActorUnschedulableError,
+    GetTimeoutError,
+    OutOfMemoryError,
+    RayActorError,
+    RayError,
+    RayTaskError,
+)
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from faceshard.errors import FaceshardError
 from faceshard.pipeline.cli.terminal import say
+from faceshard.pipeline.execute.cards import Gpu
 from faceshard.pipeline.execute.pool import ActorLostError
 from faceshard.store import layout
 from faceshard.workers.actor import Actor
-from faceshard.workers.inference import device
+from faceshard.workers.inference.link import Address
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.storage.base import Store
+from faceshard.workers.tasks.messages import Job
 from faceshard.workers.tasks.node import NodeCheck, code_version
 
 _RECOUNT_SECONDS = 2
@@ -28,19 +37,29 @@ _ANSWER_SECONDS = 20
 
 @ray.remote
 class _RayActor(Actor):
-    def start_on_node(self, *arguments: Any) -> str:
+    def start_on_node(self, job: Job, files: ModelFiles, check: NodeCheck, run: str | None) -> str:
         """Start, and return the node's id. Ray would report a constructor's error as a death."""
-        self.start(*arguments)
+        self.start(job, files, check, _address_here(run) if run else None)
         return ray.get_runtime_context().get_node_id()
+
+    def start_card_on_node(self, files: ModelFiles, run: str) -> tuple[str | None, bool]:
+        address = _address_here(run)
+        assert address
+        return self.start_card(files, address)
+
+
+def _address_here(run: str) -> Address | None:
+    """Return where the run's cards listen on this node, if it has any."""
+    here = ray.get_runtime_context().get_node_id()
+    cards = sum(int(node["Resources"].get("GPU", 0)) for node in ray.nodes() if node["NodeID"] == here)
+    return Address(f"{run}-{here[:16]}", cards) if cards else None
 
 
 class _Handle:
     """One of Ray's actors, which Ray never restarts. Its second thread only answers `pulse`."""
 
-    def __init__(self, cpus: int, gpu_share: float) -> None:
-        self._actor = _RayActor.options(  # type: ignore[attr-defined]
-            num_cpus=cpus, num_gpus=gpu_share, max_concurrency=2, scheduling_strategy="SPREAD"
-        ).remote()
+    def __init__(self, **options: object) -> None:
+        self._actor = _RayActor.options(max_concurrency=2, **options).remote()  # type: ignore[attr-defined]
         self._has_started = False
         self.is_alive = True
 
@@ -58,7 +77,7 @@ class _Handle:
             raise
         except OutOfMemoryError:
             raise MemoryError from None
-        except RayActorError as error:
+        except (RayActorError, ActorUnschedulableError) as error:
             raise ActorLostError(str(error)) from None
         self._has_started = True
         return result
@@ -69,12 +88,9 @@ class _Handle:
 
 
 class RayActors:
-    """Starts actors on Ray.
+    """Starts actors on Ray: `count` of them, or else as many as the nodes' cores and memory allow.
 
     Args:
-        start: the arguments of `Actor.start`.
-        size: returns how many actors there should be. It is called repeatedly, because a cluster can change.
-        gpu_share: the share of one GPU that each actor reserves.
         is_guest: whether the Ray is the program's own. The program may hold all of its CPUs, so one actor
             reserves none, and takes the place of the caller that waits for it.
     """
@@ -82,21 +98,58 @@ class RayActors:
     queues = True
 
     def __init__(
-        self, start: Sequence[object], size: Callable[[], int], gpu_share: float, *, is_guest: bool
+        self,
+        job: Job,
+        files: ModelFiles,
+        check: NodeCheck,
+        count: int | None,
+        *,
+        uses_gpus: bool,
+        is_guest: bool,
     ) -> None:
-        self._start = [ray.put(argument) for argument in start]
-        self._size, self._gpu_share, self._is_guest = size, gpu_share, is_guest
+        self._job, self._files, self._check = map(ray.put, (job, files, check))
+        self._count, self._is_guest = count, is_guest
+        self._run = secrets.token_hex(8) if uses_gpus else None  # it names the cards' sockets
         self._guest: _Handle | None = None
 
-    def size(self) -> int:
-        return self._size()
+    @property
+    def _resources(self) -> list[dict[str, float]]:
+        return [node["Resources"] for node in _recent_nodes()]
 
-    def launch(self) -> tuple[_Handle, Future[Any]]:
+    def fitting(self, actor_bytes: int) -> int:
+        """Return how many actors fit on the living nodes."""
+        reserved = self._reserved(actor_bytes) or 1
+        return self._count or int(
+            sum(min(node["CPU"], node.get("memory", 0) // reserved) for node in self._resources)
+        )
+
+    def size(self, actor_bytes: int) -> int:
+        """Ask for more actors than fit, so that an autoscaler adds nodes. One that waits gets no task."""
+        return self._count or max(2 * self.fitting(actor_bytes), 4)
+
+    def launch(self, actor_bytes: int) -> tuple[_Handle, Future[Any]]:
         if self._is_guest and not (self._guest and self._guest.is_alive):
-            actor = self._guest = _Handle(0, self._gpu_share)
+            actor = self._guest = _Handle(num_cpus=0)
         else:
-            actor = _Handle(1, self._gpu_share)
-        return actor, actor.call("start_on_node", *self._start)
+            actor = _Handle(num_cpus=1, memory=self._reserved(actor_bytes), scheduling_strategy="SPREAD")
+        return actor, actor.call("start_on_node", self._job, self._files, self._check, self._run)
+
+    def _reserved(self, actor_bytes: int) -> int:
+        """Return the memory to ask Ray for, which is never more than the largest node has."""
+        largest = max((node.get("memory", 0) for node in self._resources), default=actor_bytes)
+        return 0 if self._count else int(min(actor_bytes, largest))
+
+    def gpus(self) -> list[Gpu]:
+        return [
+            Gpu(f"{number} of node {node['NodeName']}", node["NodeID"])
+            for node in _recent_nodes()
+            for number in range(int(node["Resources"].get("GPU", 0)))
+        ]
+
+    def launch_card(self, gpu: Gpu) -> tuple[_Handle, Future[Any]]:
+        there = NodeAffinitySchedulingStrategy(gpu.node, soft=False)
+        card = _Handle(num_cpus=0, num_gpus=1, scheduling_strategy=there)
+        return card, card.call("start_card_on_node", self._files, self._run)
 
     def answers(self, node: str) -> bool:
         """Return whether the node still runs a task. Ray itself takes a while to declare a node dead."""
@@ -139,10 +192,10 @@ def start_error(error: RayTaskError, node: str) -> FaceshardError:
 def on_node(
     node_id: str, function: Callable[..., Any], *arguments: Any, gpus: float = 0, once: bool = False
 ) -> Any:
-    """Start a task on a node. With `once`, its process ends with it, and so passes nothing on to an actor."""
+    """Start a task on a node. With `once` or `gpus` its process ends with it, and leaves nothing behind."""
     there = NodeAffinitySchedulingStrategy(node_id, soft=False)
     return (
-        ray.remote(max_calls=int(once))(function)
+        ray.remote(max_calls=int(once or gpus > 0))(function)
         .options(num_cpus=0, num_gpus=gpus, max_retries=0, scheduling_strategy=there)
         .remote(*arguments)
     )
@@ -152,53 +205,24 @@ def working_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
 
 
-def _sizes() -> list[tuple[int, int]]:
-    """Return how many CPUs and GPUs each working node has."""
-    return [(int(node["Resources"]["CPU"]), int(node["Resources"].get("GPU", 0))) for node in working_nodes()]
-
-
-def actors_per_gpu() -> int:
-    """Return how many actors fit in the memory of one of the cluster's GPUs."""
-    return ray.get(ray.remote(num_cpus=0, num_gpus=0.01)(device.actors_per_gpu).remote())
-
-
-def cores_per_gpu() -> int:
-    """Return the fewest cores that any node has for each GPU, which limits the actors on a GPU.
-
-    Ray fills one GPU before the next, so planning for more actors than cores would leave GPUs idle.
-    """
-    return min((max(cpus // gpus, 1) for cpus, gpus in _sizes() if gpus), default=1)
-
-
-def capacity(actors_per_gpu: int | None) -> int:
-    """Return how many actors fit on the living nodes. The count is renewed every few seconds."""
-    return _capacity(actors_per_gpu, time.monotonic() // _RECOUNT_SECONDS)
+def _recent_nodes() -> list[dict[str, Any]]:
+    """Return the working nodes as they were a few seconds ago at most."""
+    return _nodes_at(time.monotonic() // _RECOUNT_SECONDS)
 
 
 @lru_cache(maxsize=1)
-def _capacity(actors_per_gpu: int | None, _moment: float) -> int:
-    return sum(min(cpus, gpus * actors_per_gpu) if actors_per_gpu else cpus for cpus, gpus in _sizes())
+def _nodes_at(_moment: float) -> list[dict[str, Any]]:
+    return working_nodes()
 
 
-def wanted_actors(fitting: int) -> int:
-    """Ask for more actors than fit, so that an autoscaler adds nodes. An actor that waits gets no task."""
-    return max(2 * fitting, 4)
-
-
-def usable_gpus(
-    files: ModelFiles, *, required: bool, seconds: float, is_guest: bool
-) -> tuple[int, str | None]:
-    """Return how many GPUs the job can use, and the cause if it cannot use the cluster's."""
-    if is_guest and ray.cluster_resources().get("GPU") and ray.available_resources().get("GPU", 0) < 1:
-        return 0, "this program's Ray has no GPU free"
+def wait_for_gpu(seconds: float) -> str | None:
+    """Wait until one of the cluster's GPUs is free, and return the cause if none is."""
     if not ray.cluster_resources().get("GPU"):
-        if not required:
-            return 0, None
         say(f"The cluster has no GPU. Waiting up to {seconds:g} s for its autoscaler to add one.")
-    probe = ray.remote(num_cpus=0, num_gpus=0.01)(device.why_not_cuda).remote(files)
+    probe = ray.remote(num_cpus=0, num_gpus=1)(lambda: None).remote()
     try:
-        cause = ray.get(probe, timeout=seconds)
+        ray.get(probe, timeout=seconds)
     except GetTimeoutError:
         ray.cancel(probe)
-        cause = f"no GPU of the cluster was free within {seconds:g} s"
-    return (0, cause) if cause else (int(ray.cluster_resources()["GPU"]), None)
+        return f"no GPU of the cluster was free within {seconds:g} s"
+    return None

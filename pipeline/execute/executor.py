@@ -1,41 +1,41 @@
 """Choosing where tasks run, and on which device. Actors start only when there is work for them."""
 
 import math
-import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from contextvars import copy_context
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from faceshard.errors import FaceshardError
 from faceshard.pipeline.cli.terminal import say
+from faceshard.pipeline.execute import allowance
 from faceshard.pipeline.execute.backlog import Backlog
+from faceshard.pipeline.execute.cards import Cards, GpuTransport, refuse_or_pass_over
 from faceshard.pipeline.execute.children import Children
 from faceshard.pipeline.execute.connect import cluster_address, connect, running_ray
-from faceshard.pipeline.execute.pool import Limits, Pool, Transport
+from faceshard.pipeline.execute.pool import ACTOR_BYTES, Limits, Pool, Transport
 from faceshard.pipeline.execute.progress import Progress
 from faceshard.workers.decode.source import Source
 from faceshard.workers.tasks.messages import Annotate, Embed, Extract, Hash, Job, Repack, Task
 
 if TYPE_CHECKING:
-    from faceshard.workers.inference.models import ModelFiles
-    from faceshard.workers.inference.runtime import Provider
+    from faceshard.pipeline.execute.cluster import RayActors
+    from faceshard.workers.inference.models import ModelFiles, Models
 
 Device = Literal["auto", "cpu", "cuda"]
 _LIGHT_BYTES = 2**30  # copied or hashed here sooner than actors would start
-_MOST_EARLY = 8  # a GPU may leave room for no more
 _BYTES_PER_ACTOR = 2**22  # a larger video may be split among several
 
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Where and how the job runs. None of these options changes a row."""
+    """Where and how the job runs. No option changes a row, except by a GPU's rounding."""
 
-    workers: int | None = None  # None gives one for each core, and 0 works in this process
+    workers: int | None = None  # None gives as many as cores and memory allow, and 0 uses this process
     device: Device = "auto"
     address: str | None = None
     stall_seconds: float = 120.0
@@ -52,12 +52,14 @@ class Executor:
         self._options, self._fetch, self._samples = options, fetch, samples
         self._address = None if options.workers == 0 else cluster_address(options.address)
         self._exits = ExitStack()
-        self._children = Children()
+        self._children = Children(options.workers)
         self._exits.callback(self._children.close)
         self._pool: Pool | None = None
         self._files: ModelFiles | None = None
-        self._gpus = self._per_gpu = 0
-        self.device: str | None = None  # where the models ran, if any were needed
+        self._cards: Cards | None = None
+        self._device: str | None = None
+        self._fitting: Callable[[], int] = lambda: 1
+        self._network_seconds: Counter[str] = Counter()
         self.startup_seconds = 0.0
 
     def __enter__(self) -> "Executor":
@@ -74,33 +76,51 @@ class Executor:
     def actor_memory_bytes(self) -> int:
         return self._pool.peak_memory_bytes if self._pool else 0
 
+    @property
+    def device(self) -> str | None:
+        """The record's word for where the models ran, if any were needed."""
+        return "cuda" if self._cards and self._cards.any_worked else self._device
+
+    @property
+    def gpu_share(self) -> float | None:
+        """The share of the networks' work, by its time on a CPU, that cards took from their nodes' actors."""
+        seconds = self._network_seconds
+        return seconds["spared"] / seconds.total() if self.device == "cuda" and seconds.total() else None
+
     def expect(self, sources: Collection[Source]) -> None:
         """Start child processes for sources that are sure to be read, before the weights are fetched."""
         if self._options.workers != 0 and not self._address and not self._pool:
-            useful = max(len(sources), sum(source.size for source in sources) // _BYTES_PER_ACTOR, 1)
-            self._children.start_early(min(self._options.workers or _cores(), useful, _MOST_EARLY))
+            size = sum(source.size for source in sources)
+            self._children.start_early(max(len(sources), size // _BYTES_PER_ACTOR, 1))
 
     def prepare(self) -> "ModelFiles":
-        """Fetch the weights and, on one machine, settle the device."""
+        """Fetch the weights and, on one machine, try its GPUs."""
         if self._files is not None:
             return self._files
         from faceshard.workers.inference import device
 
-        self._files = model = self._fetch()
-        if self._options.device == "cpu" or not model:
-            self._use(0, None)
-        elif self._address is None:
-            wanted = self._options.device == "cuda" or device.gpu_is_present()
-            cause = device.why_not_cuda(model) if wanted else None
-            self._use(max(device.gpu_count(), 1) if wanted and not cause else 0, cause)
-        return model
+        self._files = files = self._fetch()
+        self._device, wanted = "cpu", self._options.device if files else "cpu"
+        if wanted != "cpu" and self._address:
+            return files
+        if wanted == "cuda" or (wanted == "auto" and device.gpu_is_present()):
+            # The user's code may bring a CUDA of its own. A driver that has actors must not touch the card.
+            if self._options.workers != 0 and (device.runtime_has_cuda() or files.has_code):
+                self._children.use_gpus(max(device.gpu_count(), 1), files)
+                self._start_cards(self._children)
+                return files
+            if cause := device.why_not_cuda(files):
+                refuse_or_pass_over(cause, required=wanted == "cuda")
+            else:
+                self._device = "cuda"
+        say(f"Device: {self._device}")
+        return files
 
     def workers(self, job: Job) -> int:
         """Return how many workers will share the tasks. This attaches to Ray, if it is to be used."""
-        if self._options.workers == 0:
-            return 1
-        self._started_pool(job)
-        return self._options.workers or (max(self._capacity(), 1) if self._address else self._children.size())
+        if self._options.workers != 0:
+            self._started_pool(job)
+        return max(self._fitting(), 1)
 
     def run(self, job: Job, tasks: Sequence[Task], label: str) -> Backlog:
         backlog = Backlog(job, tasks)
@@ -120,21 +140,13 @@ class Executor:
             with Progress(label, backlog) as progress:
                 pool.run(backlog, progress)
             self.startup_seconds += (progress.began or began) - began
+        self._network_seconds += backlog.network_seconds
         return backlog
-
-    def _use(self, gpus: int, cause: str | None) -> None:
-        if cause and self._options.device == "cuda":
-            raise FaceshardError(f"--device cuda cannot be used: {cause.rstrip('.')}.")
-        self._gpus, self.device = gpus, "cuda" if gpus else "cpu"
-        detail = f" ({gpus} GPU{'s' * (gpus > 1)})" if gpus else ""
-        say(f"Device: {self.device}{detail}" + (f". A GPU is present but unusable: {cause}" if cause else ""))
 
     def _run_here(self, job: Job, backlog: Backlog, label: str, *, needs_models: bool) -> None:
         from faceshard.workers.inference.models import Models
-        from faceshard.workers.inference.runtime import CPU, CUDA
         from faceshard.workers.tasks.worker import Worker, one_thread
 
-        worker = Worker(job, self.prepare().load(CUDA if self._gpus else CPU) if needs_models else Models())
         done = threading.Event()
         task = None
 
@@ -142,39 +154,52 @@ class Executor:
             while not done.wait(0.5):
                 progress.show([(task, worker.pulse())] if task else [])
 
-        with one_thread, Progress(label, backlog) as progress:
+        with ExitStack() as exits:
+            worker = Worker(job, self._models_here(exits) if needs_models else Models())
+            exits.enter_context(one_thread)
+            progress = exits.enter_context(Progress(label, backlog))
             reporter = threading.Thread(target=copy_context().run, args=(report,), daemon=True)
             reporter.start()
-            try:
-                while task := backlog.take():
-                    backlog.finish(task, worker.run(task))
-            finally:
-                done.set()
-                reporter.join()
+            exits.callback(reporter.join)
+            exits.callback(done.set)
+            while task := backlog.take():
+                backlog.finish(task, worker.run(task))
+
+    def _models_here(self, exits: ExitStack) -> "Models":
+        from faceshard.workers.inference import runtime, server
+
+        files = self.prepare()
+        if self._device != "cuda":
+            return files.load(runtime.CPU)
+        if self._options.device == "cuda":
+            return files.load(runtime.CUDA)
+        return files.load(runtime.CPU, exits.enter_context(server.on_a_thread(files.graphs, runtime.CUDA)))
 
     def _started_pool(self, job: Job) -> Pool:
         if self._pool:
             return self._pool
         files, options = self.prepare(), self._options
-        began = time.monotonic()
-        transport = self._on_ray(self._address, job, files) if self._address else self._here(job, files)
-        limits = Limits(options.stall_seconds, options.actor_memory_gib * 2**30)
-        self._pool = Pool(transport, job, limits)
+        began, usual_bytes = time.monotonic(), ACTOR_BYTES + files.loaded_bytes
+        transport: Transport
+        if self._address:
+            transport = on_ray = self._on_ray(self._address, job, files)
+            self._fitting = partial(on_ray.fitting, usual_bytes)
+        else:
+            transport, self._children.start = self._children, (job, files)
+            self._fitting = partial(self._children.size, usual_bytes)
+            self._children.close(keep=self._fitting())
+            if not options.workers and self._fitting() < (cores := allowance.cores()):
+                say(
+                    f"Using {self._fitting()} of {cores} cores: each needs {usual_bytes / 2**30:.1f} GiB, "
+                    f"and the job may use {allowance.memory_bytes() / 2**30:.1f}. --workers overrides this."
+                )
+        limits = Limits(options.stall_seconds, options.actor_memory_gib * 2**30, usual_bytes)
+        self._pool = Pool(transport, job, limits, self._cards.tend if self._cards else lambda: None)
         self._exits.callback(self._pool.close)
         self.startup_seconds += time.monotonic() - began
         return self._pool
 
-    def _here(self, job: Job, files: "ModelFiles") -> Transport:
-        from faceshard.workers.inference.device import actors_per_gpu
-
-        actors = self._options.workers or min(
-            _cores(), self._gpus * actors_per_gpu() if self._gpus else _cores()
-        )
-        self._per_gpu = math.ceil(actors / max(self._gpus, 1))
-        self._children.settle(actors, self._gpus, (job, files, self._provider()))
-        return self._children
-
-    def _on_ray(self, address: str, job: Job, files: "ModelFiles") -> Transport:
+    def _on_ray(self, address: str, job: Job, files: "ModelFiles") -> "RayActors":
         options, is_guest = self._options, bool(running_ray())
         say(f"Using this program's Ray at {address}" if is_guest else f"Attaching to Ray at {address}")
         self._exits.enter_context(connect(address))
@@ -182,36 +207,17 @@ class Executor:
         from faceshard.pipeline.execute import cluster
 
         check = self._exits.enter_context(cluster.checked_nodes(job.store, self._samples(), files))
-        if options.device != "cpu" and files:
-            required, seconds = options.device == "cuda", options.stall_seconds
-            self._use(*cluster.usable_gpus(files, required=required, seconds=seconds, is_guest=is_guest))
-        if self._gpus:
-            asked = math.ceil(options.workers / self._gpus) if options.workers else cluster.actors_per_gpu()
-            self._per_gpu = min(asked, cluster.cores_per_gpu())
-        share = math.floor(10_000 / self._per_gpu) / 10_000 if self._gpus else 0  # Ray's finest step
-        start = job, files, self._provider(), check
-        return cluster.RayActors(
-            start,
-            lambda: options.workers or cluster.wanted_actors(self._capacity()),
-            share,
-            is_guest=is_guest,
-        )
+        uses_gpus = options.device != "cpu" and bool(files)
+        actors = cluster.RayActors(job, files, check, options.workers, uses_gpus=uses_gpus, is_guest=is_guest)
+        if uses_gpus:
+            if options.device == "cuda" and (cause := cluster.wait_for_gpu(options.stall_seconds)):
+                refuse_or_pass_over(cause, required=True)
+            self._start_cards(actors)
+        return actors
 
-    def _provider(self) -> "Provider":
-        from faceshard.workers.inference.runtime import CPU, CUDA
-
-        return replace(CUDA, actors=self._per_gpu) if self._gpus else CPU
-
-    def _capacity(self) -> int:
-        from faceshard.pipeline.execute import cluster
-
-        return cluster.capacity(self._per_gpu if self._gpus else None)
-
-
-def _cores() -> int:
-    """Count the cores that this process may use, by its affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup file, or "max"
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, max(quota // period, 1))
-    return cores
+    def _start_cards(self, transport: GpuTransport) -> None:
+        self._cards = Cards(transport, required=self._options.device == "cuda")
+        self._exits.callback(self._cards.close)
+        self._cards.begin()
+        count = len(transport.gpus())
+        say("Device: cpu" + f" and {count} GPU{'s' * (count > 1)}" * bool(count))

@@ -5,6 +5,7 @@ The actors are child processes (`children.py`) or Ray's (`cluster.py`).
 
 import secrets
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -17,8 +18,9 @@ from faceshard.store import layout
 from faceshard.workers.tasks.messages import Job, Pulse, Task
 from faceshard.workers.tasks.meter import USERS_STAGE
 
+ACTOR_BYTES = 640 * 2**20  # what an actor takes for 1080p, with some to spare and without its models
 _PULSE_SECONDS = 0.5
-_START_SECONDS = 600  # long enough for an autoscaler to bring up a node
+START_SECONDS = 600  # long enough for an autoscaler to bring up a node
 _FAILED_STARTS = 3
 
 
@@ -43,10 +45,10 @@ class Transport(Protocol):
 
     queues: bool  # whether an actor may have to wait for room
 
-    def size(self) -> int:
-        """Return how many actors there should be now."""
+    def size(self, actor_bytes: int) -> int:
+        """Return how many actors there should be now, if each takes so much memory."""
 
-    def launch(self) -> tuple[Handle, Future[Any]]:
+    def launch(self, actor_bytes: int) -> tuple[Handle, Future[Any]]:
         """Create an actor. Return it with its call of `start`, which gives its node if there are several."""
 
     def answers(self, node: str) -> bool:
@@ -59,6 +61,7 @@ class Limits:
 
     stall_seconds: float
     memory_bytes: float
+    usual_bytes: int  # what an actor is expected to take
 
 
 @dataclass(eq=False)
@@ -77,14 +80,15 @@ class _Slot:
     pulse_asked: float = 0.0
     watched: float = 0.0
     idle_seconds: float = 0.0
+    peak_bytes: int = 0
     removed: bool = False
 
 
 class Pool:
-    """The actors of one run."""
+    """The actors of one run. `tend` is called again and again while they work."""
 
-    def __init__(self, transport: Transport, job: Job, limits: Limits) -> None:
-        self._transport, self._job, self._limits = transport, job, limits
+    def __init__(self, transport: Transport, job: Job, limits: Limits, tend: Callable[[], None]) -> None:
+        self._transport, self._job, self._limits, self._tend = transport, job, limits, tend
         self._slots: list[_Slot] = []
         self._failed_starts = 0
         self.most_actors = 0
@@ -94,6 +98,7 @@ class Pool:
         """Hand out the backlog's tasks until none is left."""
         staffed = time.monotonic()
         while backlog:
+            self._tend()
             self._resize(len(backlog))
             self._hand_out(backlog)
             started = sum(slot.started for slot in self._slots)
@@ -101,9 +106,9 @@ class Pool:
             if started:
                 staffed = time.monotonic()
                 progress.show([(slot.task, slot.pulse) for slot in self._slots if slot.task])
-            elif time.monotonic() - staffed > _START_SECONDS:
+            elif time.monotonic() - staffed > START_SECONDS:
                 raise FaceshardError(
-                    f"No actor could start in {_START_SECONDS} s. On a cluster, see `ray status`."
+                    f"No actor could start in {START_SECONDS} s. On a cluster, see `ray status`."
                 )
             calls = [call for slot in self._slots for call in (slot.call, slot.pulse_call) if call]
             wait(calls, _PULSE_SECONDS / 2, FIRST_COMPLETED)
@@ -124,8 +129,16 @@ class Pool:
         waiting = [slot for slot in self._slots if self._transport.queues and not slot.started]
         for slot in waiting if len(self._slots) - len(waiting) >= tasks else ():
             self._remove(slot)
-        for _ in range(min(self._transport.size(), tasks) - len(self._slots)):
-            self._slots.append(_Slot(*self._transport.launch(), self._failed_starts))
+        peaks = [slot.peak_bytes for slot in self._slots if slot.peak_bytes]
+        actor_bytes = max(sum(peaks) // max(len(peaks), 1), self._limits.usual_bytes)
+        size = self._transport.size(actor_bytes)
+        # Large frames or models can take more than was expected, and the system would kill actors for it.
+        if sum(slot.started for slot in self._slots) > size:
+            if idle := [slot for slot in self._slots if slot.call is None]:
+                self._remove(max(idle, key=lambda slot: slot.peak_bytes))
+            return
+        for _ in range(min(size, tasks) - len(self._slots)):
+            self._slots.append(_Slot(*self._transport.launch(actor_bytes), self._failed_starts))
 
     def _hand_out(self, backlog: Backlog) -> None:
         for slot in self._slots:
@@ -152,6 +165,7 @@ class Pool:
             slot.pulse = Pulse()
             if task:
                 backlog.finish(task, outcome)
+                slot.peak_bytes = outcome.memory_bytes
                 self.peak_memory_bytes = max(self.peak_memory_bytes, outcome.memory_bytes)
             elif not slot.started:
                 slot.started, slot.node, self._failed_starts = True, outcome, 0
@@ -169,6 +183,7 @@ class Pool:
             if call.result().ticks != slot.pulse.ticks:
                 slot.idle_seconds = 0.0
             slot.pulse = call.result()
+            slot.peak_bytes = max(slot.peak_bytes, slot.pulse.memory_bytes)
         elif slot.pulse_call is None and now - slot.pulse_asked >= _PULSE_SECONDS:
             slot.pulse_call, slot.pulse_asked = slot.actor.call("pulse"), now
 

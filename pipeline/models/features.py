@@ -20,6 +20,8 @@ from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from faceshard.errors import FeatureError, UnfitFeatureError
 from faceshard.schemas.recipe import Recipe
 from faceshard.schemas.sections.features import FeatureRecipe
@@ -150,8 +152,8 @@ class JobFeatures:
         code = code if found is None else replace(code, source=source_of(found, module))
         if self._stall_seconds:
             code = replace(code, given=None if found is None else _pickled(code))
-            seen = _examined_apart(replace(model, code=code), self._stall_seconds)
-            model = replace(model, code=replace(code, source=seen.source), traits=seen)
+            seen, code_bytes = _examined_apart(replace(model, code=code), self._stall_seconds)
+            model = replace(model, code=replace(code, source=seen.source), traits=seen, code_bytes=code_bytes)
         else:
             model = _examined(replace(model, code=code.made()))
         traits = model.traits
@@ -229,7 +231,8 @@ def _examined(model: FeatureModel) -> FeatureModel:
     return replace(model, traits=replace(extractor.traits, beside_gpu=beside_gpu), examined=extractor)
 
 
-def _examined_apart(model: FeatureModel, stall_seconds: float) -> Traits:
+def _examined_apart(model: FeatureModel, stall_seconds: float) -> tuple[Traits, int]:
+    """Return the traits of some code, and the memory that it takes."""
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model")).write_bytes(pickle.dumps((model, stall_seconds)))
         command = [sys.executable, "-c", _EXAMINE, str(path), *sys.path]
@@ -238,10 +241,10 @@ def _examined_apart(model: FeatureModel, stall_seconds: float) -> Traits:
             command, stdin=subprocess.DEVNULL, start_new_session=True, check=False
         ).returncode
         answer = pickle.loads(path.read_bytes())
-    if isinstance(answer, Traits):
-        return answer
     if isinstance(answer, FeatureError):
         raise answer
+    if isinstance(answer[0], Traits):
+        return answer
     raise FeatureError(
         f"features.{model.name}: {model.recipe.call} crashed, or stalled past --stall-timeout, when it was "
         f"tried on drawn faces. Its process ended with {'signal' if status < 0 else 'status'} {abs(status)}."
@@ -251,7 +254,8 @@ def _examined_apart(model: FeatureModel, stall_seconds: float) -> Traits:
 def _examine_file(path: str) -> None:
     """Replace the pickle of a model with that of its traits, or of the reason why it cannot be used."""
     model, stall_seconds = pickle.loads(Path(path).read_bytes())
-    answer: Traits | FeatureError | None
+    answer: tuple[Traits | None, int] | FeatureError
+    before = psutil.Process().memory_info().rss
     sys.argv[1:] = []
     faulthandler.enable()
     try:
@@ -259,7 +263,8 @@ def _examine_file(path: str) -> None:
         faulthandler.dump_traceback_later(
             min(_IMPORT_SECONDS + _PROBE_BATCHES * stall_seconds, 86_400), exit=True
         )
-        answer = _examined(model).traits
+        examined = _examined(model)
+        answer = examined.traits, max(psutil.Process().memory_info().rss - before, 0)
     except FeatureError as error:
         answer = error
     Path(path).write_bytes(pickle.dumps(answer))

@@ -40,6 +40,7 @@ class RunRecord:
     faceshard: str = __version__
     started: str = field(default_factory=now)
     device: str | None = None
+    gpu_share: float | None = None
     actors: int = 0
     actor_memory_bytes: int = 0
     sources: dict[str, int] = field(default_factory=dict)

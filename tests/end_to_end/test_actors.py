@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from faceshard.pipeline.execute import children
 from tests import media
 from tests.helpers import build, cli, command, globbed, last_run, rows, start, statuses, tagged, wait_until
 
@@ -63,26 +62,6 @@ def test_actors_give_the_same_rows_open_no_port_and_leave_nothing(archive, out, 
     assert (sockets, alive(seen), list(home.iterdir())) == ([], [], [])
     build(archive, tmp_path / "reference")
     assert rows(out) == rows(tmp_path / "reference")
-
-
-def test_each_actor_gets_one_of_the_visible_gpus(monkeypatch):
-    class Child:
-        is_alive = True
-
-        def call(self, method, *arguments):
-            return arguments[-1]
-
-    monkeypatch.setattr(children, "Child", Child)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5, GPU-b")
-    actors = children.Children()
-    actors.settle(3, 2, ())
-    launched = [actors.launch() for _ in range(3)]
-    assert [gpu for _, gpu in launched] == ["5", "GPU-b", "5"]
-    launched[2][0].is_alive = False
-    assert [actors.launch()[1] for _ in range(2)] == ["5", "GPU-b"]
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    actors.settle(6, 2, ())
-    assert [actors.launch()[1] for _ in range(2)] == ["0", "1"]
 
 
 def test_sources_that_crash_hang_or_hog_cost_only_themselves(archive, out, tmp_path):

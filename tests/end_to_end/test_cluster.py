@@ -15,6 +15,7 @@ import pytest
 from tests import media
 from tests.assets import MODELS
 from tests.end_to_end.plain_readers import check_the_page_on_reading
+from tests.end_to_end.test_cards import MODEL, OPTIONS
 from tests.helpers import (
     ROOT,
     build,
@@ -172,6 +173,24 @@ def test_another_version_or_an_unusable_gpu_on_a_node(cluster, archive, out, tmp
     assert (status, "cuda cannot be used: the installed ONNX Runtime has no CUDA" in output) == (1, True), (
         output
     )
+
+
+def test_nodes_with_and_without_a_card_work_side_by_side(cluster, archive, out, tmp_path, monkeypatch):
+    (tmp_path / "card_lab.py").write_text(MODEL)
+    monkeypatch.chdir(tmp_path)
+    for number in range(12):
+        media.face_video(archive / f"slow{number}.mp4", frames=2, shift=number)
+    pretend = {"CUDA_VISIBLE_DEVICES": "0", "PRETEND_CUDA": str(tmp_path), "ORT_DISABLE_TELEMETRY": "1"}
+    nodes = [cluster.ask(add=True, gpus=1, environment=pretend), cluster.ask(add=True)]
+    (tmp_path / "meet").touch()
+    output, status = cluster.run(archive, out, *OPTIONS)
+    for node in nodes:
+        cluster.ask(kill=node)
+    assert status == 0, output
+    assert (last_run(out)["device"], last_run(out)["problems"]) == ("cuda", [])
+    assert len((tmp_path / "card-0").read_text().split()) == 1
+    assert {each.name for each in tmp_path.glob("ran-*")} == {"ran-on-a-card", "ran-on-a-cpu"}
+    assert all(len(row["mine"]) == 3 for row in rows(out)["faces"])
 
 
 def test_a_cluster_that_is_not_there(archive, out, quiet_ray):

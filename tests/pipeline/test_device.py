@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 
 import onnxruntime as ort
 import pytest
@@ -46,7 +45,7 @@ def test_cuda_fails_rather_than_use_the_cpu(archive, out):
 
 
 def test_auto_says_why_it_passes_over_a_gpu(archive, out, two_gpus):
-    assert "Device: cpu. A GPU is present but unusable: the installed" in build(archive, out).err
+    assert "A GPU is present but unusable: the installed" in build(archive, out).err
     assert last_run(out)["device"] == "cpu"
 
 
@@ -64,20 +63,14 @@ def test_only_visible_gpus_count(two_gpus, monkeypatch, visible, count):
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")
-def test_the_arena_is_limited_to_a_share_of_the_card(model, arenas):
-    for actors in (1, 8):
-        with pytest.raises(DeviceError, match="could not start"):
-            load_detector(model, replace(CUDA, actors=actors))
-    assert [limit // 2**20 for limit in arenas] == [15104, 1328]
-    with pytest.raises(DeviceError, match=r"Sixteen has too little memory for 24 actors.* at most 8"):
-        load_detector(model, replace(CUDA, actors=24))
-
-
-@pytest.mark.parametrize(("gib", "actors"), [(2, 1), (4, 2), (8, 4), (12, 7), (16, 8), (80, 8)])
-def test_a_small_card_has_fewer_actors(gib, actors):
-    small = Card("", gib * GIB, (13, 0), (7, 5))
-    assert small.actors == actors
-    assert 0 < actors * small.budget_bytes(actors) < small.memory_bytes - actors * GIB // 2
+@pytest.mark.parametrize(("gib", "arena_mib", "sessions"), [(4, 2304, 12), (16, 9216, 48), (80, 53248, 128)])
+def test_the_arena_and_the_sessions_handles_take_three_quarters_of_the_card(
+    model, arenas, monkeypatch, gib, arena_mib, sessions
+):
+    monkeypatch.setattr(runtime, "read_card", lambda: Card("", gib * GIB, (13, 0), (7, 5)))
+    with pytest.raises(DeviceError, match="could not start"):
+        load_detector(model, CUDA)
+    assert (arenas, runtime.sessions_kept()) == ([arena_mib * 2**20], sessions)
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

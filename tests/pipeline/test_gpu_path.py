@@ -1,5 +1,6 @@
 """Whole builds and `faceshard doctor` with `--device cuda`, where the CPU provider stands in for CUDA."""
 
+import math
 import os
 import shutil
 import socket
@@ -7,19 +8,25 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 
 from faceshard.pipeline.doctor import machine
 from faceshard.pipeline.doctor.agreement import Agreement
 from faceshard.workers.decode.damage import IntactFrames
-from faceshard.workers.inference import device, runtime
+from faceshard.workers.inference import device, link, runtime
 from faceshard.workers.inference.card import Card
+from faceshard.workers.inference.server import Server
 from tests import media
 from tests.assets import MODELS, WEIGHTS
 from tests.helpers import QUICK, ROOT, build, cli, code_blocks, free_port, last_run, rows, statuses
+
+PEAKS = """<ir_version: 8, opset_import: ["": 17]>
+net (float[n, 3, h, w] x) => (float[n, 3, 1, 1] y) { y = GlobalMaxPool (x) }"""
 
 
 @pytest.fixture
@@ -68,6 +75,27 @@ def test_a_build_gives_the_cpus_rows_and_decodes_on_another_thread(stand_in, arc
     assert threads == {"decode_0"}
     assert last_run(tmp_path / "gpu")["device"] == "cuda"
     assert rows(tmp_path / "gpu") == rows(tmp_path / "cpu")
+
+
+def test_every_model_gives_the_cpus_rows_through_a_cards_server(stand_in, archive, tmp_path, monkeypatch):
+    served, run, offer = set(), Server._run, link.Link._offer
+    monkeypatch.setattr(
+        Server, "_run", lambda self, kind, some: served.add(kind.name) or run(self, kind, some)
+    )
+    monkeypatch.setattr(link.Link, "_offer", lambda self, kind, some, _: offer(self, kind, some, math.inf))
+    monkeypatch.setattr(link, "_Account", partial(link._Account, 1000.0))  # the CPU seems very slow
+    monkeypatch.setattr(device, "gpu_is_present", lambda: True)
+    monkeypatch.setattr("faceshard.workers.detect.retinaface.is_mobilenet", lambda _: False)
+    onnx.save(onnx.parser.parse_model(PEAKS), tmp_path / "peaks.onnx")
+    settings = ("people.enabled=true", "features.mesh=facemesh", f"features.peaks={tmp_path}/peaks.onnx")
+    options = [word for each in settings for word in ("--set", each)]
+    build(archive, tmp_path / "cpu", "--device", "cpu", *options)
+    assert not served
+    build(archive, tmp_path / "gpu", *options)
+    assert served == {"detector", "recogniser", "mesh", "features.peaks"}
+    assert (last_run(tmp_path / "gpu")["device"], last_run(tmp_path / "gpu")["gpu_share"]) == ("cuda", 1)
+    assert rows(tmp_path / "gpu") == rows(tmp_path / "cpu")
+    assert "card_0" not in {thread.name for thread in threading.enumerate()}
 
 
 def test_a_device_that_fails_ends_the_run_and_blames_no_source(stand_in, archive, out):

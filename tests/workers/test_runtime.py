@@ -126,6 +126,7 @@ def test_few_sessions_are_kept(network_file, monkeypatch):
         ),
         ("CUDA failure 2: out of memory ; GPU=0 ; expr=cudaMalloc((void**)&p, size);", True),
         ("CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED ; GPU=0 ; expr=cublasCreate(&cublas_handle_);", True),
+        ("CUBLAS failure 3: the resource allocation failed ; GPU=0 ; expr=cublasCreate(&handle);", True),
         ("CUDNN failure 4004: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
         ("CUDA failure 700: an illegal memory access was encountered", False),
     ],

@@ -8,7 +8,7 @@ import io
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from PIL import Image
 
 from faceshard.errors import FeatureError, UnfitFeatureError
 from faceshard.schemas.sections.features import MOST_NUMBERS, FeatureRecipe
+from faceshard.schemas.steps import FEATURE_PREFIX
 from faceshard.workers.features import probe
 from faceshard.workers.features.code import Code
 from faceshard.workers.features.probe import Crops, Traits, Values
 
 if TYPE_CHECKING:
     from faceshard.workers.features.graph import Graph
+    from faceshard.workers.inference.link import Link
     from faceshard.workers.inference.runtime import Provider
 
 _HOST_BATCH, _DEVICE_BATCH = 16, 32
@@ -41,12 +43,22 @@ class FeatureModel:
     refusal: str = ""  # why there is no model
     is_expected: bool = True  # whether the run is likely to use it. Otherwise it loads only when called
     examined: "Extractor | None" = None  # the driver's own, on the CPU, which stays in its process
+    code_bytes: int = 0  # the memory that its code took when it was examined
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"examined": None}
 
-    def load(self, provider: "Provider") -> "Extractor":
-        return self.examined if self.examined and not provider.is_device else Extractor(self, provider)
+    def load(self, provider: "Provider", link: "Link | None" = None) -> "Extractor":
+        if self.examined and not provider.is_device and not link:
+            return self.examined
+        try:
+            return Extractor(self, provider)
+        except FeatureError as error:
+            if not (link and self.code) or isinstance(error, UnfitFeatureError):
+                raise
+        # The code may not run without a GPU. If it is at fault, the card's process will say so.
+        on_card = partial(link.insist, FEATURE_PREFIX + self.name)
+        return Extractor(replace(self, code=replace(self.code, function=on_card)), provider)
 
 
 class Extractor:
@@ -69,15 +81,29 @@ class Extractor:
         return self._runner.size
 
     @property
+    def is_placed(self) -> bool:
+        """Whether it was handed code that is already made, and so has chosen its device."""
+        return bool(self._model.code and self._model.code.function)
+
+    @property
     def traits(self) -> Traits:
         self._traits = self._traits or self._examine()
         return self._traits
 
     def __call__(self, crops: Crops, tick: Callable[[], None] = lambda: None) -> Values:
         """Return float32 [n, width] for RGB uint8 [n, height, width, 3]. `tick` follows each batch."""
-        values, full = np.empty((len(crops), self.width), np.float32), self._batch
         if len(crops) and crops.shape[1:3] != self.size[::-1]:
             crops = _resized([Image.fromarray(each) for each in crops], self.size)
+        values, full = np.empty((len(crops), self.width), np.float32), self._batch
+        for start in range(0, len(crops), full):
+            values[start : start + full] = self.run(crops[start : start + full])
+            tick()
+        return values
+
+    def run(self, pictures: Sequence[Crops] | Crops) -> Values:
+        """Return the values of pictures that have the model's size."""
+        crops, full = np.asarray(pictures), self._batch
+        values = np.empty((len(crops), self.width), np.float32)
         for start in range(0, len(crops), full):
             count = min(full, len(crops) - start)
             size = next(size for size in range(count, full + 1) if self._is_exact(size))
@@ -87,7 +113,6 @@ class Extractor:
                     f"{self._key} gave {found.shape[1]:,} numbers for a face, and {self.width:,} before."
                 )
             values[start : start + count] = found[:count]
-            tick()
         return values
 
     @cached_property
@@ -175,7 +200,7 @@ class Extractor:
 
     def _check_against(self, expected: Traits) -> None:
         """Load the model, and refuse code that does not answer as it did for the driver."""
-        if self._runner is self._model.code:  # this process is the driver
+        if self.is_placed:
             return
         where, answers = f"{self._key} on {socket.gethostname()}", probe.sketch(self._probed)
         if expected.answers and not probe.agree(answers, expected.answers, probe.OTHER_DEVICE):

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from faceshard.schemas.sections.faces import ARCFACE_112
 from faceshard.store.shards import Row
-from faceshard.workers.decode.picture import Picture
+from faceshard.workers.decode.picture import Picture, Pixels
 from faceshard.workers.detect.faces import LANDMARKS
 from faceshard.workers.faces.quality import pose
 from faceshard.workers.faces.similarity import Similarity, as_complex
 from faceshard.workers.features.pose import POINTS, Points, five_points, head_angles
-from faceshard.workers.inference.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Outputs, Provider
 from faceshard.workers.track.find import Landmarks, Sighting
 
 SIDE = 192
@@ -32,14 +32,18 @@ _MOST_YAW = 55
 # A mesh may lie further from the five points, in distances between the eyes, the surer the network is.
 _LEAST_LOGIT, _MISS_ALLOWED, _MISS_PER_LOGIT, _LARGEST_MISS = 3.0, 0.05, 0.01, 0.2
 
-_LEAST_BATCH = 8  # a CPU takes faces one by one, but several in a row keep the weights in its cache
+_CARD_BATCH = 32
+_HOST_BATCH = 8  # a CPU takes faces one by one, but several in a row keep the weights in its cache
 _HELD_PIXELS = 16 * 1920 * 1080  # bounds the frames that wait for a batch to fill
 _NO_POINTS = np.full(3 * POINTS, np.nan, np.float32)
 
 
 class Mesh:
-    def __init__(self, onnx: bytes, provider: Provider) -> None:
-        self._network, self.batch_size = Network(onnx, provider), max(*provider.batch_sizes, _LEAST_BATCH)
+    def __init__(self, onnx: bytes, provider: Provider, *, for_a_card: bool = False) -> None:
+        self._network, self.batch_size = Network(onnx, provider), _CARD_BATCH if for_a_card else _HOST_BATCH
+
+    def run(self, views: Sequence[Pixels]) -> list[Outputs]:
+        return list(self._network.run(views))
 
     def fit(self, faces: Sequence[tuple[Picture, Landmarks]]) -> list[Points | None]:
         """Return each face's points in its picture's pixels, or None where the mesh is unsure."""
@@ -49,7 +53,7 @@ class Mesh:
             if _is_in_sight(seeds, *picture.size):
                 views[place] = seeds, Similarity.fit(seeds, _TEMPLATE)
         pixels = [faces[at][0].warp(to_view.matrix, SIDE, smooth=False) for at, (_, to_view) in views.items()]
-        outputs = dict(zip(views, self._network.run(pixels), strict=True))
+        outputs = dict(zip(views, self.run(pixels), strict=True))
         return [_if_sure(outputs[at][0], *views[at]) if at in views else None for at in range(len(faces))]
 
 

@@ -1,4 +1,4 @@
-"""The first NVIDIA GPU that this process may use, and each actor's share of its memory.
+"""The first NVIDIA GPU that this process may use, and how much of its memory the models may take.
 
 This asks the driver's library, which follows `CUDA_VISIBLE_DEVICES` and MIG slices as ONNX Runtime
 does. `nvidia-smi` numbers cards in another order.
@@ -8,9 +8,6 @@ import ctypes
 from dataclasses import dataclass
 
 _LIBRARY = "libcuda.so.1"
-_MOST_ACTORS = 8
-_CONTEXT_BYTES = 640 * 2**20  # what CUDA and cuDNN may take in each process, outside any arena
-_ROOMY_BYTES = 2**30
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute in cuda.h
 
 Version = tuple[int, int]  # major and minor
@@ -24,17 +21,9 @@ class Card:
     capability: Version  # its compute capability
 
     @property
-    def actors(self) -> int:
-        """Return how many actors share the card by default."""
-        return min(max(self._free_bytes // (_CONTEXT_BYTES + _ROOMY_BYTES), 1), _MOST_ACTORS)
-
-    def budget_bytes(self, actors: int) -> int:
-        """Return each actor's room for weights and tensors. It is not positive if so many do not fit."""
-        return self._free_bytes // actors - _CONTEXT_BYTES
-
-    @property
-    def _free_bytes(self) -> int:
-        return self.memory_bytes - _CONTEXT_BYTES  # the job's driver has tried the card too
+    def budget_bytes(self) -> int:
+        """The room for all of ONNX Runtime's sessions. The rest is for CUDA itself and the user's code."""
+        return self.memory_bytes * 3 // 4
 
 
 def read_card() -> Card:

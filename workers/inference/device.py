@@ -7,7 +7,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -48,9 +47,13 @@ def gpu_is_present() -> bool:
     return gpu_count() > 0
 
 
+def runtime_has_cuda() -> bool:
+    return CUDA.name in ort.get_available_providers()
+
+
 def why_not_cuda(files: ModelFiles) -> str | None:
     """Run the models on CUDA. Return the reason if that fails, and None if it works."""
-    has_cuda = CUDA.name in ort.get_available_providers()
+    has_cuda = runtime_has_cuda()
     try:
         card = read_card()
     except OSError as error:
@@ -59,9 +62,7 @@ def why_not_cuda(files: ModelFiles) -> str | None:
         return f"the installed ONNX Runtime has no CUDA. {install.without_cuda(card)}"
     with _captured_output() as log:
         try:
-            # Loading runs the detector and each feature. Code chooses its own device, and might keep it.
-            graphs = {name: each for name, each in files.features.items() if each.onnx}
-            models = replace(files, features=graphs).load(CUDA)
+            models = files.graphs.load(CUDA)  # loading runs the detector and each feature
             if models.embedder:
                 models.embedder.features([models.embedder.view(Picture.of(_GRADIENT))])
             if models.mesh:
@@ -78,13 +79,8 @@ def why_not_cuda(files: ModelFiles) -> str | None:
             causes += [line.rpartition("] ")[2] for line in reversed(said) if line.strip()]
             return ": ".join([str(error), *causes[:1]])
         finally:
-            release_device()  # the actors need the memory
+            release_device()
     return None
-
-
-def actors_per_gpu() -> int:
-    """Return how many actors have room on this machine's card, which must be known to work."""
-    return read_card().actors
 
 
 @contextmanager

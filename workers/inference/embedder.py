@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from faceshard.schemas.tables import FEATURES
 from faceshard.workers.decode.picture import Picture, Pixels
-from faceshard.workers.inference.runtime import Network, Provider
+from faceshard.workers.inference.runtime import Network, Outputs, Provider
 
 # The network reacts to fine texture, which is just what a codec or a resize changes. A small, blurred
 # view keeps copies far closer than a sharp one of 224. After a change, run benchmarks/threshold.py.
@@ -27,11 +27,14 @@ class Embedder:
         pixels = pixels[inside_bars(cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY))]
         return cv2.GaussianBlur(cv2.resize(pixels, (_SIDE, _SIDE)), (0, 0), _BLUR_SIGMA)
 
+    def run(self, views: Sequence[Pixels]) -> list[Outputs]:
+        return list(self._network.run(views))
+
     def features(self, views: Sequence[Pixels]) -> NDArray[np.float32]:
         """Return 2048 features of unit length. If every view is blank they are zero, and match nothing."""
         total = np.zeros(FEATURES, np.float32)
         # All blank frames look alike, and would draw different videos together.
-        for (features,) in self._network.run([view for view in views if not _is_blank(view)]):
+        for (features,) in self.run([view for view in views if not _is_blank(view)]):
             total += features
         return total / (np.linalg.norm(total) or 1)
 

@@ -20,8 +20,9 @@ _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _ARENA_DEVICES = {_CPU: "Cpu", _CUDA: "Cuda"}  # the providers whose sessions can share an arena
 _SAME_AS_REQUESTED = 1  # the arena grows by what is asked for, not by doubling
-_LEAST_BUDGET_BYTES = 128 * 2**20
-_SESSIONS_KEPT = 64  # photos of every aspect ratio come in 40 shapes
+_SESSIONS_KEPT = 128  # photos of every aspect ratio come in 40 shapes
+_HANDLE_BYTES = 64 * 2**20  # for the cuBLAS and cuDNN handles of a CUDA session, which no arena bounds
+_HANDLE_SHARE = 4  # one part in this many of the budget is set aside for them
 _BATCH_PIXELS = 8 * 640 * 640
 _HOST_SESSIONS = 4  # one for any shape, and room for the two shapes of windows
 _SMALL_MODEL_BYTES = 8 * 2**20
@@ -29,7 +30,7 @@ _OUT_OF_MEMORY = re.compile(
     "is smaller than requested bytes"  # the arena has reached its limit
     "|Failed to allocate memory"  # the card has no more for the arena
     "|out of memory|bad_alloc"
-    "|STATUS_ALLOC_FAILED|ALLOCATION_FAILED",  # cuBLAS and cuDNN
+    "|STATUS_ALLOC_FAILED|ALLOCATION_FAILED|resource allocation failed",  # cuBLAS and cuDNN
     re.IGNORECASE,
 )
 
@@ -51,8 +52,7 @@ class Provider:
     # A GPU plans again whenever the input's shape changes, so a device gets a session for each shape.
     is_device: bool = False  # decoding also goes on while a device works
     library: str | None = None  # the shared library of a plug-in provider, such as WebGPU's
-    actors: int = 1  # how many processes share the card
-    memory_bytes: int | None = None  # the limit for a process's sessions; on CUDA, its share by default
+    memory_bytes: int | None = None  # the budget of a process's sessions; on CUDA, the card's by default
 
 
 # On a CPU a batch is no faster than its pictures one by one, and takes more memory.
@@ -60,7 +60,7 @@ CPU = Provider(_CPU)
 CUDA = Provider(
     _CUDA,
     {
-        "device_id": "0",  # each actor sees its own GPU alone
+        "device_id": "0",  # a card's process sees that card alone
         "cudnn_conv_algo_search": "HEURISTIC",  # timing the candidates would pick differently each run
         "use_tf32": "0",  # keeps results close to the CPU's
     },
@@ -126,8 +126,8 @@ class Network:
             if not crowded and not may_shrink:
                 what = f"one {shape[2]}x{shape[1]} picture" if len(batch) == 1 else f"a batch of {len(batch)}"
                 raise DeviceError(
-                    f"{provider.name} has no memory for {what}. Give fewer "
-                    f"--workers, end other work on the GPU, or use --device cpu. It said: {cause}"
+                    f"{provider.name} has no memory for {what}. End other work on the GPU, "
+                    f"or use --device cpu. It said: {cause}"
                 ) from error
             if may_shrink:
                 self._most_pixels = batch[..., 0].size - 1
@@ -148,15 +148,21 @@ class _Device:
     def release(self) -> None:
         """Close this process's sessions on the device. The next batch starts with an empty arena."""
         self._sessions: dict[tuple[bytes, Shape], ort.InferenceSession] = {}
-        self._owner: tuple[str, int, int | None] | None = None
+        self._owner: tuple[str, int | None] | None = None
+        self.most_sessions = _SESSIONS_KEPT
         self._budget_bytes: int | None = None
         self.has_served = False
 
     def session(self, model: bytes, provider: Provider, shape: Shape) -> ort.InferenceSession:
-        owner = provider.name, provider.actors, provider.memory_bytes
+        owner = provider.name, provider.memory_bytes
         if owner != self._owner:
             self.release()
-            self._budget_bytes, self._owner = _new_arena(provider), owner
+            budget = provider.memory_bytes
+            if provider.name == _CUDA:
+                budget = budget or read_card().budget_bytes
+                self.most_sessions = min(max(budget // _HANDLE_SHARE // _HANDLE_BYTES, 1), _SESSIONS_KEPT)
+                budget -= self.most_sessions * _HANDLE_BYTES
+            self._budget_bytes, self._owner = _new_arena(provider.name, budget), owner
         session = self._sessions.pop((model, shape), None)
         if session is None:
             self._make_room(len(model))
@@ -168,7 +174,7 @@ class _Device:
         """Drop old sessions until their copies of the weights leave two thirds of the budget for tensors."""
         room = (self._budget_bytes or 3 * 2**30) / 3 - model_bytes
         while self._sessions and (
-            len(self._sessions) >= _SESSIONS_KEPT or sum(len(model) for model, _ in self._sessions) > room
+            len(self._sessions) >= self.most_sessions or sum(len(model) for model, _ in self._sessions) > room
         ):
             del self._sessions[next(iter(self._sessions))]
 
@@ -177,29 +183,24 @@ _device = _Device()
 release_device = _device.release
 
 
-def _new_arena(provider: Provider) -> int | None:
+def sessions_kept() -> int:
+    """Return how many sessions the device that this process uses has room for."""
+    return _device.most_sessions
+
+
+def _new_arena(name: str, limit: int | None) -> int | None:
     """Replace the process's arena, and return its limit. `gpu_mem_limit` would bound each session alone."""
-    if provider.name not in _ARENA_DEVICES:
+    if name not in _ARENA_DEVICES or not limit:
         return None
-    _load_built_in(provider.name)
-    budget = provider.memory_bytes
-    if budget is None and provider.name == _CUDA:
-        card = read_card()
-        budget = card.budget_bytes(provider.actors)
-        if budget < _LEAST_BUDGET_BYTES:
-            raise DeviceError(
-                f"{card.name} has too little memory for {provider.actors} actors. "
-                f"Give --workers for at most {card.actors} on each GPU."
-            )
-    if budget:
-        kinds = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
-        ort.create_and_register_allocator_v2(
-            provider.name,
-            ort.OrtMemoryInfo(_ARENA_DEVICES[provider.name], *kinds),
-            {},
-            ort.OrtArenaCfg({"max_mem": budget, "arena_extend_strategy": _SAME_AS_REQUESTED}),
-        )
-    return budget
+    _load_built_in(name)
+    kinds = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT
+    ort.create_and_register_allocator_v2(
+        name,
+        ort.OrtMemoryInfo(_ARENA_DEVICES[name], *kinds),
+        {},
+        ort.OrtArenaCfg({"max_mem": limit, "arena_extend_strategy": _SAME_AS_REQUESTED}),
+    )
+    return limit
 
 
 def _open(model: bytes, provider: Provider, shape: Shape, shares_arena: bool = False) -> ort.InferenceSession:

@@ -171,6 +171,7 @@ class Outcome:
     neighbours: Neighbours | None = None
     frames: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
+    network_seconds: dict[str, float] = field(default_factory=dict)  # as `Link.seconds`
     memory_bytes: int = 0  # the actor's peak so far
 
 

@@ -97,6 +97,9 @@ class Worker:
             write_receipt(job.store, job.version, outcome.part)
         meter.switch("idle")
         outcome.frames, outcome.seconds = meter.frames, dict(meter.seconds)
+        if models.link:
+            outcome.network_seconds = models.link.seconds
+            models.link.seconds = dict.fromkeys(outcome.network_seconds, 0.0)
         outcome.memory_bytes = peak_memory_bytes()
         self._meter = Meter()
         return outcome

@@ -51,3 +51,5 @@ def _hook(event, arguments):
 
 
 sys.addaudithook(_hook)
+if os.environ.get("PRETEND_CUDA"):
+    import pretend_cuda  # noqa: F401

@@ -1,0 +1,158 @@
+"""An actor's link to the GPUs of its node, each of which is held by one process (`server.py`).
+
+Every model is also loaded on the actor's CPU, and each call goes to whichever should answer first. The actor
+offers a call with the time that its CPU would take. If the card accepts, the pictures follow.
+"""
+
+import math
+import os
+import pickle
+import socket
+import struct
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BufferedRWPair
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:  # the driver must not import the decoder
+    from faceshard.workers.decode.picture import Pixels
+
+_LEAST_SECONDS = 0.001  # no card answers sooner
+_STAKE = 0.02  # the share of a call's time on the CPU that may be lost in trying a card
+_MOST_CREDIT = 4  # in calls. A card that turns slow loses no more than this of what it had gained
+
+Function = Callable[..., Any]  # from pictures of one shape to a sequence of results, one for each
+
+
+class Kind(NamedTuple):
+    """What calls must have in common to share a batch."""
+
+    name: str
+    shape: tuple[int, ...]
+    options: tuple[tuple[str, object], ...] = ()
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where the cards of one run listen on one node."""
+
+    name: str
+    cards: int
+
+    def __iter__(self) -> Iterator[str]:
+        # Linux keeps such a socket outside the file system, and forgets it when its process ends.
+        return (f"\0faceshard-{self.name}-{number}" for number in range(self.cards))
+
+
+@dataclass
+class _Account:
+    """What one kind of call takes on this CPU, and what the cards have gained on it."""
+
+    picture_seconds: float = 0.0
+    balance: float = 0.0
+
+
+class Link:
+    """Shares functions with the node's cards, which may start late, be busy, hang or die."""
+
+    def __init__(self, address: Address) -> None:
+        self._lines = [_Line(each) for each in address]
+        self._turn = os.getpid()
+        self._accounts: defaultdict[Kind, _Account] = defaultdict(_Account)
+        self.seconds = {"spent": 0.0, "spared": 0.0}  # of this CPU's time
+
+    def shared(self, name: str, local: Function) -> Function:
+        """Return a function that gives what `local` gives, from a card whenever that is quicker."""
+
+        def call(pictures: Sequence["Pixels"], **options: object) -> Any:
+            if not len(pictures):
+                return local(pictures, **options)
+            kind = Kind(name, pictures[0].shape, tuple(options.items()))
+            account, began = self._accounts[kind], time.perf_counter()
+            expected = account.picture_seconds * len(pictures)
+            if expected > _LEAST_SECONDS and account.balance >= 0:
+                results = self._offer(kind, pictures, expected)
+                spared, now = 0 if results is None else expected, time.perf_counter()
+                account.balance = min(account.balance + spared - (now - began), _MOST_CREDIT * expected)
+                if results is not None:
+                    self.seconds["spared"] += spared
+                    return results
+                began = now
+            results = local(pictures, **options)
+            seconds = time.perf_counter() - began
+            self.seconds["spent"] += seconds
+            account.balance += _STAKE * seconds
+            # The time falls at once and rises slowly, since a first call or a busy core only ever adds to it.
+            account.picture_seconds = min(seconds / len(pictures), 1.1 * account.picture_seconds or math.inf)
+            return results
+
+        return call
+
+    def insist(self, name: str, pictures: Sequence["Pixels"]) -> Any:
+        """Wait for a card's results, however long that takes."""
+        while (results := self._offer(Kind(name, pictures[0].shape), pictures, math.inf)) is None:
+            time.sleep(0.1)
+        return results
+
+    def close(self) -> None:
+        for line in self._lines:
+            line.close()
+
+    def _offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> Any:
+        """Return the results of the first card that takes the call, or None if none does."""
+        for _ in self._lines:
+            results = self._lines[self._turn % len(self._lines)].offer(kind, pictures, cpu_seconds)
+            if results is not None:
+                return results
+            self._turn += 1
+        return None
+
+
+class _Line:
+    """The connection to one card. It is made when first needed, and again after any failure."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._socket: socket.socket | None = None
+
+    def offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> Any:
+        """Return the card's results, or None if it declines or is silent for as long as the CPU takes."""
+        try:
+            is_new = self._socket is None
+            self._socket = self._socket or socket.socket(socket.AF_UNIX)
+            self._socket.settimeout(None if math.isinf(cpu_seconds) else cpu_seconds)
+            if is_new:
+                self._stream = self._socket.makefile("rwb")
+                self._socket.connect(self._address)
+                check_peer(self._socket)
+            send(self._stream, (kind, len(pictures), cpu_seconds))
+            if not pickle.load(self._stream):
+                return None
+            send(self._stream, pictures)
+            return pickle.load(self._stream)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.close()  # a late answer must not be taken for the next call's
+            return None
+
+    def close(self) -> None:
+        if self._socket:
+            with suppress(OSError):  # otherwise closing the stream would wait to send what it still holds
+                self._socket.shutdown(socket.SHUT_RDWR)
+            with self._socket, suppress(OSError):
+                self._stream.close()
+            self._socket = None
+
+
+def send(stream: BufferedRWPair, message: object) -> None:
+    pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
+    stream.flush()
+
+
+def check_peer(connection: socket.socket) -> None:
+    """Refuse another user's process, since pictures of faces and pickles pass both ways."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    if struct.unpack("iII", credentials)[1] != os.geteuid():
+        raise PermissionError("the socket belongs to another user")
