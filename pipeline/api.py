@@ -73,9 +73,9 @@ def build(  # type: ignore[misc]  # the overloads do not repeat every option
         labels: one or several files or folders of labels. Give them on every run.
         list: a table of `path`, `start_time` and `end_time` that names the files and stretches to build.
         models: a folder to take the weights from. The default is `FACESHARD_MODELS`, or else the cache.
-        workers: the number of actors, by default one for each core. 0 works in this process, where a file
-            that crashes the decoder ends the program.
-        device: where the networks run. `cuda` raises an error rather than use the CPU.
+        workers: the number of actors, by default as many as the cores and memory allow. 0 works in this
+            process, where a file that crashes the decoder ends the program.
+        device: `auto` uses any GPU beside the cores, `cuda` raises an error without one, and `cpu` uses none.
         address: a Ray cluster to attach to, as `auto` or `HOST:PORT`, or `local` for child processes. The
             default is the Ray that this program has started, or else `RAY_ADDRESS`, or else child processes.
         dry_run: work out what would happen, write nothing, and return the run's report in place of a dataset.

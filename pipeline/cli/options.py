@@ -29,4 +29,4 @@ SettingsOption = Annotated[
 LabelsOption = Annotated[
     list[str] | None, Option(metavar="PATH", help="A file or folder of labels. Repeat it to join several.")
 ]
-DeviceOption = Annotated[Device, Option(case_sensitive=False, help="cuda fails rather than use the CPU.")]
+DeviceOption = Annotated[Device, Option(case_sensitive=False, help="cuda fails without a usable GPU.")]
