@@ -1,5 +1,6 @@
 """A build from top to bottom: find the sources, plan, run the tasks, annotate and commit."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -43,6 +44,8 @@ from faceshard.workers.storage.base import Store
 from faceshard.workers.storage.locate import open_store
 from faceshard.workers.tasks.messages import Job, Repack, Task
 
+_LOCK_SECONDS = 300
+
 
 @dataclass(frozen=True)
 class Request:
@@ -69,12 +72,22 @@ def build(request: Request) -> RunRecord:
     is_new = not store.is_dataset()
     with ExitStack() as held:
         if not is_new:  # first, so that no other run changes what this one reads
+            _outwait_last_attempt(store)
             held.enter_context(store.lock())
         run = _Run(request, store, began, is_new=is_new)
         run.check(held)
         if is_new:  # last, so that no folder appears that could never be filled
             held.enter_context(store.lock())
         return run.build()
+
+
+def _outwait_last_attempt(store: Store) -> None:
+    """Let a job that Slurm has requeued wait for the lock, which can outlive a lost node on S3 and NFS."""
+    if os.environ.get("SLURM_RESTART_COUNT") and store.is_locked():
+        say(f"Waiting up to {_LOCK_SECONDS} s for the lock of this job's last attempt to end")
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while store.is_locked() and time.monotonic() < deadline:
+            time.sleep(1)
 
 
 def dry_run(request: Request) -> tuple[RunRecord, Plan, list[str]]:

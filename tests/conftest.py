@@ -12,7 +12,9 @@ from faceshard.workers.detect.retinaface import RetinaFace
 from faceshard.workers.inference.runtime import CPU
 from tests import assets, media, seaweed
 
-LONGEST = [f"test_{name}" for name in ("cluster", "actors", "steps", "s3", "submit", "crashes", "install")]
+LONGEST = [
+    f"test_{name}" for name in ("cluster", "slurm", "actors", "steps", "s3", "submit", "crashes", "install")
+]
 os.environ.update(SVT_LOG="0", ORT_DISABLE_TELEMETRY="1")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -1,7 +1,8 @@
 """Faults for real processes. Python loads this when its folder is on PYTHONPATH.
 
 Opening a source named crash.*, hang.*, hog.* or slow.* does that, and bug.* raises an error as a bug
-would. A file .hurry beside them ends the slowness. Only files below FAULT_FOLDER count. After `kill_at(N)`,
+would. Opening wait.* adds the process's id to FAULT_FOLDER/.waiting, and waits. A file .hurry beside the
+source ends the slowness or the wait. Only files below FAULT_FOLDER count. After `kill_at(N)`,
 the process is killed just before its Nth change to such a file.
 """
 
@@ -31,6 +32,7 @@ def _hook(event, arguments):
     if event != "open" or not str(arguments[0]).startswith(_folder):
         return
     fault = os.path.basename(arguments[0]).split(".")[0]
+    hurry = os.path.join(os.path.dirname(arguments[0]), ".hurry")
     if fault == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
     elif fault == "bug":
@@ -44,10 +46,12 @@ def _hook(event, arguments):
             flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
             _hoard.extend(mmap.mmap(file.fileno(), 0, flags) for _ in range(128))
         time.sleep(600)
-    elif fault.startswith("slow") and not os.path.exists(
-        os.path.join(os.path.dirname(arguments[0]), ".hurry")
-    ):
+    elif fault.startswith("slow") and not os.path.exists(hurry):
         time.sleep(0.25)
+    elif fault == "wait":
+        print(os.getpid(), file=open(os.path.join(_folder, ".waiting"), "a"), flush=True)  # noqa: SIM115
+        while not os.path.exists(hurry):
+            time.sleep(0.05)
 
 
 sys.addaudithook(_hook)
