@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -180,7 +181,7 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("videos", nargs="+")
     arguments.add_argument("--cores", type=int, nargs="+", default=[16, 64])
-    arguments.add_argument("--seconds", type=float, default=40, help="how long each machine is simulated")
+    arguments.add_argument("--seconds", type=float, default=30, help="how long each machine is simulated")
     recipes = {
         "faces": {},
         "people": {"people.enabled": True},
@@ -189,7 +190,8 @@ def main() -> None:
     }
     arguments.add_argument("--recipes", nargs="+", choices=recipes, default=list(recipes))
     given = arguments.parse_args()
-    print(f"{hardware()}\nSpeeds are shares of that with networks that take no time.")
+    print(hardware())
+    print("Speeds are shares of that with networks that take no time, and of decoding and cropping alone.")
     for name in given.recipes:
         with tempfile.TemporaryDirectory() as scratch:
             if name == "resnet":
@@ -197,15 +199,11 @@ def main() -> None:
                 recipes[name]["features.resnet"] = {"model": network, "mean": MEAN, "std": STD}
             recording, pixels_share = record(given.videos, recipes[name], given.models)
         other_share = 1 - recording.networks / recording.total
-        print(
-            f"{name}: networks take {1 - other_share:.0%} of a core, decoding and cropping {pixels_share:.0%}"
-        )
-        for cores in given.cores:
-            runs = [partial(simulate, recording, cores, each, given.seconds) for each in CARDS.values()]
-            for card, (speed, busy) in zip(CARDS, (run() for run in runs), strict=True):
-                print(
-                    f"  {cores} cores, {card:12}{speed * other_share:5.0%}, card busy {busy:.0%}", flush=True
-                )
+        print(f"{name}: networks take {1 - other_share:.0%} of a core's time")
+        for cores, (card, latency) in product(given.cores, CARDS.items()):
+            speed, busy = simulate(recording, cores, latency, given.seconds if latency else given.seconds / 3)
+            shares = f"{speed * other_share:.0%} and {speed * pixels_share:.0%}"
+            print(f"  {cores} cores, {card:12} {shares}, card busy {busy:.0%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,13 @@ def test_every_actor_gets_the_results_of_its_own_pictures(counts):
     assert found == [*map(sums, batches)]
 
 
+def test_calls_of_any_size_follow_each_other_and_leave_no_descriptor(exits):
+    cards, before = linked(exits, serving(exits, sums)[1]), len(os.listdir("/proc/self/fd"))
+    for seed, count in enumerate([3, 1, *range(4, 40), 2]):
+        assert cards.insist("sum", pictures(count, seed)) == sums(pictures(count, seed))
+    assert len(os.listdir("/proc/self/fd")) <= before + 5
+
+
 def test_waiting_calls_share_a_batch_with_those_of_their_shape(exits):
     batches, release = [], threading.Event()
 
@@ -100,12 +107,15 @@ def test_waiting_calls_share_a_batch_with_those_of_their_shape(exits):
 
 @pytest.mark.parametrize(("card_seconds", "on_cpu"), [(0.5, 2), (60, 10)])
 def test_a_call_goes_to_a_card_once_that_is_planned_and_only_if_quicker(exits, clock, card_seconds, on_cpu):
-    card, address = serving(exits, taking(clock, card_seconds))
+    on_card, may_plan = taking(clock, card_seconds), threading.Event()  # planning moves the actor's clock too
+    card, address = serving(exits, lambda *some, **options: may_plan.wait() and on_card(*some, **options))
+    exits.callback(may_plan.set)
     local, cards = [], linked(exits, address)
     shared = cards.shared("sum", taking(clock, 50, local))
     for seed in range(10):
         assert shared(pictures(2, seed), times=3) == sums(pictures(2, seed), 3)
         if seed == 1:
+            may_plan.set()
             wait_until(lambda: any(plan.seconds for plan in card._plans.values()))
     assert len(local) == on_cpu
     assert cards.seconds["spared"] >= 50 * (10 - on_cpu)

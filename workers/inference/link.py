@@ -1,10 +1,12 @@
 """An actor's link to the GPUs of its node, each of which is held by one process (`server.py`).
 
 Every model is also loaded on the actor's CPU, and each call goes to whichever should answer first. The actor
-offers a call with the time that its CPU would take. If the card accepts, the pictures follow.
+offers a call with the time that its CPU would take. If the card accepts, the pictures follow in shared
+memory, which costs one copy where the socket would cost several.
 """
 
 import math
+import mmap
 import os
 import pickle
 import socket
@@ -12,10 +14,12 @@ import struct
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from io import BufferedRWPair
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 if TYPE_CHECKING:  # the driver must not import the decoder
     from faceshard.workers.decode.picture import Pixels
@@ -126,16 +130,30 @@ class _Line:
             self._socket.settimeout(None if math.isinf(cpu_seconds) else cpu_seconds)
             if is_new:
                 self._stream = self._socket.makefile("rwb")
+                self._memory: bytes | mmap.mmap = b""  # the card may still be reading an earlier one
                 self._socket.connect(self._address)
                 check_peer(self._socket)
             send(self._stream, (kind, len(pictures), cpu_seconds))
             if not pickle.load(self._stream):
                 return None
-            send(self._stream, pictures)
+            self._hand_over(self._socket, pictures)
             return pickle.load(self._stream)
         except (OSError, EOFError, pickle.UnpicklingError):
             self.close()  # a late answer must not be taken for the next call's
             return None
+
+    def _hand_over(self, connection: socket.socket, pictures: Sequence["Pixels"]) -> None:
+        """Put the pictures into the memory that the card shares, which is first replaced if too small."""
+        shape = len(pictures), *pictures[0].shape
+        with ExitStack() as exits:
+            descriptors = []
+            if len(self._memory) < math.prod(shape):
+                descriptors.append(descriptor := os.memfd_create("faceshard-pictures"))
+                exits.callback(os.close, descriptor)
+                os.ftruncate(descriptor, math.prod(shape))
+                self._memory = mmap.mmap(descriptor, 0)
+            np.stack(pictures, out=np.ndarray(shape, np.uint8, self._memory))
+            socket.send_fds(connection, [b"."], descriptors)
 
     def close(self) -> None:
         if self._socket:

@@ -5,6 +5,7 @@ of several actors share a batch. One thread runs the batches, and each actor has
 """
 
 import math
+import mmap
 import pickle
 import secrets
 import socket
@@ -16,6 +17,8 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.features import probe
@@ -124,13 +127,16 @@ class Server:
         gone = OSError, EOFError, pickle.UnpicklingError, CancelledError
         with suppress(*gone), connection, connection.makefile("rwb") as stream:
             check_peer(connection)
+            memory = None
             while True:
                 kind, count, cpu_seconds = pickle.load(stream)
                 with self._changed:
                     is_taken = self._takes(kind, count, cpu_seconds)
                 send(stream, is_taken)
                 if is_taken:
-                    send(stream, self._queued(kind, pickle.load(stream)).result())
+                    memory = _shared_memory(connection, memory)
+                    pictures = np.ndarray((count, *kind.shape), np.uint8, memory)
+                    send(stream, self._queued(kind, list(pictures)).result())
 
     def _takes(self, kind: Kind, count: int, cpu_seconds: float) -> bool:
         """Return whether a call is better run here than on the CPU of the actor that offers it."""
@@ -199,6 +205,17 @@ def on_a_thread(files: ModelFiles, provider: Provider) -> Iterator[Link]:
         served = thread.submit(server.serve)
         yield link
     served.result()
+
+
+def _shared_memory(connection: socket.socket, known: mmap.mmap | None) -> mmap.mmap | None:
+    """Wait for an actor's pictures, and return the memory that holds them."""
+    word, descriptors, *_ = socket.recv_fds(connection, 1, 1)
+    if not word:
+        raise EOFError
+    for descriptor in descriptors:
+        with open(descriptor, "rb"):
+            return mmap.mmap(descriptor, 0)
+    return known
 
 
 def _listener(address: Address) -> socket.socket:
