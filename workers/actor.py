@@ -52,8 +52,13 @@ class Actor:
             self._server = Server.of(files, runtime.CUDA, address)
         return cause, bool(files)
 
-    def serve(self) -> None:
-        self._server.serve()
+    def serve(self) -> tuple[str | None, bool]:
+        """Run the actors' batches. If other work fills the card, answer as `start_card` would have."""
+        try:
+            self._server.serve()
+        except runtime.DeviceFullError as error:
+            return str(error), False
+        return None, False
 
     def run(self, task: Task, flag: str | None) -> Outcome:
         return self._worker.run(task, flag)

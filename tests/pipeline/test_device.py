@@ -84,3 +84,11 @@ def test_a_missing_driver_is_named_as_the_cause(monkeypatch):
     monkeypatch.setattr(card, "_LIBRARY", "libcuda.so.absent")
     with pytest.raises(OSError, match="driver is not installed"):
         read_card()
+
+
+def test_each_named_slice_of_a_card_counts(two_gpus, tmp_path, monkeypatch):
+    slices = "".join(f"echo '  MIG 1g.5gb Device {n}: (UUID: MIG-{n})'\n" for n in range(3))
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho 'GPU 0: One (UUID: a)'\n{slices}")
+    assert device.gpu_count() == 1
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-0,MIG-2")
+    assert device.gpu_count() == 2

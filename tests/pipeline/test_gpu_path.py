@@ -7,6 +7,8 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -17,9 +19,11 @@ import pytest
 
 from faceshard.pipeline.doctor import machine
 from faceshard.pipeline.doctor.agreement import Agreement
+from faceshard.workers.actor import Actor
 from faceshard.workers.decode.damage import IntactFrames
 from faceshard.workers.inference import device, link, runtime
 from faceshard.workers.inference.card import Card
+from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.server import Server
 from tests import media
 from tests.assets import MODELS, WEIGHTS
@@ -96,6 +100,25 @@ def test_every_model_gives_the_cpus_rows_through_a_cards_server(stand_in, archiv
     assert (last_run(tmp_path / "gpu")["device"], last_run(tmp_path / "gpu")["gpu_share"]) == ("cuda", 1)
     assert rows(tmp_path / "gpu") == rows(tmp_path / "cpu")
     assert "card_0" not in {thread.name for thread in threading.enumerate()}
+
+
+@pytest.mark.parametrize("said", ["CUDA failure 2: out of memory", "CUDA failure 719: launch failure"])
+def test_a_card_that_fills_up_is_given_up_and_one_that_fails_is_an_error(stand_in, model, said, monkeypatch):
+    monkeypatch.setattr("faceshard.workers.actor.one_thread", nullcontext())
+    actor, address = Actor(), link.Address(f"test-{os.getpid()}", 1)
+    assert actor.start_card(ModelFiles(model), address) == (None, True)
+
+    def fail(*_):
+        raise RuntimeError(said)
+
+    stand_in.fault, kind = fail, link.Kind("detector", (64, 64, 3), (("small_faces", True),))
+    with ThreadPoolExecutor(1) as card, closing(link.Link(address)) as cards:
+        served = card.submit(actor.serve)
+        assert cards._offer(kind, np.zeros((1, 64, 64, 3), np.uint8), math.inf) is None
+    if "memory" in said:
+        assert "no memory for one 64x64 picture" in served.result()[0]
+    else:
+        assert isinstance(served.exception(), runtime.DeviceError)
 
 
 def test_a_device_that_fails_ends_the_run_and_blames_no_source(stand_in, archive, out):

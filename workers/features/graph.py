@@ -118,7 +118,7 @@ class Graph:
         try:
             yield
         except DeviceError as error:
-            raise DeviceError(f"{self._key}: {error}") from error
+            raise type(error)(f"{self._key}: {error}") from error
         except FaceshardError:
             raise
         except Exception as error:  # neither ONNX's errors nor ONNX Runtime's share a base class

@@ -34,6 +34,7 @@ def gpu_count() -> int:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None:
         return count
+    count += listing.count(b"\n  MIG ")  # a slice is used only if it is named
     return min(count, sum(entry.strip() not in ("", "-1") for entry in visible.split(",")))
 
 

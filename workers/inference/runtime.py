@@ -42,6 +42,10 @@ class DeviceError(FaceshardError):
     """The provider cannot run the model. No source is to blame, so the run ends."""
 
 
+class DeviceFullError(DeviceError):
+    """The device has no memory for even the smallest batch. Nothing that it has answered is in doubt."""
+
+
 @dataclass(frozen=True)
 class Provider:
     """An ONNX Runtime execution provider, and how to feed it."""
@@ -125,7 +129,7 @@ class Network:
             release_device()
             if not crowded and not may_shrink:
                 what = f"one {shape[2]}x{shape[1]} picture" if len(batch) == 1 else f"a batch of {len(batch)}"
-                raise DeviceError(
+                raise DeviceFullError(
                     f"{provider.name} has no memory for {what}. End other work on the GPU, "
                     f"or use --device cpu. It said: {cause}"
                 ) from error

@@ -24,7 +24,7 @@ from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.features import probe
 from faceshard.workers.inference.link import Address, Function, Kind, Link, check_peer, send
 from faceshard.workers.inference.models import ModelFiles
-from faceshard.workers.inference.runtime import Provider, sessions_kept
+from faceshard.workers.inference.runtime import DeviceFullError, Provider, sessions_kept
 
 _WORTH_PLANNING_SECONDS = 2.0  # of the actors' time. Planning a new shape holds the card up for about as long
 _IDLE_SECONDS = 60  # after this long without an offer, a shape gives its sessions up to another
@@ -204,7 +204,8 @@ def on_a_thread(files: ModelFiles, provider: Provider) -> Iterator[Link]:
     with ThreadPoolExecutor(1, "card") as thread, closing(server), closing(Link(address)) as link:
         served = thread.submit(server.serve)
         yield link
-    served.result()
+    with suppress(DeviceFullError):  # the CPU has done the rest
+        served.result()
 
 
 def _shared_memory(connection: socket.socket, known: mmap.mmap | None) -> mmap.mmap | None:
