@@ -173,7 +173,8 @@ class Executor:
             return files.load(runtime.CPU)
         if self._options.device == "cuda":
             return files.load(runtime.CUDA)
-        return files.load(runtime.CPU, exits.enter_context(server.on_a_thread(files.graphs, runtime.CUDA)))
+        card = server.on_a_thread(files.graphs, runtime.CUDA, partial(refuse_or_pass_over, required=False))
+        return files.load(runtime.CPU, exits.enter_context(card))
 
     def _started_pool(self, job: Job) -> Pool:
         if self._pool:

@@ -12,7 +12,7 @@ import socket
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -197,15 +197,17 @@ class Server:
 
 
 @contextmanager
-def on_a_thread(files: ModelFiles, provider: Provider) -> Iterator[Link]:
-    """Serve this process alone. An error on the card is raised when the block ends."""
+def on_a_thread(files: ModelFiles, provider: Provider, report: Callable[[str], None]) -> Iterator[Link]:
+    """Serve this process alone. When the block ends, an error is raised, or a full card is reported."""
     address = Address(secrets.token_hex(8), 1)
     server = Server.of(files, provider, address)
     with ThreadPoolExecutor(1, "card") as thread, closing(server), closing(Link(address)) as link:
         served = thread.submit(server.serve)
         yield link
-    with suppress(DeviceFullError):  # the CPU has done the rest
+    try:
         served.result()
+    except DeviceFullError as error:  # the CPU has done the rest
+        report(str(error))
 
 
 def _shared_memory(connection: socket.socket, known: mmap.mmap | None) -> mmap.mmap | None:
