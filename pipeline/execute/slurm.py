@@ -130,6 +130,7 @@ def _ending_descendants() -> Iterator[None]:
     try:
         yield
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends another when a grace time ends
         while descendants := psutil.Process().children(recursive=True):
             for process in descendants:
                 with suppress(psutil.NoSuchProcess):
