@@ -201,6 +201,9 @@ class Pool:
 
     def _lose(self, slot: _Slot, cause: str, backlog: Backlog) -> None:
         """Remove an actor, or all those of its node if that died, and return their tasks to the backlog."""
+        # Actors often die together, and a task that went from one to the next would be blamed for them.
+        for idle in (each for each in self._slots if each.call is None):
+            idle.call = idle.actor.call("pulse")
         if slot.node and not self._transport.answers(slot.node):
             say("A node was lost. Its work goes to the others.")
             for neighbour in [each for each in self._slots if each.node == slot.node]:
@@ -208,9 +211,6 @@ class Pool:
                 if neighbour.task:
                     position = neighbour.pulse.position
                     backlog.lose(neighbour.task, "nodes died under it", position, with_its_node=True)
-            # Nodes often die together, and a task that went from one to the next would be blamed for them.
-            for idle in (each for each in self._slots if each.call is None):
-                idle.call = idle.actor.call("pulse")
             return
         self._remove(slot)
         if slot.task:

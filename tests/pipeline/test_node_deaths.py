@@ -20,7 +20,7 @@ class Cluster:
     def __init__(self, size, fails):
         self.size, self.fails, self.dead, self.done = lambda *_: size, fails, set(), []
         self._nodes = count(1)
-        self._pool = Pool(self, None, Limits(60, 2**30))
+        self._pool = Pool(self, None, Limits(60, 2**30, 2**29), lambda: None)
 
     def launch(self, *_):
         actor = Actor(self, next(self._nodes))
@@ -58,6 +58,15 @@ class Actor:
 
 def test_a_task_is_not_blamed_for_nodes_that_died_while_they_were_idle():
     cluster = Cluster(10, lambda *_: False)
+    cluster.run(10)
+    cluster.dead.update(range(1, 10))
+    cluster.run(1)
+    assert cluster.done == [*range(1, 11), 10]
+
+
+def test_a_task_is_not_blamed_for_actors_that_one_signal_ended():
+    cluster = Cluster(10, lambda *_: False)
+    cluster.answers = lambda _: True
     cluster.run(10)
     cluster.dead.update(range(1, 10))
     cluster.run(1)
