@@ -77,7 +77,7 @@ class MobileNet:
     def run(self, pictures: Sequence[Pixels]) -> Iterator[Outputs]:
         """Yield the boxes, scores and landmarks of each picture's anchors."""
         for pixels in pictures:
-            anchors = np.concatenate([level.reshape(-1, 16) for level in self._layers.run(pixels)])
+            anchors = np.concatenate(self._layers.run(pixels), axis=None).reshape(-1, 16)
             scores = np.empty((2, len(anchors)), np.float32)
             # This is the softmax of two logits, in a form that cannot overflow.
             scores[1] = 0.5 + 0.5 * np.tanh((anchors[:, 5] - anchors[:, 4]) / 2)
