@@ -24,7 +24,7 @@ from faceshard.store.shards import read_rows
 from faceshard.workers.detect.faces import COLUMNS
 from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.inference.models import ModelFiles
-from faceshard.workers.inference.runtime import CPU, CUDA, Provider
+from faceshard.workers.inference.runtime import CPU, CUDA, UNROUNDED_CPU, Provider
 from faceshard.workers.storage.local import LocalStore
 from faceshard.workers.tasks.messages import Extract, Job
 from faceshard.workers.tasks.worker import Worker, one_thread
@@ -37,7 +37,7 @@ def provider_named(name: str) -> Provider:
 
         return replace(CUDA, name=plugin.get_ep_name(), options={}, library=plugin.get_library_path())
     batched = replace(CUDA, name=CPU.name, options={}, memory_bytes=2**30)
-    return {"cpu": CPU, "cuda": CUDA, "batched-cpu": batched}[name]
+    return {"cpu": CPU, "unrounded-cpu": UNROUNDED_CPU, "cuda": CUDA, "batched-cpu": batched}[name]
 
 
 def work(job: Job, weights: bytes, name: str, tasks: list[Extract], barrier: Any, results: Any) -> None:
@@ -90,8 +90,9 @@ def main() -> None:
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch, (store := LocalStore(scratch)).lock():
         job = Job(store, 1, load_recipe("faces", given.set), {}, Shape().schemas)
+        _, reference = run(job, weights, "unrounded-cpu", tasks, 1)
         for processes in given.processes:
-            base, reference = run(job, weights, "cpu", tasks, processes)
+            base, _ = run(job, weights, "cpu", tasks, processes)
             speed, faces = run(job, weights, given.provider, tasks, processes)
             print(
                 f"{processes} at once: {speed:.0f} frames/s against the CPU's {base:.0f}, {speed / base:.2f}x"

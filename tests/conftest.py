@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, settings
 from faceshard.workers.detect.load import load_detector
 from faceshard.workers.detect.model import DetectorModel
 from faceshard.workers.detect.retinaface import RetinaFace
-from faceshard.workers.inference.runtime import CPU
+from faceshard.workers.inference.runtime import CPU, UNROUNDED_CPU
 from tests import assets, media, seaweed
 
 LONGEST = [
@@ -75,10 +75,7 @@ def detector(model):
 
 @pytest.fixture(scope="session")
 def unrounded(model):
-    """The CPU's detector with its searches in floats, as ONNX Runtime makes them."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("faceshard.workers.detect.mobilenet._is_published", lambda _: False)
-        return load_detector(model, CPU)
+    return load_detector(model, UNROUNDED_CPU)
 
 
 @pytest.fixture

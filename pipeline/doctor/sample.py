@@ -23,7 +23,7 @@ from faceshard.workers.decode.picture import Frame, Pixels
 from faceshard.workers.decode.source import Source, listed
 from faceshard.workers.detect.faces import Faces
 from faceshard.workers.inference.models import ModelFiles
-from faceshard.workers.inference.runtime import CPU, Provider
+from faceshard.workers.inference.runtime import CPU, UNROUNDED_CPU, Provider
 from faceshard.workers.people.recogniser import SIDE
 from faceshard.workers.track.find import find_faces
 
@@ -91,7 +91,7 @@ class Sample:
 
     def agrees(self, files: ModelFiles, provider: Provider) -> str:
         self._run(files, provider)  # the first batch of each shape is slow
-        reference, other = self._run(files, CPU), self._run(files, provider)
+        reference, other = self._run(files, UNROUNDED_CPU), self._run(files, provider)
         lines = {}
         if files.detector:
             against_the_cpu = Agreement.of(zip(reference.faces, other.faces, strict=True))
@@ -100,7 +100,7 @@ class Sample:
                 raise FaceshardError(f"{self.source.name} starts without a face, so nothing can be compared")
             lines[f"against the CPU: {against_the_cpu}"] = against_the_cpu.is_close
             lines[f"batched against alone: {in_a_batch}"] = in_a_batch.is_close
-            lines[f"one actor is {reference.seconds / other.seconds:.1f} times as fast"] = True
+            lines[f"one actor is {self._run(files, CPU).seconds / other.seconds:.1f} times as fast"] = True
         if reference.features is not None and other.features is not None:
             cosine = 1 - np.square(reference.features - other.features).sum() / 2  # 1 if both are blank
             lines[f"ResNet-50's features have a cosine of {cosine:.6f}"] = cosine >= _LEAST_COSINE

@@ -147,6 +147,12 @@ def test_doctor_passes_a_device_that_agrees(stand_in):
     assert "the recogniser's embeddings are within 0.0000" in result.out
 
 
+def test_doctor_does_not_blame_a_device_for_the_cpus_rounding(stand_in, archive):
+    result, states = doctor(archive / "a.mp4", "--device", "cuda", "--no-ray")
+    assert states["gpu vs cpu"] == "ok"
+    assert float(result.out.split("95% within ")[1].split()[0]) < 0.02  # rounding would make it 0.05
+
+
 @pytest.mark.parametrize("least_batch", [1, 2])
 @pytest.mark.parametrize("count", [3, 1], ids=["detector", "recogniser"])
 def test_doctor_fails_a_device_that_is_a_little_wrong(stand_in, archive, least_batch, count):

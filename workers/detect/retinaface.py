@@ -16,7 +16,7 @@ from faceshard.workers.detect.detector import LEAST_SCORE, Detector
 from faceshard.workers.detect.faces import COLUMNS, LANDMARKS, SCORE, Faces
 from faceshard.workers.detect.mobilenet import MobileNet, is_mobilenet
 from faceshard.workers.detect.model import Mean
-from faceshard.workers.inference.runtime import CPU, Network, Outputs, Provider
+from faceshard.workers.inference.runtime import CPU, UNROUNDED_CPU, Network, Outputs, Provider
 
 _MEAN = (123, 117, 104)
 _Levels = tuple[tuple[int, tuple[int, int]], ...]
@@ -36,8 +36,8 @@ class RetinaFace(Detector):
         self._coarse: tuple[MobileNet | Network, _Levels]
         if is_small := is_mobilenet(model):
             self.tile_side = 992
-        if is_small and provider == CPU and not input_size(model.graph):
-            self._whole = MobileNet(model, bgr, levels=3, in_bytes=True), _LEVELS
+        if is_small and provider in (CPU, UNROUNDED_CPU) and not input_size(model.graph):
+            self._whole = MobileNet(model, bgr, levels=3, in_bytes=provider.may_round), _LEVELS
             self._coarse = MobileNet(model, bgr, levels=2), _LEVELS[1:]
             return
         graph.widen_first_block(model)

@@ -57,10 +57,12 @@ class Provider:
     is_device: bool = False  # decoding also goes on while a device works
     library: str | None = None  # the shared library of a plug-in provider, such as WebGPU's
     memory_bytes: int | None = None  # the budget of a process's sessions; on CUDA, the card's by default
+    may_round: bool = False  # the default detector's searches run in bytes
 
 
 # On a CPU a batch is no faster than its pictures one by one, and takes more memory.
-CPU = Provider(_CPU)
+CPU = Provider(_CPU, may_round=True)
+UNROUNDED_CPU = Provider(_CPU)  # a device is compared with this
 CUDA = Provider(
     _CUDA,
     {
