@@ -80,7 +80,7 @@ def step_through(
         faces = in_frames(known, frames) if "decode" in steps else known
     elif "detect" in steps:
         assert models.detector
-        detector = models.detector
+        detector = models.detector if moves else models.detector.for_photos()
         blocks = groupby(frames, lambda frame: sieve.block_of(frame.time))
         found = (find_faces(some, detector, recipe.detector, patches=moves) for _, some in blocks)
         faces = meter.timed("detect", chain.from_iterable(found))

@@ -239,3 +239,23 @@ def test_a_bridge_ends_where_the_network_looked_and_has_the_lower_score():
     assert between[:, 0] == pytest.approx([1.5, 3, 4.5])
     assert between[:, SCORE] == pytest.approx(0.995)
     assert bridged(path, assemble(np.array([[14.0, 0, 114, 120]]), None, np.array([0.995]))[0]) is None
+
+
+def test_a_face_behind_a_cheek_stays_when_its_window_slides_onto_the_face_in_front(detector, monkeypatch):
+    front, behind = assemble(
+        np.array([[160.0, 300, 205, 360], [180, 320, 228, 382]]), None, np.r_[0.99, 0.74]
+    )
+    monkeypatch.setattr("faceshard.workers.track.follow.search", lambda *_, **__: np.array([front, behind]))
+    monkeypatch.setattr(
+        "faceshard.workers.track.follow.look", lambda some, *_, **__: [front.copy() for _ in some]
+    )
+    (photo,) = find_faces(
+        [Frame(0, 0, Picture.of(np.zeros((480, 640, 3), np.uint8)))], detector, Recipe().detector
+    )
+    assert photo.faces[:, :4].tolist() == [front[:4].tolist(), behind[:4].tolist()]
+
+
+def test_a_photos_rounded_windows_agree_with_those_in_floats(detector):
+    photo = [scene(SIZE, (150, 120, 110), (400, 300, 60))]
+    (floats,), (rounded,) = found(photo, detector), found(photo, detector.for_photos())
+    assert 0 < np.abs(rounded - floats)[:, LANDMARKS].max() < 1

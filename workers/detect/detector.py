@@ -51,6 +51,10 @@ class Detector(ABC):
                 faces[:, POINTS] /= scale
         return found
 
+    def for_photos(self) -> "Detector":
+        """Return the detector to use on a photo."""
+        return self
+
     def as_sure_as(self, score: float) -> float:
         """Convert a score of RetinaFace, in which the rules are written, to this family's equivalent."""
         return float(np.interp(score, RETINAFACE_SCORES, self.scores)) if self.scores else score

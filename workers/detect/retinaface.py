@@ -1,8 +1,9 @@
 """RetinaFace, as exported by yakhyo/retinaface-pytorch: boxes, scores and landmarks per anchor."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -34,11 +35,13 @@ class RetinaFace(Detector):
         bgr = (mean or _MEAN)[::-1]
         self._whole: tuple[MobileNet | Network, _Levels]
         self._coarse: tuple[MobileNet | Network, _Levels]
+        self._rounded: Callable[[], MobileNet] | None = None
         if is_small := is_mobilenet(model):
             self.tile_side = 992
         if is_small and provider in (CPU, UNROUNDED_CPU) and not input_size(model.graph):
             self._whole = MobileNet(model, bgr, levels=3, in_bytes=provider.may_round), _LEVELS
             self._coarse = MobileNet(model, bgr, levels=2), _LEVELS[1:]
+            self._rounded = cache(partial(MobileNet, model, bgr, levels=2, in_bytes=provider.may_round))
             return
         graph.widen_first_block(model)
         graph.take_bytes(model, bgr)
@@ -47,10 +50,18 @@ class RetinaFace(Detector):
         if graph.drop_finest_level(model):
             self._coarse = Network(model.SerializeToString(), provider), _LEVELS[1:]
 
-    def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool) -> list[Faces]:
+    def anchors(self, pictures: Sequence[Pixels], *, small_faces: bool, rounded: bool = False) -> list[Faces]:
         network, levels = self._whole if small_faces else self._coarse
+        if rounded and self._rounded and not small_faces:
+            network = self._rounded()
         anchors = _anchors(*pictures[0].shape[:2], levels)
         return _decode(anchors, list(network.run(pictures)))
+
+    def for_photos(self) -> Detector:
+        """Round the windows too. In a video that would lose a few weak faces, and a photo loses none."""
+        other = copy(self)
+        other.anchors = partial(self.anchors, rounded=True)  # type: ignore[method-assign]
+        return other
 
     def check(self, blank: Pixels) -> None:
         for network, levels in (self._whole, self._coarse):

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import cv2
 import psutil
@@ -13,7 +14,6 @@ import pyarrow as pa
 from faceshard.workers.annotate.rewrite import annotate
 from faceshard.workers.decode.limits import BadSource
 from faceshard.workers.decode.video import Video
-from faceshard.workers.detect.detector import Detector
 from faceshard.workers.extract import embed_whole
 from faceshard.workers.inference.models import Models
 from faceshard.workers.people.search import Search
@@ -54,8 +54,11 @@ class Worker:
     """Runs one task at a time, on one thread. Another thread may call `pulse` meanwhile."""
 
     def __init__(self, job: Job, models: Models) -> None:
-        detector = models.detector and cast(Detector, _Watched(models.detector, lambda: self._meter.tick()))
-        self._job, self._models, self._meter = job, replace(models, detector=detector), Meter()
+        self._job, self._models, self._meter = job, models, Meter()
+        if detector := models.detector:  # a crowd can keep it long on one frame
+            watched = copy(detector)
+            watched.anchors = partial(self._with_a_tick, detector.anchors)  # type: ignore[method-assign]
+            self._models = replace(models, detector=watched)
 
     def pulse(self) -> Pulse:
         meter, memory = self._meter, psutil.Process().memory_info().rss
@@ -110,13 +113,6 @@ class Worker:
         else:
             self._job.store.delete([flag])
 
-
-class _Watched:
-    """A detector that gives a sign of life at each use, since a crowd can keep it long on one frame."""
-
-    def __init__(self, detector: Detector, tick: Callable[[], None]) -> None:
-        self._detector, self._tick = detector, tick
-
-    def __getattr__(self, name: str) -> Any:
-        self._tick()
-        return getattr(self._detector, name)
+    def _with_a_tick(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        self._meter.tick()
+        return function(*arguments, **options)

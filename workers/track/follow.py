@@ -32,7 +32,7 @@ from faceshard.workers.detect.views import View, close_views, search_view, views
 from faceshard.workers.detect.windows import SURE, Guess, look
 from faceshard.workers.track.carry import bridged, carried
 
-_WORTH_A_LOOK = 0.3
+_WORTH_A_LOOK = 0.25
 _OVERRULES_A_SEARCH = 0.97  # a window must score this to keep a face that the search doubted
 _LOSS_IS_SUSPECT = 0.8
 _SAME_BOX_IOU = 0.6
@@ -232,7 +232,7 @@ class Follower:
         """Return the face to record, if any, given what the window at a lead saw."""
         least = self._recipe.min_score
         searched = lead.face[SCORE] if lead.seen else 0.0
-        if face is None or face[SCORE] < least:
+        if face is None or face[SCORE] < least or self._has_strayed(lead, face):
             return lead.face if searched >= least else None  # some faces need their surroundings
         if lead.seen and searched < least and face[SCORE] < self._overruling:
             return None
@@ -240,6 +240,10 @@ class Follower:
             face[BOX] = (face[BOX] + lead.face[BOX]) / 2
         face[SCORE], face[SEARCH_SCORE] = max(face[SCORE], searched), searched
         return face
+
+    def _has_strayed(self, lead: _Lead, face: Face) -> bool:
+        """Return whether a window slid off a half-hidden face onto its neighbour, with no frame to help."""
+        return len(self._places) == 1 and self._has(lead.at, face) and not self._has(lead.at, lead.face)
 
     def _is_open(self, lead: _Lead) -> bool:
         if lead.seen:
