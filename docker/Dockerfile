@@ -17,8 +17,10 @@ COPY pipeline /opt/faceshard/pipeline
 COPY schemas /opt/faceshard/schemas
 COPY workers /opt/faceshard/workers
 # `ray up` mounts the token under the HOME that the image declares, and under /root if it declares none.
+# Apptainer mounts the user's own home, whose Python packages must not hide the image's.
 ENV HOME=/home/faceshard \
     ORT_DISABLE_TELEMETRY=1 \
+    PYTHONNOUSERSITE=1 \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=off
 WORKDIR /home/faceshard

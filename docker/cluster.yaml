@@ -20,16 +20,17 @@ docker:
     - --user $(id -u):$(id -g)  # only the SSH user can read the token that Ray mounts
     - --volume ~/.faceshard-passwd:/etc/passwd:ro
     - --volume /data:/data  # the same shared file system on every machine
-    - --env FACESHARD_RECIPE=/data/nightly.yaml  # what run.py builds when it gets no arguments
+    # - --env FACESHARD_RECIPE=/data/nightly.yaml  # the default recipe, with which run.py needs no arguments
 
 # The head starts the workers with ssh, which refuses to run as a user that has no name in the container.
 initialization_commands:
   - echo "faceshard:x:$(id -u):$(id -g)::/home/faceshard:/bin/bash" > ~/.faceshard-passwd
 
 # Ray's defaults begin with `ray stop`, which would end every Ray process on the machine.
+# Ray's default autoscaler, v2, does not find the head of a `local` cluster, and so never starts a worker.
 head_start_ray_commands:
   - >-
-    pgrep -x raylet || RAY_USAGE_STATS_REPORT_URL=off
+    pgrep -x raylet || RAY_USAGE_STATS_REPORT_URL=off RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
     --object-store-memory=200000000 --dashboard-host=127.0.0.1 --disable-usage-stats
 

@@ -105,6 +105,8 @@ def test_the_cluster_file_fits_rays_schema():
     cluster = yaml.safe_load((DOCKER / "cluster.yaml").read_text())
     jsonschema.validate(cluster, schema)
     assert "ray stop" not in str(cluster)
+    # Only the first autoscaler records a local cluster's head, without which no worker is started.
+    assert "RAY_enable_autoscaler_v2=0 ray start --head" in cluster["head_start_ray_commands"][0]
 
 
 def test_compose_and_kuberay_call_what_exists(tmp_path):
