@@ -51,8 +51,8 @@ data:
                     envFrom: [{secretRef: {name: faceshard-aws}}]
                     resources:
                       limits: {cpu: "16", memory: 24Gi}
-          # To use GPUs, set this group's replicas and minReplicas to 1, and raise its maxReplicas.
-          # KubeRay then starts the build only when a GPU is there, however long its node takes.
+          # To use GPUs, set this group's three counts to the number of pods that you want.
+          # KubeRay then starts the build only when they are ready, however long their nodes take.
           - groupName: gpu-actors
             replicas: 0
             minReplicas: 0

@@ -60,7 +60,7 @@ def _install() -> str:
     if len(wheels) > 1:
         raise FaceshardError(
             "onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install "
-            "faceshard[cpu] or faceshard[gpu]"
+            "one of faceshard[cpu], faceshard[gpu] and faceshard[gpu-cuda12]"
         )
     runtime = f"{''.join(wheels) or 'ONNX Runtime'} {ort.__version__}"
     return f"faceshard {code_version()}, Python {platform.python_version()}, {runtime}"
@@ -74,7 +74,7 @@ def _advice(wanted: Device) -> str:
         card = read_card()
     except OSError:
         return ""
-    advice = misfit(card) if CUDA.name in ort.get_available_providers() else without_cuda(card)
+    advice = misfit(card) if device.runtime_has_cuda() else without_cuda(card)
     return f". {advice}" if advice else ""
 
 
