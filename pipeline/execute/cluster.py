@@ -12,6 +12,7 @@ import ray
 from ray.exceptions import (
     ActorUnschedulableError,
     GetTimeoutError,
+    ObjectLostError,
     OutOfMemoryError,
     RayActorError,
     RayError,
@@ -77,7 +78,8 @@ class _Handle:
             raise
         except OutOfMemoryError:
             raise MemoryError from None
-        except (RayActorError, ActorUnschedulableError) as error:
+        except (RayActorError, ActorUnschedulableError, ObjectLostError) as error:
+            # A large result stays on its node until it is fetched, and so can die with it.
             raise ActorLostError(str(error)) from None
         self._has_started = True
         return result

@@ -54,6 +54,22 @@ ray.get([hog.__ray_ready__.remote() for hog in hogs])
 assert faceshard.build(archive, out, force=True).run["actors"] == 1
 assert all(ray.get([hog.__ray_ready__.remote() for hog in hogs]))
 """
+LOST_RESULT = """
+import sys
+import ray
+from faceshard.pipeline.execute import cluster
+
+address, node = sys.argv[1:]
+ray.init(address, log_to_driver=False)
+actor = cluster._Handle(num_cpus=0, scheduling_strategy=cluster.NodeAffinitySchedulingStrategy(node, False))
+result = actor._actor.__ray_call__.remote(lambda _: bytes(2**20))
+ray.wait([result], fetch_local=False)
+input("Finished\\n")
+try:
+    actor.result(result.future())
+except cluster.ActorLostError:
+    print("Lost")
+"""
 
 
 class Cluster:
@@ -120,6 +136,16 @@ def test_the_pool_grows_with_the_cluster_and_outlives_a_node(cluster, archive, o
     build(archive, tmp_path / "reference")
     assert rows(out) == rows(tmp_path / "reference")
     wait_until(lambda: {state for state, _ in cluster.ask()} == {"DEAD"})
+
+
+def test_a_result_that_dies_with_its_node_counts_as_a_lost_actor(cluster):
+    node = cluster.ask(add=True)
+    words = [sys.executable, "-c", LOST_RESULT, cluster.address, node]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(words, cwd=ROOT, env=os.environ | cluster.environment, **pipes) as process:
+        assert process.stdout.readline() == "Finished\n"
+        cluster.ask(kill=node)
+        assert "Lost\n" in process.communicate("\n", timeout=60)[0]
 
 
 @pytest.mark.parametrize(("private", "message"), [("out", "does not share"), ("archive", "cannot read")])
