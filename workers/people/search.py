@@ -55,7 +55,11 @@ class Search:
 def nearest(some: list[Pairs], most: int) -> Pairs:
     """Join lists of pairs, and keep the `most` nearest people of each face."""
     pairs = np.concatenate(some)
-    if np.unique(pairs["face"], return_counts=True)[1].max(initial=0) <= most:
+    is_crowded = (np.bincount(pairs["face"]) > most)[pairs["face"]]
+    if not is_crowded.any():
         return pairs
-    pairs = pairs[np.lexsort((pairs["person"], -pairs["cosine"], pairs["face"]))]
-    return pairs[np.arange(len(pairs)) - np.searchsorted(pairs["face"], pairs["face"]) < most]
+    crowded = pairs.compress(is_crowded)
+    # One key sorts much faster than two, and two cosines never differ by 4.
+    crowded = crowded.take(np.argsort(crowded["face"] * 4.0 - crowded["cosine"], kind="stable"))
+    ranks = np.arange(len(crowded)) - np.searchsorted(crowded["face"], crowded["face"])
+    return np.concatenate([pairs.compress(~is_crowded), crowded.compress(ranks < most)])

@@ -84,11 +84,11 @@ class Walk:
             return self._moved
         middle = (span.start + span.stop) // 2
         early, late = slice(span.start, middle), slice(middle, span.stop)
-        moved = yield from self._walk(early, pairs[pairs["face"] < middle])
+        moved = yield from self._walk(early, pairs.compress(pairs["face"] < middle))
         people = np.fromiter(moved, np.int64, len(moved))
         if before := [centre for centre in moved.values() if centre is not None]:
             self._counts[late] -= self._search(late, np.array(before), np.inf).counts
-        standing = pairs[(pairs["face"] >= middle) & ~np.isin(pairs["person"], people)]
+        standing = pairs.compress((pairs["face"] >= middle) & ~np.isin(pairs["person"], people))
         return (
             yield from self._walk(late, nearest([standing, self._meet(late, people)], self._most))
         ) | moved
