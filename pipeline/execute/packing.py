@@ -12,7 +12,6 @@ T = TypeVar("T")
 
 _HASH_TASK_BYTES = 2**30
 _LONGEST_TASK_SECONDS = 60  # about the most work that a crash undoes, long videos aside
-_SHORTEST_TASK_SECONDS = 1
 _LEAST_FRAME_SECONDS = 0.003
 _TASKS_PER_WORKER = 16  # so that all workers finish at about the same time
 
@@ -38,8 +37,6 @@ def extract_tasks(sources: Sequence[Source], redo: Sequence[Keep], workers: int)
     again = [(keep.part, {source: old for old, source in (keep.sources or {}).items()}) for keep in redo]
     total = sum(map(source_cost, chain(sources, *(names for _, names in again))))
     target = min(total / (workers * _TASKS_PER_WORKER), _LONGEST_TASK_SECONDS)
-    if len(sources) > workers * _TASKS_PER_WORKER:  # each part costs as much to write as a photo to find
-        target = max(target, min(total / (4 * workers), _SHORTEST_TASK_SECONDS))
     tasks = [Extract(group) for group in pack(sources, source_cost, target)]
     tasks += [
         Extract(group, stored=Keep(part, {names[source]: source for source in group}))

@@ -105,7 +105,7 @@ def test_a_prepared_folder_needs_no_network(hub, index, tmp_path, monkeypatch, c
     for path in PUBLISHED.values():
         shutil.copy(path, hub)
     monkeypatch.chdir(tmp_path)
-    download, demo = code_blocks((ROOT / "docs/install.md").read_text(), "sh")[-2].splitlines()
+    download, demo = code_blocks((ROOT / "docs/install.md").read_text(), "sh")[-1].splitlines()
     assert cli(*download.split()[1:]).status == 0
     offline = tmp_path / demo.split()[-1]
     assert {path.name for path in offline.iterdir()} == set(PUBLISHED)
