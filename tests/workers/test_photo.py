@@ -114,7 +114,9 @@ def heif(kind, image, *properties):
         stream = container.add_stream(codec[0], 1, dict(codec[1]), width=image.width, height=image.height)
         with ThreadPoolExecutor(1) as opener:  # `write_video` says why
             opener.submit(stream.codec_context.open).result()
-        container.mux(stream.encode(av.VideoFrame.from_image(image)) + stream.encode())
+        for packet in stream.encode(av.VideoFrame.from_image(image)) + stream.encode():
+            packet.dts = packet.pts  # for a lone frame, x265 takes this from uninitialised memory
+            container.mux(packet)
     with av.open(io.BytesIO(movie.getvalue())) as container:
         coded, settings = bytes(next(container.demux())), container.streams[0].codec_context.extradata
     size = box(b"ispe", struct.pack(">3I", 0, *image.size))
