@@ -60,7 +60,9 @@ class Tally:
 
 
 def _faces(contestant: Contestant, pixels: Pixels) -> Faces:
-    (seen,) = find_faces([Frame(0, 0, Picture.of(pixels))], contestant.detector, contestant.recipe.detector)
+    (seen,) = find_faces(
+        [Frame(0, 0, Picture.of(pixels))], contestant.detector.for_photos(), contestant.recipe.detector
+    )
     return seen.faces
 
 
