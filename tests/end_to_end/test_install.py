@@ -6,6 +6,7 @@ import site
 import subprocess
 import sys
 
+from faceshard.workers import machine
 from faceshard.workers.flow import native
 from faceshard.workers.storage.cache import cache_folder
 from tests.assets import MODELS
@@ -27,7 +28,7 @@ def test_a_built_wheel_runs_the_demo(tmp_path):
 
     # The flow kernel is found by a hash of its sources, so the checkout's serves only an equal copy.
     native.load_kernel()
-    for kernel in native.cache_folders()[0].glob("farneback-*.bin"):
+    for kernel in machine.cache_folders()[0].glob("farneback-*.bin"):
         shutil.copy(kernel, cache_folder())
     settings = os.environ | {"FACESHARD_MODELS": str(MODELS), "PYTHONPATH": str(tmp_path)}
     for name in ("pipeline", "schemas", "workers"):  # a user's own modules must not stand in for ours

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from faceshard.flow import decode_flow, encode_flow
 from faceshard.schemas.sections.flow import FlowRecipe
+from faceshard.workers import machine
 from faceshard.workers.flow import farneback, native, resample
 from faceshard.workers.flow.farneback import FlowStream
 from tests import assets
@@ -173,7 +174,7 @@ def test_narrower_registers_give_the_same_bits(monkeypatch):
 def test_the_cache_survives_damage_other_cpus_and_folders_that_cannot_be_written(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     folders = [tmp_path / "file/install", tmp_path / "cache"]
-    monkeypatch.setattr(native, "cache_folders", lambda: folders)
+    monkeypatch.setattr(machine, "cache_folders", lambda: folders)
     monkeypatch.setattr(native, "load_kernel", native.load_kernel.__wrapped__)
     frames = moving(32, 32)
     wanted = ours(frames)
@@ -182,7 +183,8 @@ def test_the_cache_survives_damage_other_cpus_and_folders_that_cannot_be_written
     assert np.array_equal(ours(frames), wanted) and path.stat().st_size > 2000
 
     _, features = native.host()
-    monkeypatch.setattr(native, "host", lambda: ("generic", features))
+    for module in (native, machine):
+        monkeypatch.setattr(module, "host", lambda: ("generic", features))
     assert np.array_equal(ours(frames), wanted) and len(list(folders[1].iterdir())) == 2
     folders.pop()
     assert np.array_equal(ours(frames), wanted)

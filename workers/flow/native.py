@@ -5,16 +5,12 @@ get each other's code, and reading it means importing numba, which takes longer 
 """
 
 import ctypes
-import hashlib
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import llvmlite
 import llvmlite.binding as llvm
 
-from faceshard.workers.machine import host, machine
-from faceshard.workers.storage.cache import cache_folder, save
+from faceshard.workers.machine import cached_code, host, machine
 
 _HERE = Path(__file__).parent
 _SIGNATURES = {
@@ -45,24 +41,7 @@ class Kernel:
 @cache
 def load_kernel() -> Kernel:
     sources = [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]
-    key = repr((sources, llvmlite.__version__, llvm.get_process_triple(), host()))
-    name = f"farneback-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
-    paths = [folder / name for folder in cache_folders()]
-    for path in paths:
-        with suppress(OSError):
-            stored = path.read_bytes()
-            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return Kernel(stored[32:])
-    code = machine(*host()).emit_object(compiled())
-    for path in paths:
-        with suppress(OSError):
-            save(hashlib.sha256(code).digest() + code, path)
-            break
-    return Kernel(code)
-
-
-def cache_folders() -> list[Path]:
-    return [_HERE / "__pycache__", cache_folder()]
+    return Kernel(cached_code("farneback", sources, lambda: machine(*host()).emit_object(compiled())))
 
 
 @cache
