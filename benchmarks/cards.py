@@ -5,15 +5,16 @@ calls. Each simulated core is then a process that sleeps through those times, bu
 the real link to the real server. Only the provider is made up: its sessions sleep for a known latency.
 """
 
+import math
 import pickle
 import random
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
+from itertools import cycle, islice, product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from benchmarks.features import MEAN, STD, write_network
 from benchmarks.runs import hardware, parser
 from faceshard.workers.inference import link, runtime
 from faceshard.workers.inference.card import Card
-from faceshard.workers.inference.link import Address, Function, Kind, Link
+from faceshard.workers.inference.link import Address, Answer, Function, Kind, Link
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.server import Server
 from faceshard.workers.tasks.worker import Worker
@@ -47,10 +48,12 @@ CARDS = {"no card": None, "a card": Latency(0.0015, 100), "a slow card": Latency
 
 
 class Call(NamedTuple):
-    before: float  # the CPU time since the last call
+    """The start of a call or, without `seconds`, the moment when the oldest answer of its kind is needed."""
+
+    before: float  # the CPU time since the last of these
     kind: Kind
-    count: int
-    seconds: float
+    count: int = 0
+    seconds: float = 0.0
 
 
 @dataclass
@@ -65,18 +68,27 @@ class Recording:
     _noted: float = 0.0
     _began: float = 0.0
 
-    def shared(self, name: str, local: Function) -> Function:
-        def call(pictures: Sequence[Any], **options: object) -> Any:
-            began, results = time.thread_time(), local(pictures, **options)
-            self.networks += (seconds := time.thread_time() - began)
-            if seconds > link._LEAST_SECONDS:
-                kind, now = Kind(name, pictures[0].shape, tuple(options.items())), began - self._began
-                self.calls.append(Call(self.total + now - self._noted, kind, len(pictures), seconds))
-                self._noted = self.total + now + seconds
-                self.result_bytes[kind] = len(pickle.dumps(results)) // len(pictures)
+    shared = Link.shared
+
+    def begin(self, name: str, local: Function, pictures: Sequence[Any], **options: object) -> Answer:
+        began, results = time.thread_time(), local(pictures, **options)
+        self.networks += (seconds := time.thread_time() - began)
+        if seconds <= link._LEAST_SECONDS:
+            return lambda: results
+        kind = Kind(name, pictures[0].shape, tuple(options.items()))
+        self._note(began, kind, len(pictures), seconds)
+        self.result_bytes[kind] = len(pickle.dumps(results)) // len(pictures)
+
+        def answer() -> Any:
+            self._note(time.thread_time(), kind)
             return results
 
-        return call
+        return answer
+
+    def _note(self, at: float, kind: Kind, count: int = 0, seconds: float = 0.0) -> None:
+        now = self.total + at - self._began
+        self.calls.append(Call(now - self._noted, kind, count, seconds))
+        self._noted = now + seconds
 
     def timed(self, run: Function, *arguments: Any) -> Any:
         self._began = time.thread_time()
@@ -134,21 +146,29 @@ def serve(recording: Recording, latency: Latency, address: Address, busy: Any) -
 
 def replay(calls: Sequence[Call], address: Address, number: int, done: Any) -> None:
     """Act as one core, from a random place in the recording, and add up the recorded time that is done."""
-    cards, pixels = (
-        Link(address),
-        np.zeros(max(each.count * np.prod(each.kind.shape) for each in calls), "u1"),
-    )
-    place = random.Random(number).choices(range(len(calls)), [each.before + each.seconds for each in calls])[
-        0
-    ]
-    functions = {each.kind.name: None for each in calls}
-    functions = {name: cards.shared(name, lambda *_, **__: time.sleep(call.seconds)) for name in functions}
-    while True:
-        call = calls[place := (place + 1) % len(calls)]
-        time.sleep(call.before)
-        pictures = pixels[: call.count * np.prod(call.kind.shape)].reshape(call.count, *call.kind.shape)
-        functions[call.kind.name](pictures, **dict(call.kind.options))
-        done[number] += call.before + call.seconds
+    cards, answers, overrun = Link(address), defaultdict(deque), 0.0
+
+    def work(seconds: float, *_: object, **__: object) -> None:
+        """Sleep, and take what the sleep overran from the next one."""
+        nonlocal overrun
+        until = time.perf_counter() + seconds - overrun
+        if seconds > overrun:
+            time.sleep(seconds - overrun)
+        overrun = time.perf_counter() - until
+
+    pixels = np.zeros(max(each.count * math.prod(each.kind.shape) for each in calls), "u1")
+    weights = [each.before + each.seconds for each in calls]
+    (place,) = random.Random(number).choices(range(len(calls)), weights)
+    for before, kind, count, seconds in islice(cycle(calls), place, None):
+        work(before)
+        if count:
+            pictures = pixels[: count * math.prod(kind.shape)].reshape(count, *kind.shape)
+            answers[kind].append(
+                cards.begin(kind.name, partial(work, seconds), pictures, **dict(kind.options))
+            )
+        elif answers[kind]:
+            answers[kind].popleft()()
+        done[number] += before + seconds
 
 
 def simulate(

@@ -114,7 +114,7 @@ def test_a_card_that_fills_up_is_given_up_and_one_that_fails_is_an_error(stand_i
     stand_in.fault, kind = fail, link.Kind("detector", (64, 64, 3), (("small_faces", True),))
     with ThreadPoolExecutor(1) as card, closing(link.Link(address)) as cards:
         served = card.submit(actor.serve)
-        assert cards._offer(kind, np.zeros((1, 64, 64, 3), np.uint8), math.inf) is None
+        assert cards._offer(kind, np.zeros((1, 64, 64, 3), np.uint8), math.inf)() is None
     if "memory" in said:
         assert "no memory for one 64x64 picture" in served.result()[0]
     else:

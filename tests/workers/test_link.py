@@ -86,6 +86,24 @@ def test_calls_of_any_size_follow_each_other_and_leave_no_descriptor(exits):
     assert len(os.listdir("/proc/self/fd")) <= before + 5
 
 
+@settings(max_examples=20, deadline=None)
+@given(st.permutations(range(6)), st.integers(0, 6))
+def test_calls_that_were_begun_may_be_answered_in_any_order_or_never(order, answered):
+    with ExitStack() as exits:
+        card, address = serving(exits, sums)
+        card._takes, cards = lambda *_: True, linked(exits, address)
+        cards._accounts[KIND].picture_seconds, cards._accounts[KIND].balance = 100, 100
+        for turn in (0, 10):
+            answers = [cards.begin("sum", pytest.fail, pictures(3, turn + seed)) for seed in range(6)]
+            for seed in order[:answered]:
+                assert answers[seed]() == sums(pictures(3, turn + seed))
+
+
+def test_a_call_that_fills_a_batch_is_run_where_it_lies(exits):
+    _, address = serving(exits, lambda some: [np.asarray(some).flags.owndata] * len(some))
+    assert linked(exits, address).insist("sum", pictures(32)) == [False] * 32
+
+
 def test_waiting_calls_share_a_batch_with_those_of_their_shape(exits):
     batches, release = [], threading.Event()
 
@@ -154,9 +172,8 @@ def test_a_card_that_wastes_time_costs_a_fiftieth_at_most(clock, monkeypatch, ho
     def offer(kind, some, cpu_seconds):
         offers.append(1)
         if len(offers) <= honest_calls:
-            return sums(some)
-        clock.now += cpu_seconds
-        return None
+            return lambda: sums(some)
+        return lambda: setattr(clock, "now", clock.now + cpu_seconds)
 
     monkeypatch.setattr(cards, "_offer", offer)
     shared = cards.shared("sum", taking(clock, 0.01))
@@ -171,7 +188,7 @@ def test_a_late_answer_is_never_taken_for_the_next_calls(exits):
     card, address = serving(exits, lambda some: release.wait() and sums(some))
     exits.callback(release.set)
     card._takes, cards = lambda *_: True, linked(exits, address)
-    assert cards._offer(KIND, pictures(1, 1), 0.05) is None
+    assert cards._offer(KIND, pictures(1, 1), 0.05)() is None
     release.set()
     assert cards.insist("sum", pictures(1, 2)) == sums(pictures(1, 2))
 
@@ -179,7 +196,7 @@ def test_a_late_answer_is_never_taken_for_the_next_calls(exits):
 def test_a_card_may_start_late_or_fail_while_another_goes_on(exits):
     address = Address(secrets.token_hex(8), 2)
     cards = linked(exits, address)
-    assert cards._offer(KIND, pictures(1), math.inf) is None
+    assert cards._offer(KIND, pictures(1), math.inf)() is None
     failing, _ = serving(exits, lambda _: 1 / 0, address)
     serving(exits, sums, address)
     cards._turn = 0
@@ -194,5 +211,5 @@ def test_no_other_users_process_is_talked_to(exits, monkeypatch, stranger):
     _, address = serving(exits, lambda some: batches.append(1) or sums(some))
     is_actor = lambda: threading.current_thread() is threading.main_thread()  # noqa: E731
     monkeypatch.setattr(os, "geteuid", lambda: own + (is_actor() == (stranger == "card")))
-    assert linked(exits, address)._offer(KIND, pictures(1), math.inf) is None
+    assert linked(exits, address)._offer(KIND, pictures(1), math.inf)() is None
     assert not batches

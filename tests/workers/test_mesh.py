@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import count
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -139,6 +140,20 @@ def test_the_mesh_is_unsure_unless_a_whole_face_is_where_the_points_are(fit, pix
     assert fit(pixels, SEEDS + 3 * ACROSS) is not None
 
 
+def test_a_card_fits_one_batch_while_the_next_is_decoded(onnx, pixels, points):
+    events, rows = [], np.array([[0, 0, 1, 1, *SEEDS.ravel(), 1, 1]])
+
+    def begin(_, local, views):
+        events.append(f"begin {len(views)}")
+        return lambda: events.append(f"answer {len(views)}") or local(views)
+
+    sightings = (Sighting(Frame(number, 0, Picture.of(pixels)), rows) for number in range(34))
+    found = list(fit_meshes(sightings, Mesh(onnx, CPU, SimpleNamespace(begin=begin)), "m", refine=False))
+    assert events == ["begin 32", "begin 2", "answer 32", "answer 2"]
+    assert [each.frame.index for each in found] == list(range(34))
+    np.testing.assert_allclose([each.meshes[0]["m"] for each in found], [points.ravel()] * 34, atol=1e-3)
+
+
 @pytest.mark.parametrize("faces", [0, 1, 3])
 def test_a_devices_batches_span_a_few_frames_and_change_no_value(onnx, pixels, points, faces):
     seeds = [SEEDS, SEEDS - 150 * ACROSS, SEEDS][:faces]
@@ -149,7 +164,7 @@ def test_a_devices_batches_span_a_few_frames_and_change_no_value(onnx, pixels, p
         fit_meshes(endless, Mesh(onnx, replace(CPU, batch_sizes=(1, 8), is_device=True)), "m", refine=True)
     )
     release_device()
-    assert (first.frame.index, next(numbers)) == (0, 8 // max(faces, 1))
+    assert (first.frame.index, next(numbers)) == (0, 32 // max(faces, 1))
     expected = [points.ravel(), np.full(1404, np.nan), points.ravel()][:faces]
     np.testing.assert_allclose([each["m"] for each in first.meshes], expected, atol=1e-3)
     five = [five_points(points), SEEDS - 150 * ACROSS, five_points(points)][:faces]

@@ -52,21 +52,22 @@ class FeatureModel:
         if self.examined and not provider.is_device and not link:
             return self.examined
         try:
-            return Extractor(self, provider)
+            return Extractor(self, provider, for_a_card=bool(link))
         except FeatureError as error:
             if not (link and self.code) or isinstance(error, UnfitFeatureError):
                 raise
         # The code may not run without a GPU. If it is at fault, the card's process will say so.
         on_card = partial(link.insist, FEATURE_PREFIX + self.name)
-        return Extractor(replace(self, code=replace(self.code, function=on_card)), provider)
+        return Extractor(replace(self, code=replace(self.code, function=on_card)), provider, for_a_card=True)
 
 
 class Extractor:
     """Gives a feature's values for any number of crops. A value does not depend on the other crops."""
 
-    def __init__(self, model: FeatureModel, provider: "Provider") -> None:
+    def __init__(self, model: FeatureModel, provider: "Provider", *, for_a_card: bool = False) -> None:
         self._model, self._provider, self._key = model, provider, f"features.{model.name}"
         self._traits = model.traits
+        self._usual_batch = _DEVICE_BATCH if for_a_card or provider.is_device else _HOST_BATCH
         self._exact_sizes: dict[int, bool] = {}
         if model.is_expected and model.traits:
             self._check_against(model.traits)
@@ -107,7 +108,8 @@ class Extractor:
         for start in range(0, len(crops), full):
             count = min(full, len(crops) - start)
             size = next(size for size in range(count, full + 1) if self._is_exact(size))
-            found = self._answer(crops[start + np.arange(size) % count])
+            is_ready = size == count and self._model.onnx  # the user's code may change what it is given
+            found = self._answer(crops[start:][slice(count) if is_ready else np.arange(size) % count])
             if found.shape[1] != self.width:
                 raise FeatureError(
                     f"{self._key} gave {found.shape[1]:,} numbers for a face, and {self.width:,} before."
@@ -128,9 +130,8 @@ class Extractor:
 
     @property
     def _batch(self) -> int:
-        usual = _DEVICE_BATCH if self._provider.is_device else _HOST_BATCH
         alone = 1 if self._traits and self._traits.runs_alone else None
-        return self._runner.batch or alone or self._model.recipe.batch or usual
+        return self._runner.batch or alone or self._model.recipe.batch or self._usual_batch
 
     def _is_exact(self, size: int) -> bool:
         """Return whether a batch of this size may be used, trying each power of two when first asked."""

@@ -4,8 +4,9 @@ A mesh depends only on its frame and the five points that the face came with. Se
 start from stored landmarks, therefore give the same one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -18,6 +19,7 @@ from faceshard.workers.detect.faces import LANDMARKS
 from faceshard.workers.faces.quality import pose
 from faceshard.workers.faces.similarity import Similarity, as_complex
 from faceshard.workers.features.pose import POINTS, Points, five_points, head_angles
+from faceshard.workers.inference.link import Link
 from faceshard.workers.inference.runtime import Network, Outputs, Provider
 from faceshard.workers.track.find import Landmarks, Sighting
 
@@ -39,22 +41,32 @@ _NO_POINTS = np.full(3 * POINTS, np.nan, np.float32)
 
 
 class Mesh:
-    def __init__(self, onnx: bytes, provider: Provider, *, for_a_card: bool = False) -> None:
-        self._network, self.batch_size = Network(onnx, provider), _CARD_BATCH if for_a_card else _HOST_BATCH
+    def __init__(self, onnx: bytes, provider: Provider, link: Link | None = None) -> None:
+        self._network, self.link = Network(onnx, provider), link
+        self.batch_size = _CARD_BATCH if link or provider.is_device else _HOST_BATCH
 
     def run(self, views: Sequence[Pixels]) -> list[Outputs]:
         return list(self._network.run(views))
 
     def fit(self, faces: Sequence[tuple[Picture, Landmarks]]) -> list[Points | None]:
         """Return each face's points in its picture's pixels, or None where the mesh is unsure."""
+        return self.begin(faces)()
+
+    def begin(self, faces: Sequence[tuple[Picture, Landmarks]]) -> Callable[[], list[Points | None]]:
+        """Return a function that gives what `fit` gives. A card may work on it meanwhile."""
         views: dict[int, tuple[list[complex], Similarity]] = {}
         for place, (picture, landmarks) in enumerate(faces):
             seeds = as_complex(landmarks.astype(np.float32))  # rounded as the tables store them
             if _is_in_sight(seeds, *picture.size):
                 views[place] = seeds, Similarity.fit(seeds, _TEMPLATE)
         pixels = [faces[at][0].warp(to_view.matrix, SIDE, smooth=False) for at, (_, to_view) in views.items()]
-        outputs = dict(zip(views, self.run(pixels), strict=True))
-        return [_if_sure(outputs[at][0], *views[at]) if at in views else None for at in range(len(faces))]
+        answer = self.link.begin("mesh", self.run, pixels) if self.link else partial(self.run, pixels)
+
+        def points() -> list[Points | None]:
+            found = {at: _if_sure(each[0], *views[at]) for at, each in zip(views, answer(), strict=True)}
+            return [found.get(at) for at in range(len(faces))]
+
+        return points
 
 
 def _is_in_sight(seeds: Sequence[complex], width: int, height: int) -> bool:
@@ -90,10 +102,8 @@ def fit_meshes(
             row[column] = _NO_POINTS if points is None else points.astype(np.float32).ravel()
         return row
 
-    for batch in _batches(sightings, mesh.batch_size):
-        fitted = iter(
-            mesh.fit([(each.frame.picture, face[LANDMARKS]) for each in batch for face in each.faces])
-        )
+    def finish(batch: list[Sighting], answer: Callable[[], list[Points | None]]) -> Iterator[Sighting]:
+        fitted = iter(answer())
         for sighting in batch:
             meshes = list(islice(fitted, len(sighting.faces)))
             refined = [
@@ -102,6 +112,13 @@ def fit_meshes(
                 if refine
             ]
             yield replace(sighting, meshes=[columns(points) for points in meshes], refined=refined)
+
+    latest: Iterator[Sighting] = iter(())
+    for batch in _batches(sightings, mesh.batch_size):
+        answer = mesh.begin([(each.frame.picture, face[LANDMARKS]) for each in batch for face in each.faces])
+        earlier, latest = latest, finish(batch, answer)
+        yield from earlier if mesh.link else latest  # a card fits one batch while the next is decoded
+    yield from latest
 
 
 def _batches(sightings: Iterable[Sighting], size: int) -> Iterator[list[Sighting]]:

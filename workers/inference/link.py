@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedRWPair
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +30,8 @@ _STAKE = 0.02  # the share of a call's time on the CPU that may be lost in tryin
 _MOST_CREDIT = 4  # in calls. A card that turns slow loses no more than this of what it had gained
 
 Function = Callable[..., Any]  # from pictures of one shape to a sequence of results, one for each
+Answer = Callable[[], Any]  # gives the results of a call that was begun. It is asked once at most
+BROKEN = OSError, EOFError, pickle.UnpicklingError  # the other end has gone, or is silent
 
 
 class Kind(NamedTuple):
@@ -63,22 +66,30 @@ class Link:
     """Shares functions with the node's cards, which may start late, be busy, hang or die."""
 
     def __init__(self, address: Address) -> None:
-        self._lines = [_Line(each) for each in address]
+        self._idle: list[tuple[str, list[_Line]]] = [(card, []) for card in address]
         self._turn = os.getpid()
         self._accounts: defaultdict[Kind, _Account] = defaultdict(_Account)
         self.seconds = {"spent": 0.0, "spared": 0.0}  # of this CPU's time
 
     def shared(self, name: str, local: Function) -> Function:
         """Return a function that gives what `local` gives, from a card whenever that is quicker."""
+        return lambda pictures, **options: self.begin(name, local, pictures, **options)()
 
-        def call(pictures: Sequence["Pixels"], **options: object) -> Any:
-            if not len(pictures):
-                return local(pictures, **options)
-            kind = Kind(name, pictures[0].shape, tuple(options.items()))
-            account, began = self._accounts[kind], time.perf_counter()
-            expected = account.picture_seconds * len(pictures)
-            if expected > _LEAST_SECONDS and account.balance >= 0:
-                results = self._offer(kind, pictures, expected)
+    def begin(self, name: str, local: Function, pictures: Sequence["Pixels"], **options: object) -> Answer:
+        """Offer a call to the cards. The core is free for other work until the answer is asked for."""
+        if not len(pictures):
+            return partial(local, pictures, **options)
+        kind = Kind(name, pictures[0].shape, tuple(options.items()))
+        account, began = self._accounts[kind], time.perf_counter()
+        expected, from_card = account.picture_seconds * len(pictures), None
+        if expected > _LEAST_SECONDS and account.balance >= 0:
+            from_card = self._offer(kind, pictures, expected)
+            account.balance -= time.perf_counter() - began
+
+        def answer() -> Any:
+            began = time.perf_counter()
+            if from_card:
+                results = from_card()
                 spared, now = 0 if results is None else expected, time.perf_counter()
                 account.balance = min(account.balance + spared - (now - began), _MOST_CREDIT * expected)
                 if results is not None:
@@ -93,56 +104,65 @@ class Link:
             account.picture_seconds = min(seconds / len(pictures), 1.1 * account.picture_seconds or math.inf)
             return results
 
-        return call
+        return answer
 
     def insist(self, name: str, pictures: Sequence["Pixels"]) -> Any:
         """Wait for a card's results, however long that takes."""
-        while (results := self._offer(Kind(name, pictures[0].shape), pictures, math.inf)) is None:
+        while (results := self._offer(Kind(name, pictures[0].shape), pictures, math.inf)()) is None:
             time.sleep(0.1)
         return results
 
     def close(self) -> None:
-        for line in self._lines:
-            line.close()
+        for _, lines in self._idle:
+            lines.clear()
 
-    def _offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> Any:
-        """Return the results of the first card that takes the call, or None if none does."""
-        for _ in self._lines:
-            results = self._lines[self._turn % len(self._lines)].offer(kind, pictures, cpu_seconds)
-            if results is not None:
-                return results
+    def _offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> Answer:
+        """Hand a call to the first card that takes it. The answer is None if none does, or that one fails."""
+        for _ in self._idle:
+            card, lines = self._idle[self._turn % len(self._idle)]
+            with suppress(*BROKEN):
+                line = lines.pop() if lines else _Line(card, cpu_seconds)
+                if line.offer(kind, pictures, cpu_seconds):
+                    return partial(line.answer, lines)
+                lines.append(line)
             self._turn += 1
-        return None
+        return lambda: None
 
 
 class _Line:
-    """The connection to one card. It is made when first needed, and again after any failure."""
+    """A connection to a card, which carries one call at a time.
 
-    def __init__(self, address: str) -> None:
-        self._address = address
-        self._socket: socket.socket | None = None
+    It is used again only after that call has been answered, so a late answer cannot be taken for another's.
+    """
 
-    def offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> Any:
-        """Return the card's results, or None if it declines or is silent for as long as the CPU takes."""
-        try:
-            is_new = self._socket is None
-            self._socket = self._socket or socket.socket(socket.AF_UNIX)
-            self._socket.settimeout(None if math.isinf(cpu_seconds) else cpu_seconds)
-            if is_new:
-                self._stream = self._socket.makefile("rwb")
-                self._memory: bytes | mmap.mmap = b""  # the card may still be reading an earlier one
-                self._socket.connect(self._address)
-                check_peer(self._socket)
-            send(self._stream, (kind, len(pictures), cpu_seconds))
-            if not pickle.load(self._stream):
-                return None
-            self._hand_over(self._socket, pictures)
-            return pickle.load(self._stream)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            self.close()  # a late answer must not be taken for the next call's
-            return None
+    def __init__(self, card: str, cpu_seconds: float) -> None:
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._stream = self._socket.makefile("rwb")
+        self._memory: bytes | mmap.mmap = b""
+        self._wait_at_most(cpu_seconds)
+        self._socket.connect(card)
+        check_peer(self._socket)
 
-    def _hand_over(self, connection: socket.socket, pictures: Sequence["Pixels"]) -> None:
+    def offer(self, kind: Kind, pictures: Sequence["Pixels"], cpu_seconds: float) -> bool:
+        """Return whether the card takes a call. It may be silent for no longer than the CPU would take."""
+        self._wait_at_most(cpu_seconds)
+        send(self._stream, (kind, len(pictures), cpu_seconds))
+        if is_taken := pickle.load(self._stream):
+            self._hand_over(pictures)
+        return is_taken
+
+    def answer(self, idle: list["_Line"]) -> Any:
+        """Return the card's results and join the `idle` lines, or else return None."""
+        with suppress(*BROKEN):
+            results = pickle.load(self._stream)
+            idle.append(self)
+            return results
+        return None
+
+    def _wait_at_most(self, seconds: float) -> None:
+        self._socket.settimeout(None if math.isinf(seconds) else seconds)
+
+    def _hand_over(self, pictures: Sequence["Pixels"]) -> None:
         """Put the pictures into the memory that the card shares, which is first replaced if too small."""
         shape = len(pictures), *pictures[0].shape
         with ExitStack() as exits:
@@ -153,15 +173,13 @@ class _Line:
                 os.ftruncate(descriptor, math.prod(shape))
                 self._memory = mmap.mmap(descriptor, 0)
             np.stack(pictures, out=np.ndarray(shape, np.uint8, self._memory))
-            socket.send_fds(connection, [b"."], descriptors)
+            socket.send_fds(self._socket, [b"."], descriptors)
 
-    def close(self) -> None:
-        if self._socket:
-            with suppress(OSError):  # otherwise closing the stream would wait to send what it still holds
-                self._socket.shutdown(socket.SHUT_RDWR)
-            with self._socket, suppress(OSError):
-                self._stream.close()
-            self._socket = None
+    def __del__(self) -> None:
+        with suppress(OSError):  # otherwise closing the stream would wait to send what it still holds
+            self._socket.shutdown(socket.SHUT_RDWR)
+        with self._socket, suppress(OSError):
+            self._stream.close()
 
 
 def send(stream: BufferedRWPair, message: object) -> None:

@@ -75,9 +75,9 @@ class ModelFiles:
         embedder = Embedder(self.embedder, provider) if self.embedder else None
         recogniser = Recogniser(self.recogniser, provider) if self.recogniser else None
         features = {name: each.load(provider, link) for name, each in self.features.items()}
-        mesh = Mesh(self.mesh, provider, for_a_card=provider.is_device or bool(link)) if self.mesh else None
+        mesh = Mesh(self.mesh, provider, link) if self.mesh else None
         models = Models(detector, embedder, recogniser, provider.is_device, features, mesh, link)
         for name, (owner, method) in models.batched().items():
-            if link and not (isinstance(owner, Extractor) and owner.is_placed):
+            if link and owner is not mesh and not (isinstance(owner, Extractor) and owner.is_placed):
                 setattr(owner, method, link.shared(name, getattr(owner, method)))
         return models

@@ -95,7 +95,8 @@ class Network:
             sizes = [smallest, *(size for size in larger if size * height * width <= self._most_pixels)]
             chunk = pictures[done : done + sizes[-1]]
             size = next(size for size in sizes if size >= len(chunk))
-            batch = chunk[0][None] if size == 1 else np.stack([*chunk, *[chunk[0]] * (size - len(chunk))])
+            padded = chunk if size == len(chunk) else [*chunk, *[chunk[0]] * (size - len(chunk))]
+            batch = chunk[0][None] if size == 1 else np.asarray(padded)
             if self._provider.is_device:
                 outputs = self._on_device(batch, may_shrink=size > smallest)
             else:

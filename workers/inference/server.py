@@ -1,7 +1,7 @@
 """The one process that uses a card. It runs batches for all the actors of its node (`link.py`).
 
 A single CUDA context needs no memory for each actor, suits a card in exclusive mode, and lets the pictures
-of several actors share a batch. One thread runs the batches, and each actor has a thread that talks to it.
+of several actors share a batch. One thread runs the batches, and each connection has a thread of its own.
 """
 
 import math
@@ -22,7 +22,7 @@ import numpy as np
 
 from faceshard.workers.decode.picture import Pixels
 from faceshard.workers.features import probe
-from faceshard.workers.inference.link import Address, Function, Kind, Link, check_peer, send
+from faceshard.workers.inference.link import BROKEN, Address, Function, Kind, Link, check_peer, send
 from faceshard.workers.inference.models import ModelFiles
 from faceshard.workers.inference.runtime import DeviceFullError, Provider, sessions_kept
 
@@ -47,7 +47,7 @@ class _Plan:
 class _Batch:
     kind: Kind
     seconds: float
-    pictures: list[Pixels] = field(default_factory=list)  # without any, the kind is to be planned
+    pictures: Sequence[Pixels] | Pixels = ()  # without any, the kind is to be planned
     calls: list[tuple[slice, Future[Any]]] = field(default_factory=list)
 
 
@@ -78,7 +78,7 @@ class Server:
         batch = None
         try:
             while batch := self._next():
-                if not batch.pictures:
+                if not batch.calls:
                     self._plan(batch.kind)
                     continue
                 results = self._run(batch.kind, batch.pictures)
@@ -105,7 +105,7 @@ class Server:
             self._free_at = time.perf_counter() + self._waiting[0].seconds
             return self._waiting.popleft()
 
-    def _run(self, kind: Kind, pictures: Sequence[Pixels]) -> Any:
+    def _run(self, kind: Kind, pictures: Sequence[Pixels] | Pixels) -> Any:
         return self._functions[kind.name](pictures, **dict(kind.options))
 
     def _plan(self, kind: Kind) -> None:
@@ -124,8 +124,7 @@ class Server:
                 threading.Thread(target=self._talk, args=self._listener.accept()[:1], daemon=True).start()
 
     def _talk(self, connection: socket.socket) -> None:
-        gone = OSError, EOFError, pickle.UnpicklingError, CancelledError
-        with suppress(*gone), connection, connection.makefile("rwb") as stream:
+        with suppress(*BROKEN, CancelledError), connection, connection.makefile("rwb") as stream:
             check_peer(connection)
             memory = None
             while True:
@@ -136,7 +135,7 @@ class Server:
                 if is_taken:
                     memory = _shared_memory(connection, memory)
                     pictures = np.ndarray((count, *kind.shape), np.uint8, memory)
-                    send(stream, self._queued(kind, list(pictures)).result())
+                    send(stream, self._queued(kind, pictures).result())
 
     def _takes(self, kind: Kind, count: int, cpu_seconds: float) -> bool:
         """Return whether a call is better run here than on the CPU of the actor that offers it."""
@@ -182,7 +181,7 @@ class Server:
                 return batch
         return None
 
-    def _queued(self, kind: Kind, pictures: Sequence[Pixels]) -> Future[Any]:
+    def _queued(self, kind: Kind, pictures: Pixels) -> Future[Any]:
         call: Future[Any] = Future()
         with self._changed:
             if not self._is_open:
@@ -190,7 +189,8 @@ class Server:
             if (batch := self._joinable(kind, len(pictures))) is None:
                 self._waiting.append(batch := _Batch(kind, 0.0))
             batch.calls.append((slice(len(batch.pictures), len(batch.pictures) + len(pictures)), call))
-            batch.pictures.extend(pictures)
+            # A call that has a batch to itself is run where it lies, without a copy.
+            batch.pictures = [*batch.pictures, *pictures] if len(batch.pictures) else pictures
             batch.seconds = self._plans[kind].cost(len(batch.pictures))
             self._changed.notify()
         return call
