@@ -140,6 +140,14 @@ def test_the_mixture_in_a_dissolve_is_nobody():
     assert labelled(*tracks) == ([[0]], [])
 
 
+@pytest.mark.parametrize(
+    ("distance", "before", "expected"), [(0.8, BOB, [2]), (0.3, BOB, [1, 2]), (0.8, ANN, [0, 1, 2])]
+)
+def test_a_short_track_between_two_people_must_fit_its_own_well(distance, before, expected):
+    blend = 30, 33, MIDDLE, 80, near(ANN, distance)
+    assert labelled((0, 30, MIDDLE, 80, before), blend, (33, 150, MIDDLE, 80, ANN))[0] == [expected]
+
+
 def test_the_mixtures_in_a_dissolve_do_not_chain_two_people():
     other = near(ANN, 1.2)
     mixtures = [(60 + 4 * n, 64 + 4 * n, MIDDLE, 80, unit(ANN * (5 - n) + other * (n + 1))) for n in range(5)]

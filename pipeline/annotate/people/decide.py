@@ -19,7 +19,7 @@ from faceshard.workers.tasks.messages import Job, Task
 if TYPE_CHECKING:
     from faceshard.pipeline.models.job import JobModels
 
-_REVISION = 1  # raise it when the same looks would give another cast
+_REVISION = 2  # raise it when the same looks would give another cast
 
 
 class People(NamedTuple):

@@ -20,7 +20,7 @@ _CLOSE_CALL = 0.15
 _PLACE = 0.1  # what being elsewhere in the picture adds to a distance, when look-alikes are told apart
 # A dissolve between two shots of one person shows both faces: briefly, or for longer while they fade.
 _BRIEF_FRAMES, _DISSOLVE_FRAMES = 8, 60
-_MIXED_FRAMES, _MIXED_SHARE, _MIXED_DISTANCE = 15, 0.3, 1.2
+_MIXED_FRAMES, _MIXED_SHARE, _MIXED_DISTANCE, _LOOSE = 15, 0.3, 1.2, 0.5
 
 
 class Photos(NamedTuple):
@@ -158,14 +158,19 @@ def _without(groups: list[Group], dropped: set[Look]) -> list[Group]:
 
 
 def _mixtures(groups: list[Group], threshold: float) -> Iterator[Look]:
-    """Yield the short tracks that lie between the people before and after them, as in a dissolve."""
+    """Yield the short tracks between two people's shots that are a mixture of both, as in a dissolve.
+
+    A blend's embedding need not lie between theirs, so a track that fits one of them only loosely counts too.
+    """
     long = [
         (look, group) for group in groups for look in group.looks if len(look.frames) > _MIXED_FRAMES // 2
     ]
     if len(groups) < 2 or len(long) < 2:
         return
     starts, ends = (np.array([look.frames[end] for look, _ in long]) for end in (0, -1))
-    for look in (look for group in groups for look in group.looks if len(look.frames) <= _MIXED_FRAMES):
+    short = ((look, group) for group in groups for look in group.looks if len(look.frames) <= _MIXED_FRAMES)
+    for look, group in short:
+        is_loose = _distance(look.embedding, group.total, threshold) > _LOOSE
         gaps = look.frames[0] - ends, starts - look.frames[-1]
         before, after = (
             [long[at] for at in np.flatnonzero((gap > 0) & (gap <= _MIXED_FRAMES))] for gap in gaps
@@ -174,9 +179,9 @@ def _mixtures(groups: list[Group], threshold: float) -> Iterator[Look]:
             if ours is not theirs:
                 a, b = first.embedding, second.embedding
                 share = (look.embedding - a) @ (b - a) / ((b - a) @ (b - a) + 1e-9)
-                if (
-                    min(share, 1 - share) > _MIXED_SHARE
-                    and _distance(look.embedding, a + b, threshold) < _MIXED_DISTANCE
+                is_near = _distance(look.embedding, a + b, threshold) < _MIXED_DISTANCE
+                if (is_near and min(share, 1 - share) > _MIXED_SHARE) or (
+                    is_loose and group in (ours, theirs)
                 ):
                     yield look
 
