@@ -73,7 +73,8 @@ def main() -> None:
         return result
 
     def run(out: Path, **settings: Any) -> None:
-        faceshard.build(given.sources, out, settings=settings, models=given.models, workers=0, device="cpu")
+        options = {"settings": settings, "models": given.models, "workers": 0, "device": "cpu", "quiet": True}
+        faceshard.build(given.sources, out, **options)
 
     with tempfile.TemporaryDirectory() as scratch:
         network, plain, out = (Path(scratch, name) for name in ("resnet50.onnx", "plain", "out"))
