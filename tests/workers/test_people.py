@@ -83,6 +83,21 @@ def test_a_poster_is_not_the_main_subject_and_takes_no_close_up(poster):
     assert labelled(*tracks, persons=("ann",), gallery=[("ann", ANN)]) == ([[1, 2]], [])
 
 
+def test_a_name_that_fits_only_a_poster_labels_no_face():
+    speaker, named = (0, 60, RIGHT, 80, near(ANN, 1.2)), {"persons": ("ann",), "gallery": [("ann", ANN)]}
+    doubt = "only a picture was recognised as ann, so those labels reached no face"
+    assert labelled((0, 60, LEFT, 190, ANN, 0.1), speaker, **named) == ([[]], [doubt])
+    doubt = "the face on the left at 0:00 (track 0) got the labels, but may be a picture"
+    assert labelled((0, 60, LEFT, 190, ANN, 0.5), speaker, **named) == ([[0]], [doubt])
+    assert labelled((0, 60, LEFT, 190, ANN, 0.1), **named) == ([[0]], [])
+
+
+def test_a_person_who_has_only_short_tracks_takes_no_stray_by_way_of_a_mixture():
+    steps = [(4 * n, 4 * n + 4, MIDDLE, 80, near(BOB, distance)) for n, distance in enumerate((1.3, 0.7))]
+    pieces = [(start, start + 12, MIDDLE, 80, near(BOB, 0.2 * (start < 20))) for start in range(8, 80, 12)]
+    assert labelled(*steps, *pieces)[0] == [list(range(1, 8))]
+
+
 def test_a_calm_person_is_no_picture_beside_a_real_one():
     tracks = (0, 60, LEFT, 80, ANN), (0, 60, MIDDLE, 150, CY, 0.1), (0, 60, RIGHT, 80, BOB, 0.5)
     assert labelled(*tracks, persons=("left", "right"))[0] == [[0], [2]]

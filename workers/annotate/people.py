@@ -126,9 +126,18 @@ def _of_two(scene: Scene, side: str, taken: Rows, doubts: list[str]) -> Rows:
 
 
 def _named(scene: Scene, name: str, doubts: list[str]) -> Rows:
-    theirs = [person.rows for person in scene.people if person.known and person.known.identity == name]
+    theirs, doubt = [], f"nobody was recognised as {name}, so those labels reached no face"
+    for person in scene.people:
+        if not person.known or person.known.identity != name:
+            continue
+        if person.is_picture and person.known.motion < _SURELY_STILL:  # a poster may fit the gallery best
+            doubt = f"only a picture was recognised as {name}, so those labels reached no face"
+            continue
+        theirs.append(person.rows)
+        if person.is_picture:
+            doubts.append(f"{scene.described(person.rows, 'face')} got the labels, but may be a picture")
     if not theirs:
-        doubts.append(f"nobody was recognised as {name}, so those labels reached no face")
+        doubts.append(doubt)
     return np.sort(np.concatenate([_NOBODY, *theirs]))
 
 

@@ -193,11 +193,10 @@ def _strays(groups: list[Group], threshold: float) -> Iterator[Look]:
     """
     long = [group for group in groups if group.is_long]
     centres = np.array([group.centre for group in long])
-    for group in groups if long else ():
-        if group.is_long:
-            short = (look for look in group.looks if len(look.frames) <= _MIXED_FRAMES)
-            yield from (look for look in short if _distance(look.embedding, group.total, threshold) > 1)
-        elif not group.name:
+    for group in groups:
+        short = (look for look in group.looks if len(look.frames) <= _MIXED_FRAMES)
+        yield from (look for look in short if _distance(look.embedding, group.total, threshold) > 1)
+        if long and not group.is_long and not group.name:
             alike = np.flatnonzero(1 - centres @ group.centre < (1 - threshold) * _WEAK)
             if any(_adjoins(look, other) for at in alike for other in long[at].looks for look in group.looks):
                 yield from group.looks
