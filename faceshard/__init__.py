@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from faceshard.training.faces import Faces
     from faceshard.training.sequences import Sequences
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "Batches",
     "Clips",
