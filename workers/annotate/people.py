@@ -83,8 +83,12 @@ def _main(scene: Scene, doubts: list[str]) -> Rows:
         # Thinning can leave tracks of single faces, whose motion is unknown.
         is_still = first.known.motion < _SURELY_STILL
         if any(each.motion > least or (is_still and each.faces == len(each.tracks)) for each in notable):
-            doubts.append(f"{scene.described(first.rows, 'face')} got the labels, but may be a picture")
+            doubts.append(_may_be_a_picture(scene, first))
     return first.rows
+
+
+def _may_be_a_picture(scene: Scene, person: Person) -> str:
+    return f"{scene.described(person.rows, 'face')} got the labels, but may be a picture"
 
 
 def _of_two(scene: Scene, side: str, taken: Rows, doubts: list[str]) -> Rows:
@@ -135,7 +139,7 @@ def _named(scene: Scene, name: str, doubts: list[str]) -> Rows:
             continue
         theirs.append(person.rows)
         if person.is_picture:
-            doubts.append(f"{scene.described(person.rows, 'face')} got the labels, but may be a picture")
+            doubts.append(_may_be_a_picture(scene, person))
     if not theirs:
         doubts.append(doubt)
     return np.sort(np.concatenate([_NOBODY, *theirs]))

@@ -108,8 +108,10 @@ class Extractor:
         for start in range(0, len(crops), full):
             count = min(full, len(crops) - start)
             size = next(size for size in range(count, full + 1) if self._is_exact(size))
-            is_ready = size == count and self._model.onnx  # the user's code may change what it is given
-            found = self._answer(crops[start:][slice(count) if is_ready else np.arange(size) % count])
+            batch = crops[start : start + count]
+            if size > count or not self._model.onnx:  # the user's code gets a copy, which it may change
+                batch = batch[np.arange(size) % count]
+            found = self._answer(batch)
             if found.shape[1] != self.width:
                 raise FeatureError(
                     f"{self._key} gave {found.shape[1]:,} numbers for a face, and {self.width:,} before."

@@ -20,7 +20,8 @@ _CLOSE_CALL = 0.15
 _PLACE = 0.1  # what being elsewhere in the picture adds to a distance, when look-alikes are told apart
 # A dissolve between two shots of one person shows both faces: briefly, or for longer while they fade.
 _BRIEF_FRAMES, _DISSOLVE_FRAMES = 8, 60
-_MIXED_FRAMES, _MIXED_SHARE, _MIXED_DISTANCE, _LOOSE = 15, 0.3, 1.2, 0.5
+_MIXED_FRAMES, _MIXED_SHARE, _MIXED_DISTANCE = 15, 0.3, 1.2
+_LOOSE = 0.5  # further than this from its own person, a short track between two people may be a blend
 
 
 class Photos(NamedTuple):
@@ -176,14 +177,17 @@ def _mixtures(groups: list[Group], threshold: float) -> Iterator[Look]:
             [long[at] for at in np.flatnonzero((gap > 0) & (gap <= _MIXED_FRAMES))] for gap in gaps
         )
         for (first, ours), (second, theirs) in product(before, after):
-            if ours is not theirs:
-                a, b = first.embedding, second.embedding
-                share = (look.embedding - a) @ (b - a) / ((b - a) @ (b - a) + 1e-9)
-                is_near = _distance(look.embedding, a + b, threshold) < _MIXED_DISTANCE
-                if (is_near and min(share, 1 - share) > _MIXED_SHARE) or (
-                    is_loose and group in (ours, theirs)
-                ):
-                    yield look
+            if ours is not theirs and (
+                (is_loose and group in (ours, theirs)) or _lies_between(look, first, second, threshold)
+            ):
+                yield look
+
+
+def _lies_between(look: Look, first: Look, second: Look, threshold: float) -> bool:
+    a, b = first.embedding, second.embedding
+    share = (look.embedding - a) @ (b - a) / ((b - a) @ (b - a) + 1e-9)
+    is_near = _distance(look.embedding, a + b, threshold) < _MIXED_DISTANCE
+    return is_near and bool(min(share, 1 - share) > _MIXED_SHARE)
 
 
 def _strays(groups: list[Group], threshold: float) -> Iterator[Look]:
